@@ -1,0 +1,65 @@
+"""Streams text files into Keras through tf.data.
+
+The names in `__all__` are the public API. They load on first use, so `import tfpipe` alone does not
+import TensorFlow.
+"""
+
+import importlib
+import sys
+from typing import TYPE_CHECKING, Any
+
+from tfpipe.errors import ConfigError, DataError, DataWarning, Error
+
+if TYPE_CHECKING:
+    from tfpipe import models
+    from tfpipe.corpus.corpus import load
+    from tfpipe.decoding.predictor import Predictor
+    from tfpipe.loader.bucketing import bucket_and_pad
+    from tfpipe.loader.loader import Loader
+    from tfpipe.sources.read import read
+    from tfpipe.tasks.summarize import Summarize
+    from tfpipe.text.vocab import Vocab
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ConfigError",
+    "DataError",
+    "DataWarning",
+    "Error",
+    "Loader",
+    "Predictor",
+    "Summarize",
+    "Vocab",
+    "bucket_and_pad",
+    "load",
+    "models",
+    "read",
+]
+
+_HOMES = {
+    "Loader": "loader.loader",
+    "Predictor": "decoding.predictor",
+    "Summarize": "tasks.summarize",
+    "Vocab": "text.vocab",
+    "bucket_and_pad": "loader.bucketing",
+    "load": "corpus.corpus",
+    "read": "sources.read",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "models":
+        return importlib.import_module("tfpipe.models")
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"tfpipe.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'tfpipe' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+if "keras" in sys.modules:
+    # It costs nothing now, and `keras.saving.load_model` finds only classes that have been imported.
+    importlib.import_module("tfpipe.models")

@@ -1,0 +1,3 @@
+from tfpipe.cli.main import main
+
+main()

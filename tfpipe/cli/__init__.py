@@ -1,0 +1,1 @@
+"""The command line: a thin layer that imports TensorFlow only inside its commands."""

@@ -1,0 +1,219 @@
+"""The commands and their flags."""
+
+import sys
+import tempfile
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+from typer import Argument, Option
+
+import tfpipe
+from tfpipe.cli.output import print_evaluation, print_json, print_scores, printable
+from tfpipe.errors import ConfigError
+
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+
+RunFolder = Annotated[Path, Argument(metavar="RUN", help="The folder that `tfpipe train` wrote.")]
+SourceField = Annotated[str | None, Option(metavar="F", help="The article's field. Usual names are found.")]
+TargetField = Annotated[str | None, Option(metavar="F", help="The summary's field. Usual names are found.")]
+OnError = Annotated[Literal["fail", "skip"], Option(help="Stop at a bad record, or count it and go on.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+
+
+class _TakesPathLists(typer.core.TyperCommand):
+    """Reads `--train a b`, which is what a shell makes of a glob, as `--train a --train b`."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        repeated: list[str] = []
+        flag = ""
+        for arg in args:
+            if arg.startswith("-"):
+                flag = arg.partition("=")[0]
+            elif flag in ("--train", "--val", "--test") and repeated[-1] != flag:
+                repeated.append(flag)
+            repeated.append(arg)
+        return super().parse_args(ctx, repeated)
+
+
+@app.callback(invoke_without_command=True)
+def _root(version: Annotated[bool, Option("--version", help="Print the version.")] = False) -> None:
+    """Train a summariser that copies unknown words: prepare, train, summarize. Or try demo."""
+    if version:
+        print(f"tfpipe {tfpipe.__version__}")
+        raise typer.Exit
+
+
+@app.command()
+def demo(
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Keep the data and the run in this folder.")
+    ] = None,
+) -> None:
+    """Prepare, train and summarise on a built-in corpus."""
+    from tfpipe.cli.demo import demo
+
+    if out is None:
+        with tempfile.TemporaryDirectory(prefix="tfpipe-demo-") as folder:
+            demo(Path(folder))
+        print("To keep the model and try your own stories: tfpipe demo --out DIR")
+    else:
+        demo(out)
+        print(f"To try your own stories, one a line: tfpipe summarize {out / 'run'}")
+
+
+@app.command(cls=_TakesPathLists)
+def prepare(
+    train: Annotated[list[str], Option(metavar="PATH...", help="Files, globs or folders to train on.")],
+    out: Annotated[Path, Option(metavar="DIR", help="A new folder for the result.")],
+    val: Annotated[list[str] | None, Option(metavar="PATH...", help="To choose the best model by.")] = None,
+    test: Annotated[list[str] | None, Option(metavar="PATH...", help="For `tfpipe evaluate`.")] = None,
+    source_field: SourceField = None,
+    target_field: TargetField = None,
+    vocab: Annotated[Path | None, Option(metavar="FILE", help="Use this vocabulary; build none.")] = None,
+    vocab_size: Annotated[int, Option(metavar="N", help="The most ids in the vocabulary.")] = 50_000,
+    tokenizer: Annotated[
+        Literal["words", "whitespace"] | None,
+        Option(help="By default whitespace for tokenised text (.bin, or <s> marks), and otherwise words."),
+    ] = None,
+    on_error: OnError = "fail",
+) -> None:
+    """Turn JSON Lines, TFRecord or .bin files into shards and a vocabulary."""
+    from tfpipe.corpus.prepare import PrepareOptions, prepare
+
+    splits = {name: paths for name, paths in (("train", train), ("val", val), ("test", test)) if paths}
+    options = PrepareOptions(source_field, target_field, vocab, vocab_size, tokenizer, on_error)
+    manifest = prepare(splits, out, options)
+    for name, split in manifest.splits.items():
+        print(
+            f"{name}: {split.records:,} records" + (f", {split.skipped:,} skipped" if split.skipped else "")
+        )
+    print(f"vocabulary: {manifest.vocab_size:,} ids, {manifest.tokenizer} tokenizer")
+    print(f"Next: tfpipe train {out} --out RUN")
+
+
+@app.command()
+def cat(
+    paths: Annotated[list[str], Argument(metavar="PATH...", help="Files, globs or folders.")],
+    source_field: SourceField = None,
+    target_field: TargetField = None,
+    on_error: OnError = "fail",
+) -> None:
+    """Print records as they are read, one JSON object a line."""
+    from tfpipe.sources.fields import summary_fields
+    from tfpipe.sources.scan import Scan
+
+    for texts in Scan(
+        paths, summary_fields(source_field, target_field), on_error=on_error, label=None
+    ).texts():
+        print_json(texts)
+
+
+@app.command()
+def train(
+    data: Annotated[Path, Argument(help="A prepared folder, or one with train_*.bin, val_*.bin and vocab.")],
+    out: Annotated[Path, Option(metavar="RUN", help="A new folder for the model and its logs.")],
+    preset: Annotated[Literal["small", "paper"], Option(help="small suits a laptop's CPU.")] = "small",
+    epochs: Annotated[int | None, Option(metavar="N", help="Stop after this many epochs.")] = None,
+    steps: Annotated[int | None, Option(metavar="N", help="Stop after this many batches.")] = None,
+    minutes: Annotated[float | None, Option(metavar="M", help="Stop after this long.")] = None,
+    seed: Annotated[int, Option(metavar="N", help="Decides the order and the first weights.")] = 0,
+    batching: Annotated[Literal["window", "bucket"], Option(help="window is the faster.")] = "window",
+    on_error: OnError = "fail",
+) -> None:
+    """Train a pointer-generator, and keep the model that validates best.
+
+    It stops at the first limit that it reaches. With none, it stops when validation no longer improves.
+    """
+    from tfpipe.training.train import TrainOptions, train
+
+    options = TrainOptions(preset, epochs, steps, minutes, seed, batching)
+    outcome = train(tfpipe.load(data, on_error=on_error), out, options)
+    name = "val_loss" if "val_loss" in outcome.metrics else "loss"
+    print(
+        f"Trained for {outcome.steps:,} steps. {out / 'model.keras'} is the model of epoch "
+        f"{outcome.best_epoch}, with {name} {outcome.metrics[name]:.3f}."
+    )
+    print(f"Next: tfpipe evaluate {out}, or tfpipe summarize {out} FILE")
+
+
+@app.command()
+def summarize(
+    run: RunFolder,
+    file: Annotated[
+        str, Argument(help="One article a line, or a data file. By default standard input.")
+    ] = "-",
+    source_field: SourceField = None,
+    on_error: OnError = "fail",
+) -> None:
+    """Print one summary a line, in the order of the articles."""
+    from tfpipe.cli import articles
+
+    if file == "-" and (source_field or on_error != "fail"):
+        raise ConfigError("--source-field and --on-error need a FILE. Standard input is plain text.")
+    predictor = tfpipe.Predictor.load(run)
+    texts = (
+        articles.from_standard_input() if file == "-" else articles.from_files(file, source_field, on_error)
+    )
+    typing = file == "-" and sys.stdin.isatty()
+    if typing:
+        print("Type one article a line. Ctrl-D ends.", file=sys.stderr)
+    for group in ([text] for text in texts) if typing else [list(texts)]:
+        for summary in predictor(group):
+            print(printable(summary), flush=typing)
+
+
+@app.command()
+def evaluate(
+    run: RunFolder,
+    split: Annotated[str, Option(metavar="NAME", help="train, val or test.")] = "test",
+    limit: Annotated[int | None, Option(metavar="N", min=1, help="Use the first N records only.")] = None,
+    data: Annotated[
+        Path | None, Option(metavar="DIR", help="By default what the run was trained on.")
+    ] = None,
+    on_error: OnError = "fail",
+    as_json: Json = False,
+) -> None:
+    """Print the run's ROUGE F1, beside that of the articles' first sentences."""
+    from tfpipe.runs.run import Run
+    from tfpipe.training.evaluate import evaluate
+
+    opened = Run.open(run)
+    if data is None and not Path(opened.data).exists():
+        raise ConfigError(f"{run} was trained on {opened.data}, which is gone.\nSay where it is with --data.")
+    evaluation = evaluate(opened, tfpipe.load(data or opened.data, on_error=on_error)[split], limit)
+    count = len(evaluation.records)
+    if as_json:
+        print_json({**evaluation.scores, "lead": evaluation.lead_scores, "split": split, "records": count})
+    else:
+        print(f"ROUGE F1 on {count:,} {split} records:")
+        print_evaluation(evaluation, opened.lead_sentences)
+
+
+@app.command()
+def score(
+    file: Annotated[str, Argument(help="Records that hold a reference and a prediction.")],
+    reference_field: Annotated[str, Option(metavar="F", help="The field with the reference.")],
+    prediction_field: Annotated[str, Option(metavar="F", help="The field with the summary to score.")],
+    on_error: OnError = "fail",
+    as_json: Json = False,
+) -> None:
+    """Print the ROUGE F1 of anyone's output. For rougeLsum, line breaks or <s> marks end sentences."""
+    from tfpipe.metrics.rouge import rouge
+    from tfpipe.sources.fields import Field
+    from tfpipe.sources.scan import Scan
+    from tfpipe.text.sentences import marked_sentences
+
+    fields = [
+        Field("reference", "--reference-field", reference_field),
+        Field("prediction", "--prediction-field", prediction_field),
+    ]
+    records = list(Scan(file, fields, on_error=on_error).texts())
+    scores = rouge(*([marked_sentences(record[field.key]) for record in records] for field in fields))
+    if as_json:
+        print_json({**scores, "records": len(records)})
+    else:
+        print(f"ROUGE F1 on {len(records):,} records:")
+        print_scores({prediction_field: scores})

@@ -1,0 +1,62 @@
+"""The main job on a built-in corpus, through the code of the other commands."""
+
+import itertools
+import json
+import textwrap
+from pathlib import Path
+
+from rich.console import Console
+from rich.text import Text
+
+from tfpipe.cli.demo_corpus import stories
+from tfpipe.cli.output import print_evaluation
+from tfpipe.corpus.corpus import load
+from tfpipe.corpus.prepare import PrepareOptions, prepare
+from tfpipe.progress import console
+from tfpipe.runs.run import Run
+from tfpipe.storage import require_unused
+from tfpipe.text.vocab import Vocab
+from tfpipe.training.evaluate import Evaluation, evaluate
+from tfpipe.training.train import TrainOptions, train
+
+_SIZES = {"train": 4000, "val": 200, "test": 200}
+_EPOCHS = 4
+_SHOWN = 3
+
+
+def demo(folder: Path) -> None:
+    require_unused(folder)
+    console.print(f"Writing {sum(_SIZES.values()):,} invented news stories, each with names of its own.")
+    newswire = stories(seed=0)
+    splits = {split: list(itertools.islice(newswire, size)) for split, size in _SIZES.items()}
+    files = {split: folder / f"{split}.jsonl" for split in splits}
+    folder.mkdir(parents=True, exist_ok=True)
+    for split, records in splits.items():
+        files[split].write_text("".join(f"{json.dumps(record)}\n" for record in records), "utf-8")
+
+    prepare(files, folder / "prepared", PrepareOptions())
+    corpus = load(folder / "prepared")
+    train(corpus, folder / "run", TrainOptions(epochs=_EPOCHS))
+    run = Run.open(folder / "run")
+    evaluation = evaluate(run, corpus["test"])
+
+    _print_samples(evaluation, run.load_task().vocab)
+    print(f"ROUGE F1 on {len(evaluation.records)} held-out stories:")
+    print_evaluation(evaluation, run.lead_sentences)
+    copied = [
+        name in summary.split()
+        for story, summary in zip(splits["test"], evaluation.summaries, strict=True)
+        for name in story["names"].lower().split()
+        if name not in corpus.vocab
+    ]
+    print(f"\nUnseen names copied: {sum(copied)} of {len(copied)} ({sum(copied) / len(copied):.1%})")
+
+
+def _print_samples(evaluation: Evaluation, vocab: Vocab) -> None:
+    out = Console(highlight=False, soft_wrap=True)
+    print("\nHeld-out stories. A [word] is in no vocabulary: the model copied it from the article.\n")
+    for record, summary in zip(evaluation.records[:_SHOWN], evaluation.summaries, strict=False):
+        words = [Text(word) if word in vocab else Text(f"[{word}]", "bold green") for word in summary.split()]
+        print(textwrap.fill(record["article"], 100, initial_indent="Article    ", subsequent_indent=" " * 11))
+        print(f"Reference  {record['abstract']}")
+        out.print(Text.assemble("Summary    ", Text(" ").join(words), "\n"))

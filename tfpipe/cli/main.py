@@ -1,0 +1,32 @@
+"""The entry point: quiet logs, plain warnings, and a user's mistake as exit status 2."""
+
+import io
+import os
+import sys
+import warnings
+
+from tfpipe.cli.commands import app
+from tfpipe.cli.output import tell
+from tfpipe.errors import DataWarning, Error
+
+
+def main() -> None:
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    warnings.simplefilter("always", DataWarning)
+    warnings.showwarning = lambda message, *_, **__: tell("Warning", message, "yellow")
+    try:
+        app(prog_name="tfpipe")
+    except Error as error:
+        tell("Error", error, "bold red")
+        sys.exit(2)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        tell(
+            "Error",
+            f"{place}{error.strerror or error}.\nCheck the path, its permissions and the disk.",
+            "bold red",
+        )
+        sys.exit(2)

@@ -1,0 +1,1 @@
+"""Folders of data with their splits and vocabulary."""

@@ -1,0 +1,123 @@
+"""Beam search over a batch, in the graph. It knows nothing of the model."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from tfpipe.errors import ConfigError, check_integer
+
+# ([B·K] ids, state) → ([B·K, ids] log probabilities, state). A state is a nest of [B·K, ...] tensors.
+StepFunction = Callable[[tf.Tensor, Any], tuple[tf.Tensor, Any]]
+
+
+class _Beams(NamedTuple):
+    ids: tf.Tensor  # [B, K, max_length]
+    last_ids: tf.Tensor  # [B, K]
+    scores: tf.Tensor  # [B, K]: sums of log probabilities, best first; -inf for no hypothesis
+
+
+class _Best(NamedTuple):
+    """Each article's best finished hypothesis, or its best open one while none has finished."""
+
+    ids: tf.Tensor  # [B, max_length]
+    lengths: tf.Tensor  # [B]
+    scores: tf.Tensor  # [B]: mean log probability; -inf while none has finished
+    num_finished: tf.Tensor  # [B]
+
+
+@dataclass(frozen=True)
+class BeamSearch:
+    """An article is done once `beams` hypotheses have finished, whatever the others in its batch do."""
+
+    beams: int
+    min_length: int
+    max_length: int
+    no_repeat_ngram: int
+
+    def __post_init__(self) -> None:
+        check_integer("beams", self.beams, 1)
+        check_integer("min_length", self.min_length, 0)
+        check_integer("max_length", self.max_length, 1)
+        check_integer("no_repeat_ngram", self.no_repeat_ngram, 0)
+        if self.min_length > self.max_length:
+            raise ConfigError(f"min_length ({self.min_length}) is above max_length ({self.max_length}).")
+
+    def __call__(
+        self, step: StepFunction, state: Any, batch_size: tf.Tensor, start_id: int, stop_id: int
+    ) -> tf.RaggedTensor:
+        """[B, (length)] ids, without the start and the stop."""
+        beams = _Beams(
+            tf.zeros([batch_size, self.beams, self.max_length], tf.int32),
+            tf.fill([batch_size, self.beams], start_id),
+            tf.one_hot(tf.zeros([batch_size], tf.int32), self.beams, 0.0, -math.inf),  # One to begin with.
+        )
+        none = tf.zeros([batch_size], tf.int32)
+        best = _Best(beams.ids[:, 0], none, tf.fill([batch_size], -math.inf), none)
+
+        def any_open(length: tf.Tensor, beams: _Beams, best: _Best, state: Any) -> tf.Tensor:
+            return (length < self.max_length) & tf.reduce_any(best.num_finished < self.beams)
+
+        def advance(length: tf.Tensor, beams: _Beams, best: _Best, state: Any) -> tuple[Any, ...]:
+            log_probs, state = step(tf.reshape(beams.last_ids, [-1]), state)
+            candidates, parents = self._candidates(
+                beams, self._forbid(log_probs, beams, length, stop_id), length
+            )
+            goes_on = tf.cast(candidates.last_ids != stop_id, tf.int32)  # [B, 2K]
+            kept = tf.math.top_k(goes_on, self.beams).indices  # [B, K]: of equals, top_k takes the first
+            beams = _Beams(*(tf.gather(values, kept, batch_dims=1) for values in candidates))
+            finished = (goes_on == 0) & (tf.cumsum(goes_on, 1) < self.beams) & (candidates.scores > -math.inf)
+            best = self._updated(best, candidates, finished, beams, length)
+            rows = tf.gather(parents, kept, batch_dims=1) + self.beams * tf.range(batch_size)[:, None]
+            state = tf.nest.map_structure(lambda values: tf.gather(values, tf.reshape(rows, [-1])), state)
+            return length + 1, beams, best, state
+
+        loop = (tf.constant(0), beams, best, state)
+        shapes = tf.nest.map_structure(lambda tensor: tensor.shape, loop)
+
+        def advance_in_shape(*variables: Any) -> Any:
+            return tf.nest.map_structure(tf.ensure_shape, advance(*variables), shapes)
+
+        _, _, best, _ = tf.while_loop(any_open, advance_in_shape, loop)
+        return tf.RaggedTensor.from_tensor(best.ids, lengths=best.lengths)
+
+    def _forbid(self, log_probs: tf.Tensor, beams: _Beams, length: tf.Tensor, stop_id: int) -> tf.Tensor:
+        """Rules out stopping too early, and any word that would complete an n-gram a second time."""
+        ids = tf.reshape(beams.ids, [-1, self.max_length])[:, :length]  # [B·K, length]
+        words, forbidden = tf.fill([tf.shape(ids)[0], 1], stop_id), length < self.min_length
+        forbidden = tf.broadcast_to(forbidden, tf.shape(words))
+        if self.no_repeat_ngram:
+            ngrams = tf.signal.frame(ids, self.no_repeat_ngram, 1)  # [B·K, n-grams, n]
+            latest = tf.pad(ids, [[0, 0], [self.no_repeat_ngram, 0]])[:, length + 1 :]  # [B·K, n - 1]
+            words = tf.concat([words, ngrams[:, :, -1]], 1)
+            forbidden = tf.concat([forbidden, tf.reduce_all(ngrams[:, :, :-1] == latest[:, None], 2)], 1)
+        at = tf.stack([tf.where(forbidden)[:, 0], tf.cast(words[forbidden], tf.int64)], 1)
+        return tf.tensor_scatter_nd_update(log_probs, at, tf.fill(tf.shape(at)[:1], -math.inf))
+
+    def _candidates(self, beams: _Beams, log_probs: tf.Tensor, length: tf.Tensor) -> tuple[_Beams, tf.Tensor]:
+        """The 2K best continuations, of which at most K stop, and the [B, 2K] beams that they continue."""
+        num_ids = tf.shape(log_probs)[1]
+        totals = tf.reshape(tf.reshape(beams.scores, [-1, 1]) + log_probs, [-1, self.beams * num_ids])
+        scores, choices = tf.math.top_k(totals, 2 * self.beams)
+        parents, words = choices // num_ids, choices % num_ids
+        earlier = tf.gather(beams.ids, parents, batch_dims=1)  # [B, 2K, max_length]
+        ids = tf.where(tf.range(self.max_length) == length, words[:, :, None], earlier)
+        return _Beams(ids, words, scores), parents
+
+    def _updated(
+        self, best: _Best, candidates: _Beams, finished: tf.Tensor, beams: _Beams, length: tf.Tensor
+    ) -> _Best:
+        finished &= (best.num_finished < self.beams)[:, None]
+        num_finished = best.num_finished + tf.math.count_nonzero(finished, 1, dtype=tf.int32)
+        means = tf.where(finished, candidates.scores / tf.cast(length + 1, tf.float32), -math.inf)  # [B, 2K]
+        winners = tf.gather(candidates.ids, tf.argmax(means, 1), batch_dims=1)  # [B, max_length]
+        improved = tf.reduce_max(means, 1) > best.scores
+        still_open = (num_finished == 0) & (beams.scores[:, 0] > -math.inf)
+        return _Best(
+            tf.where(improved[:, None], winners, tf.where(still_open[:, None], beams.ids[:, 0], best.ids)),
+            tf.where(improved, length, tf.where(still_open, length + 1, best.lengths)),
+            tf.maximum(best.scores, tf.reduce_max(means, 1)),
+            num_finished,
+        )

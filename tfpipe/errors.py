@@ -1,0 +1,65 @@
+"""What tfpipe raises and warns of, and the checks on settings that all its parts share."""
+
+import numbers
+import os
+from collections.abc import Collection
+
+
+class Error(Exception):
+    """The base of all tfpipe's exceptions."""
+
+
+class ConfigError(Error, ValueError):
+    """A setting is impossible, or does not fit another."""
+
+
+class DataError(Error):
+    """A file cannot be used. The message says where, what is wrong, and what to do.
+
+    Attributes:
+        file: The path of the file.
+        cause: What is wrong.
+        fix: What to do about it.
+        record: The number of the record, counted from 1 (in a text file, its line), or None.
+        byte: Where a binary record starts, or None.
+    """
+
+    def __init__(
+        self,
+        file: str | os.PathLike[str],
+        cause: str,
+        fix: str,
+        record: int | None = None,
+        byte: int | None = None,
+    ) -> None:
+        super().__init__(file, cause, fix, record, byte)
+        self.file = os.fspath(file)
+        self.cause = cause
+        self.fix = fix
+        self.record = record
+        self.byte = byte
+
+    def __str__(self) -> str:
+        if self.record is None:
+            place = ""
+        elif self.byte is None:
+            place = f", line {self.record:,}"
+        else:
+            place = f", record {self.record:,} (byte {self.byte:,})"
+        return f"{self.file}{place}: {self.cause}.\n{self.fix}"
+
+
+class DataWarning(UserWarning):
+    """Some of the input was skipped."""
+
+
+def check_integer(name: str, value: object, minimum: int, maximum: int = 2**31 - 2) -> None:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < minimum:
+        raise ConfigError(f"{name} must be a whole number of at least {minimum:,}, not {value!r}.")
+    if int(value) > maximum:
+        raise ConfigError(f"{name} must be at most {maximum:,}, not {value!r}.")
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise ConfigError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")

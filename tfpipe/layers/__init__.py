@@ -1,0 +1,1 @@
+"""The parts of our Keras models: a class in each file."""

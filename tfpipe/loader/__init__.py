@@ -1,0 +1,1 @@
+"""Order, batching and ranks, once, for every task."""

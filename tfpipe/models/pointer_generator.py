@@ -1,0 +1,212 @@
+"""The pointer-generator of See, Liu and Manning (2017), "Get To The Point"."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tfpipe.errors import ConfigError, check_integer
+from tfpipe.layers.attention import LOG_ZERO, Memory
+from tfpipe.layers.decoder import Decoder, Step
+from tfpipe.layers.encoder import Encoder
+from tfpipe.models.mixture import Mixture
+from tfpipe.ports import require_ports
+from tfpipe.text.vocab import NUM_SPECIALS
+
+Batch = Mapping[str, tf.Tensor]
+
+_FORMAT_VERSION = 1
+_EXTENDED = "enc_batch_extend_vocab"
+
+
+@keras.saving.register_keras_serializable("tfpipe")
+class PointerGenerator(keras.Model):
+    """An attentive LSTM summariser that can copy words from its article. It brings its own loss.
+
+    Calling it on a batch gives three [B, T] tensors, which are 0 on padding: `log_prob` of each target
+    token, the likeliest `predicted_ids` given the true earlier ones, and `coverage_loss`.
+
+    Example:
+        model = tfpipe.models.PointerGenerator(len(vocab))
+        model.compile(keras.optimizers.Adagrad(0.15, global_clipnorm=2.0))
+        model.fit(loader.dataset(), epochs=3)
+
+    Args:
+        vocab_size: `len(vocab)`.
+        emb_dim: The width of the embedding that both sides share.
+        hidden_dim: The units of each LSTM.
+        pointer_gen: Whether it can copy.
+        coverage: Whether attention sees, and is charged for, what it has attended to before.
+        dropout: The rate on embeddings, encoder states and the input of the projection.
+    """
+
+    def __init__(
+        self,
+        vocab_size: int,
+        *,
+        emb_dim: int = 128,
+        hidden_dim: int = 256,
+        pointer_gen: bool = True,
+        coverage: bool = False,
+        dropout: float = 0.0,
+        **kwargs: Any,
+    ) -> None:
+        check_integer("vocab_size", vocab_size, NUM_SPECIALS + 1)
+        check_integer("emb_dim", emb_dim, 1)
+        check_integer("hidden_dim", hidden_dim, 1)
+        if not 0 <= dropout < 1:
+            raise ConfigError(f"dropout must be at least 0 and below 1, not {dropout!r}.")
+        super().__init__(**kwargs)
+        if self.compute_dtype != "float32":
+            raise ConfigError(f"PointerGenerator computes in float32, not under {self.dtype_policy.name!r}.")
+        self.vocab_size, self.emb_dim, self.hidden_dim = vocab_size, emb_dim, hidden_dim
+        self.pointer_gen, self.coverage = pointer_gen, coverage
+
+        self.embedding = keras.layers.Embedding(vocab_size, emb_dim, name="embedding")
+        self.encoder = Encoder(emb_dim, hidden_dim)
+        self.decoder = Decoder(emb_dim, hidden_dim, coverage)
+        self.readout = keras.layers.Dense(hidden_dim, name="readout")
+        self.projection = keras.layers.Dense(vocab_size, name="projection")
+        self.dropout = keras.layers.Dropout(dropout, name="dropout")
+        self.embedding.build()
+        self.readout.build((None, 3 * hidden_dim))
+        self.projection.build((None, hidden_dim))
+        if pointer_gen:
+            self.switch = keras.layers.Dense(1, name="switch")
+            self.switch.build((None, 4 * hidden_dim + emb_dim))
+        names = ["loss", "accuracy", "coverage_loss"] if coverage else ["loss", "accuracy"]
+        self.token_means = [keras.metrics.Mean(name=name) for name in names]
+        self.built = True
+
+    @property
+    def ports(self) -> tuple[str, ...]:
+        """The keys that it needs of a batch."""
+        plain = ("enc_batch", "enc_padding_mask", "dec_batch", "target_batch", "dec_padding_mask")
+        return (*plain, _EXTENDED) if self.pointer_gen else plain
+
+    def call(self, batch: Batch, training: bool = False) -> dict[str, tf.Tensor]:
+        offered = list(batch) if isinstance(batch, Mapping) else ["no keys"]
+        fix = "Use a Summarize task with the model's pointer_gen, and dataset() without as_supervised."
+        require_ports(self.ports, offered, fix)
+        memory, first = self.encode(batch, training)
+
+        embedded = self.dropout(
+            self.embedding(tf.transpose(batch["dec_batch"])), training=training
+        )  # [T, B, E]
+        steps = tf.scan(lambda previous, word: self.decoder(word, previous, memory), embedded, first)
+
+        # The projection is the costly part, so it runs once, and on the N real tokens alone.
+        live = tf.where(batch["dec_padding_mask"] > 0)  # [N, 2]: row and step
+        tokens = Step(*(tf.gather_nd(values, live[:, ::-1]) for values in steps))
+        mixture = self.mixture(tokens, tf.gather(self.source_ids(batch), live[:, 0]), training)
+        attention = tf.exp(tokens.log_attention)  # [N, S]
+        outputs = {
+            "log_prob": mixture.log_prob(tf.gather_nd(self._target_ids(batch), live)),
+            "predicted_ids": mixture.mode(),
+            "coverage_loss": tf.reduce_sum(tf.minimum(attention, tokens.coverage - attention), 1),
+        }
+        shape = tf.shape(batch["dec_padding_mask"], tf.int64)
+        return {name: tf.scatter_nd(live, values, shape) for name, values in outputs.items()}
+
+    def encode(self, batch: Batch, training: bool = False) -> tuple[Memory, Step]:
+        """Reads the articles, and sets the decoder up."""
+        live = batch["enc_padding_mask"] > 0
+        embedded = self.dropout(self.embedding(self._checked_article_ids(batch)), training=training)
+        states, hidden, cell = self.encoder(embedded, live)
+        memory = self.decoder.attention.remember(self.dropout(states, training=training), live)
+        return memory, self.decoder.before_first_step(memory, hidden, cell)
+
+    def mixture(self, step: Step, source_ids: tf.Tensor, training: bool = False) -> Mixture:
+        """The distribution over next words after each of N steps."""
+        features = self.readout(tf.concat([step.hidden, step.context], -1))
+        log_vocab = tf.nn.log_softmax(self.projection(self.dropout(features, training=training)))
+        if not self.pointer_gen:
+            never = tf.fill(tf.shape(source_ids), LOG_ZERO)
+            return Mixture(log_vocab, tf.zeros_like(features[:, 0]), never, source_ids)
+        logit = self.switch(tf.concat([step.context, step.cell, step.hidden, step.x], -1))  # [N, 1]
+        log_copy = tf.math.log_sigmoid(-logit) + step.log_attention
+        return Mixture(log_vocab, tf.math.log_sigmoid(logit[:, 0]), log_copy, source_ids)
+
+    def source_ids(self, batch: Batch) -> tf.Tensor:
+        return batch[_EXTENDED if self.pointer_gen else "enc_batch"]
+
+    def _checked_article_ids(self, batch: Batch) -> tf.Tensor:
+        """A vocabulary of another size would train without complaint, and learn nonsense."""
+        ids = batch["enc_batch"]
+        fits = ids < self.vocab_size
+        if _EXTENDED in batch:
+            fits &= (batch[_EXTENDED] == ids) | (batch[_EXTENDED] >= self.vocab_size)
+        message = f"The ids are not from a vocabulary of {self.vocab_size}. Pass len(vocab) as vocab_size."
+        with tf.control_dependencies([tf.debugging.Assert(tf.reduce_all(fits), [message])]):
+            return tf.identity(ids)
+
+    def _target_ids(self, batch: Batch) -> tf.Tensor:
+        target = batch["target_batch"]
+        if self.pointer_gen or _EXTENDED not in batch:
+            return target
+        # With no pointer an extended id means [UNK], whose id the article shows wherever it has one.
+        unk_id = tf.reduce_max(tf.where(batch[_EXTENDED] >= self.vocab_size, batch["enc_batch"], 0))
+        return tf.where(target < self.vocab_size, target, unk_id)
+
+    def compile(self, optimizer: Any = "rmsprop", *, jit_compile: bool | str = False, **kwargs: Any) -> None:
+        """As Keras's, but without a loss or metrics, and with XLA off: it compiles anew for each shape."""
+        if given := [
+            name for name in ("loss", "loss_weights", "metrics", "weighted_metrics") if kwargs.get(name)
+        ]:
+            raise ConfigError(
+                f"PointerGenerator has its own loss and metrics. Compile it without {given[0]}."
+            )
+        super().compile(optimizer, jit_compile=jit_compile, **kwargs)
+
+    def compile_from_config(self, config: dict[str, Any]) -> None:
+        """Keras leaves this to a model that has its own `compile`."""
+        self.compile(**keras.saving.deserialize_keras_object(config))
+        if self.optimizer is not None:
+            self.optimizer.build(self.trainable_variables)
+
+    def compute_loss(
+        self, x: Batch, y: None = None, y_pred: Any = None, sample_weight: None = None, training: bool = True
+    ) -> tf.Tensor:
+        mask = x["dec_padding_mask"]
+        return tf.math.divide_no_nan(tf.reduce_sum(self._token_losses(y_pred) * mask), tf.reduce_sum(mask))
+
+    def compute_metrics(self, x: Batch, y: None, y_pred: Batch, sample_weight: None = None) -> dict[str, Any]:
+        values = {
+            "loss": self._token_losses(y_pred),
+            "accuracy": tf.cast(y_pred["predicted_ids"] == self._target_ids(x), tf.float32),
+            "coverage_loss": y_pred["coverage_loss"],
+        }
+        for mean in self.token_means:
+            mean.update_state(values[mean.name], sample_weight=x["dec_padding_mask"])
+        return self.get_metrics_result()
+
+    @property
+    def metrics(self) -> list[keras.Metric]:
+        """In place of Keras's loss tracker, which weights batches by their rows."""
+        return list(self.token_means)
+
+    def _token_losses(self, outputs: Batch) -> tf.Tensor:
+        return outputs["coverage_loss"] - outputs["log_prob"] if self.coverage else -outputs["log_prob"]
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            "format_version": _FORMAT_VERSION,
+            "name": self.name,
+            "trainable": self.trainable,
+            "vocab_size": int(self.vocab_size),
+            "emb_dim": int(self.emb_dim),
+            "hidden_dim": int(self.hidden_dim),
+            "pointer_gen": self.pointer_gen,
+            "coverage": self.coverage,
+            "dropout": self.dropout.rate,
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any], custom_objects: None = None) -> "PointerGenerator":
+        options = dict(config)
+        if (version := options.pop("format_version", _FORMAT_VERSION)) > _FORMAT_VERSION:
+            raise ConfigError(
+                f"This model has format version {version}, from a newer tfpipe. Upgrade tfpipe."
+            )
+        return cls(**options)

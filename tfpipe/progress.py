@@ -1,0 +1,53 @@
+"""Progress and time left on standard error: a bar on a terminal, an occasional line in a log."""
+
+import time
+from datetime import timedelta
+
+import rich.progress
+from rich.console import Console
+
+console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+_QUIET_SECONDS = 2  # Work that is over sooner shows nothing.
+_LOG_EVERY_SECONDS = 15
+
+
+class Progress:
+    """A context manager that follows work of a known size, in any unit. With no label it is silent."""
+
+    def __init__(self, label: str | None, total: float) -> None:
+        self._label = label
+        self._total = total
+        self._started = time.monotonic()
+        self._next_report = self._started + (_QUIET_SECONDS if console.is_terminal else _LOG_EVERY_SECONDS)
+        self._bar = rich.progress.Progress(
+            rich.progress.TextColumn("{task.description}", markup=False),
+            rich.progress.BarColumn(bar_width=20),
+            rich.progress.TextColumn("{task.fields[status]}", markup=False),
+            console=console,
+            transient=True,
+            redirect_stdout=False,
+        )
+        self._task = self._bar.add_task(label or "", total=1, status="")
+
+    def __enter__(self) -> "Progress":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._bar.live.is_started:
+            self._bar.stop()
+
+    def update(self, done: float, note: str = "") -> None:
+        now = time.monotonic()
+        if not self._label or now < self._next_report or done <= 0:
+            return
+        share = done / max(self._total, done)
+        left = timedelta(seconds=round((now - self._started) * (1 - share) / share))
+        status = f"{share:.0%}, {left} left  {note}".rstrip()
+        if console.is_terminal:
+            self._bar.update(self._task, completed=share, status=status)
+            self._bar.start()
+            self._next_report = now + 0.1
+        else:
+            console.print(f"{self._label}: {status}")
+            self._next_report = now + _LOG_EVERY_SECONDS

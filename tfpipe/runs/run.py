@@ -1,0 +1,73 @@
+"""A run folder: `run.json`, `vocab`, `model.keras` and `logs/`."""
+
+import zipfile
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import keras
+
+from tfpipe.errors import DataError
+from tfpipe.models import PointerGenerator
+from tfpipe.storage import atomic, read_versioned, write_versioned
+from tfpipe.tasks.summarize import Summarize
+from tfpipe.text.vocab import Vocab
+
+_FORMAT_VERSION = 1
+_FIX = "Give the whole folder that `tfpipe train --out` wrote."
+
+
+@dataclass(frozen=True)
+class Run:
+    """All but `folder` is stored in `run.json`.
+
+    Attributes:
+        data: The absolute path of what it was trained on.
+        vocab: Arguments of `Vocab.load`.
+        task: Arguments of `Summarize`.
+        decoding: Arguments of `Predictor`.
+        lead_sentences: The length of the lead baseline.
+        training: How it was trained.
+    """
+
+    folder: Path
+    data: str
+    vocab: dict[str, Any]
+    task: dict[str, Any]
+    decoding: dict[str, Any]
+    lead_sentences: int
+    training: dict[str, Any]
+
+    @classmethod
+    def open(cls, folder: Path) -> "Run":
+        return read_versioned(
+            folder / "run.json", _FORMAT_VERSION, lambda stored: cls(folder, **stored), _FIX
+        )
+
+    def create(self, vocab: Vocab) -> None:
+        stored = {name: value for name, value in asdict(self).items() if name != "folder"}
+        with atomic(self.folder) as draft:
+            vocab.save(draft / "vocab")
+            write_versioned(draft / "run.json", _FORMAT_VERSION, stored)
+
+    @property
+    def model_path(self) -> Path:
+        return self.folder / "model.keras"
+
+    @property
+    def logs_path(self) -> Path:
+        return self.folder / "logs"
+
+    def load_task(self) -> Summarize:
+        return Summarize(Vocab.load(self.folder / "vocab", **self.vocab), **self.task)
+
+    def load_model(self) -> PointerGenerator:
+        if not self.model_path.is_file():
+            raise DataError(self.folder, "it has no model.keras", "Let `tfpipe train` finish an epoch first.")
+        if not zipfile.is_zipfile(self.model_path):
+            raise DataError(self.model_path, "it is cut short or damaged", "Copy the file again.")
+        try:
+            return keras.saving.load_model(self.model_path.resolve(), compile=False)
+        except Exception as error:  # Keras, h5py and zipfile each raise kinds of their own.
+            cause = f"it does not load ({str(error).strip().splitlines()[-1]:.200})"
+            raise DataError(self.model_path, cause, "Copy the file again.") from error

@@ -1,0 +1,59 @@
+"""The pointer-generator's `.bin`: an 8-byte length before each Example, and no checksums."""
+
+import itertools
+from collections.abc import Iterator
+from typing import BinaryIO
+
+import tensorflow as tf
+
+from tfpipe.sources.example import CUT, from_example, starts_example, too_long
+from tfpipe.sources.format import MAX_RECORD_BYTES, Entry, Format
+from tfpipe.sources.indexed import IndexedSource, Run, collect
+
+# FixedLengthRecordDataset reads its way to an offset instead of seeking, so a run costs more the deeper it
+# lies. That is cheap in the usual chunks of 1,000 records; a larger file is better converted.
+MAX_BYTES_IN_PLACE = 16 * 2**20
+
+_HEADER_BYTES = 8
+_BUFFER_BYTES = 128 * 1024
+
+
+class LengthPrefixedSource(IndexedSource):
+    def _read(self, runs: tf.data.Dataset, sizes: tf.Tensor) -> tf.Tensor:
+        def read_run(run: Run) -> tf.data.Dataset:
+            return tf.data.FixedLengthRecordDataset(
+                run.path, run.size, run.start, run.bytes_after, buffer_size=_BUFFER_BYTES
+            )
+
+        pieces = collect(runs.flat_map(read_run), tf.size(sizes, tf.int64))  # [runs]
+        starts = tf.cumsum(sizes, exclusive=True)  # [n], in the joined pieces
+        return tf.strings.substr(
+            tf.strings.reduce_join(pieces), starts + _HEADER_BYTES, sizes - _HEADER_BYTES
+        )
+
+
+def _matches(head: bytes) -> bool:
+    return starts_example(head[_HEADER_BYTES:], int.from_bytes(head[:_HEADER_BYTES], "little"))
+
+
+def _scan(stream: BinaryIO) -> Iterator[Entry]:
+    start = 0
+    for number in itertools.count(1):
+        if not (header := stream.read(_HEADER_BYTES)):
+            return
+        length = int.from_bytes(header, "little")
+        if length > MAX_RECORD_BYTES or length == 0:
+            problem = too_long(length) if length else "its header claims no bytes"
+            yield Entry(
+                number, start, problem=problem if len(header) == _HEADER_BYTES else CUT, ends_file=True
+            )
+            return
+        if len(payload := stream.read(length)) < length:
+            yield Entry(number, start, problem=CUT, ends_file=True)
+            return
+        end = start + _HEADER_BYTES + length
+        yield from_example(payload, number, start, end)
+        start = end
+
+
+LENGTH_PREFIXED = Format("bin", _matches, _scan, binary=True)

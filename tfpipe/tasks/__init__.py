@@ -1,0 +1,1 @@
+"""What a model wants from records: a file for each task."""

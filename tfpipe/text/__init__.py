@@ -1,0 +1,1 @@
+"""Words and their ids: tokenizers, the vocabulary, extended ids."""

@@ -1,0 +1,28 @@
+"""Where sentences end: the `<s>` marks of tokenised abstracts, line breaks and punctuation."""
+
+import regex
+
+SENTENCE_MARK = "</?s>"
+
+_MARKED_END = regex.compile(rf"{SENTENCE_MARK}|\n")
+_PUNCTUATED_END = regex.compile(r"(?<=[.!?])\s+|(?<=[\u3002\uff01\uff1f])")
+
+
+def marked_sentences(text: str) -> list[str]:
+    """Splits at `<s>` marks and line breaks only."""
+    return _stripped(_MARKED_END.split(text))
+
+
+def guessed_sentences(text: str) -> list[str]:
+    """Splits at `<s>` marks if there are any, and otherwise at line breaks and closing punctuation."""
+    if has_marks(text):
+        return marked_sentences(text)
+    return _stripped([part for line in text.split("\n") for part in _PUNCTUATED_END.split(line)])
+
+
+def has_marks(text: str) -> bool:
+    return "<s>" in text and "</s>" in text
+
+
+def _stripped(parts: list[str]) -> list[str]:
+    return [part.strip() for part in parts if part.strip()]

@@ -1,0 +1,135 @@
+"""The mapping between words and ids."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+
+import tensorflow as tf
+
+from tfpipe.errors import ConfigError, check_choice, check_integer
+from tfpipe.storage import PathLike
+from tfpipe.text.counting import count_words
+from tfpipe.text.tokenizers import get_tokenizer
+from tfpipe.text.vocab_file import read_entries, write_entries
+
+PAD, UNK, START, STOP = "[PAD]", "[UNK]", "[START]", "[STOP]"
+NUM_SPECIALS = 4
+
+_SPECIALS = {"default": (PAD, UNK, START, STOP), "see2017": (UNK, PAD, START, STOP)}
+_RESERVED = frozenset({PAD, UNK, START, STOP, "<s>", "</s>"})
+
+
+class Vocab:
+    """Four special tokens and then words, with the tokenizer that made them. Use `load` or `build`.
+
+    Example:
+        vocab = tfpipe.Vocab.load("data/vocab", max_size=50_000)
+        vocab.word2id("the")                             # 4
+        vocab.words_to_ids(tf.constant(["the", "xqz"]))  # [4, 1]
+
+    Attributes:
+        tokenizer: "whitespace" for text that is already tokenised, or "words" for raw text.
+        convention: "default", or "see2017" for the ids of the paper's released code.
+        pad_id, unk_id, start_id, stop_id: The ids of the special tokens.
+    """
+
+    def __init__(self, entries: Mapping[str, int | None], tokenizer: str, convention: str) -> None:
+        check_choice("convention", convention, _SPECIALS)
+        get_tokenizer(tokenizer)  # Fails now, not at the first batch.
+        self.tokenizer = tokenizer
+        self.convention = convention
+        self._entries = entries
+        self._words = (*_SPECIALS[convention], *entries)
+        self._ids = {word: word_id for word_id, word in enumerate(self._words)}
+        self.pad_id, self.unk_id, self.start_id, self.stop_id = map(self.word2id, (PAD, UNK, START, STOP))
+
+    @classmethod
+    def load(
+        cls,
+        path: PathLike,
+        *,
+        max_size: int | None = None,
+        tokenizer: str = "whitespace",
+        convention: str = "default",
+    ) -> "Vocab":
+        """Reads `word count` lines until there are `max_size` ids, special tokens included."""
+        return cls(read_entries(Path(path), _room_for_words(max_size), _RESERVED), tokenizer, convention)
+
+    @classmethod
+    def build(
+        cls,
+        corpus: Iterable[str | Mapping[str, str]],
+        *,
+        max_size: int | None = None,
+        tokenizer: str = "whitespace",
+        convention: str = "default",
+    ) -> "Vocab":
+        """Takes the most frequent words of some texts, or of a source. Ties go in code point order."""
+        if isinstance(corpus, str | Path):
+            raise ConfigError("Vocab.build takes texts or a source. For a file, pass tfpipe.read(path).")
+        room = _room_for_words(max_size)
+        counts = count_words(corpus, get_tokenizer(tokenizer))
+        words = sorted(counts.keys() - _RESERVED, key=lambda word: (-counts[word], word))[:room]
+        if not words:
+            raise ConfigError("The corpus has no words to build a vocabulary from. Check its fields.")
+        return cls({word: counts[word] for word in words}, tokenizer, convention)
+
+    def save(self, path: PathLike) -> None:
+        """Writes the words and counts. Give `load` the same tokenizer and convention again."""
+        write_entries(Path(path), self._entries)
+
+    def __len__(self) -> int:
+        return len(self._words)
+
+    def __contains__(self, word: object) -> bool:
+        return word in self._entries
+
+    def __repr__(self) -> str:
+        return f"<Vocab of {len(self):,} ids, tokenizer={self.tokenizer!r}, convention={self.convention!r}>"
+
+    def size(self) -> int:
+        return len(self)
+
+    def word2id(self, word: str) -> int:
+        """The id of a word or special token; that of `[UNK]` for any other."""
+        return self._ids.get(word, self._ids[UNK])
+
+    def id2word(self, word_id: int) -> str:
+        if not 0 <= word_id < len(self):
+            raise ValueError(f"There is no id {word_id} in a vocabulary of {len(self):,}.")
+        return self._words[word_id]
+
+    def words_to_ids(self, words: tf.Tensor) -> tf.Tensor:
+        """Looks up words of text in the graph. Text stays text: a literal `[STOP]` is an unknown word."""
+        return self._table.lookup(words)
+
+    def ids_to_words(self, ids: tf.Tensor) -> tf.Tensor:
+        """Looks up ids in the graph. One out of range, such as an extended id, gives `[UNK]`."""
+        return tf.gather(self._word_tensor, tf.where((ids >= 0) & (ids < len(self)), ids, self.unk_id))
+
+    @cached_property
+    def _word_tensor(self) -> tf.Tensor:
+        with tf.init_scope():  # The first use may be inside a traced function.
+            return tf.constant(self._words)
+
+    @cached_property
+    def _table(self) -> tf.lookup.StaticHashTable:
+        with tf.init_scope():
+            pairs = tf.lookup.KeyValueTensorInitializer(
+                self._word_tensor[NUM_SPECIALS:], tf.range(NUM_SPECIALS, len(self))
+            )
+            return tf.lookup.StaticHashTable(pairs, default_value=self.unk_id)
+
+
+def without_rare_words(vocab: Vocab, max_size: int, min_count: int) -> Vocab:
+    """Keeps at most `max_size` ids, and drops the words known to occur fewer than `min_count` times."""
+    entries = list(vocab._entries.items())[: _room_for_words(max_size)]
+    frequent = [(word, count) for word, count in entries if count is None or count >= min_count]
+    return Vocab(dict(frequent or entries), vocab.tokenizer, vocab.convention)
+
+
+def _room_for_words(max_size: int | None) -> int | None:
+    if max_size is None:
+        return None
+    check_integer("max_size", max_size, NUM_SPECIALS + 1)
+    return max_size - NUM_SPECIALS

@@ -1,0 +1,78 @@
+"""The vocabulary file: one `word count` pair a line, or one word a line."""
+
+import codecs
+import warnings
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from tfpipe.errors import DataError, DataWarning
+from tfpipe.storage import atomic, reading
+
+_FIX = "Give a UTF-8 file with one `word count` pair a line, most frequent first."
+
+
+def read_entries(path: Path, limit: int | None, reserved: Collection[str]) -> dict[str, int | None]:
+    """Returns the first `limit` usable words with their counts, and warns once of the lines passed over."""
+    lines = [line.split() for line in _utf8_bytes(path).splitlines()]  # Bytes split on ASCII whitespace.
+    has_counts = _has_counts(lines)
+    entries: dict[str, int | None] = {}
+    skipped: dict[str, list[int]] = defaultdict(list)
+    for number, parts in enumerate(lines, 1):
+        if len(entries) == limit:
+            break
+        if not parts:
+            continue
+        word = _word(parts, has_counts)
+        if word is None:
+            skipped["malformed"].append(number)
+        elif word in reserved:
+            skipped["special"].append(number)
+        elif word in entries:
+            skipped["repeated"].append(number)
+        else:
+            entries[word] = int(parts[1]) if has_counts else None
+    report = "; ".join(_describe(kind, numbers) for kind, numbers in skipped.items())
+    if not entries:
+        raise DataError(path, "the vocabulary has no words" + (f": {report}" if report else ""), _FIX)
+    if skipped:
+        warnings.warn(f"{path}: skipped vocabulary lines: {report}.", DataWarning, stacklevel=3)
+    return entries
+
+
+def write_entries(path: Path, entries: Mapping[str, int | None]) -> None:
+    lines = (word if count is None else f"{word} {count}" for word, count in entries.items())
+    text = "".join(f"{line}\n" for line in lines)
+    with atomic(path) as draft:
+        # A first word that starts with U+FEFF would otherwise be read back as a byte-order mark.
+        draft.write_bytes(text.encode("utf-8-sig" if text.startswith("\ufeff") else "utf-8"))
+
+
+def _utf8_bytes(path: Path) -> bytes:
+    with reading(path):
+        content = path.read_bytes()
+    if not content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return content.removeprefix(codecs.BOM_UTF8)
+    try:
+        return content.decode("utf-16").encode()
+    except UnicodeError:
+        raise DataError(path, "it starts as UTF-16, but is not", _FIX) from None
+
+
+def _has_counts(lines: list[list[bytes]]) -> bool:
+    """Most lines decide, so that one odd line cannot change how all the others are read."""
+    pairs = sum(len(parts) == 2 and parts[1].isdigit() for parts in lines)
+    return pairs >= sum(len(parts) == 1 for parts in lines)
+
+
+def _word(parts: list[bytes], has_counts: bool) -> str | None:
+    well_formed = len(parts) == 2 and parts[1].isdigit() if has_counts else len(parts) == 1
+    try:
+        return parts[0].decode() if well_formed else None
+    except UnicodeDecodeError:
+        return None
+
+
+def _describe(kind: str, numbers: list[int]) -> str:
+    first = ", ".join(map(str, numbers[:3])) + (", ..." if len(numbers) > 3 else "")
+    return f"{len(numbers):,} {kind} (line{'s' * (len(numbers) > 1)} {first})"

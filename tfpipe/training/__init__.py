@@ -1,0 +1,1 @@
+"""Whole jobs: training a run, and evaluating it."""
