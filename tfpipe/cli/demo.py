@@ -20,7 +20,7 @@ from tfpipe.training.evaluate import Evaluation, evaluate
 from tfpipe.training.train import TrainOptions, train
 
 _SIZES = {"train": 4000, "val": 200, "test": 200}
-_EPOCHS = 4
+_EPOCHS = 3
 _SHOWN = 3
 
 

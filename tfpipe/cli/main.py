@@ -1,6 +1,7 @@
 """The entry point: quiet logs, plain warnings, and a user's mistake as exit status 2."""
 
 import io
+import logging
 import os
 import sys
 import warnings
@@ -12,6 +13,8 @@ from tfpipe.errors import DataWarning, Error
 
 def main() -> None:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # A filter, because TensorFlow sets this logger's level itself when it is imported.
+    logging.getLogger("tensorflow").addFilter(lambda record: record.levelno >= logging.ERROR)
     os.environ["KERAS_BACKEND"] = "tensorflow"
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")

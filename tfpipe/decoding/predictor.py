@@ -54,7 +54,7 @@ class Predictor:
     ) -> None:
         if model.vocab_size != len(task.vocab):
             raise ConfigError(
-                f"The model has {model.vocab_size:,} ids, but the task's vocabulary has {len(task.vocab):,}.\n"
+                f"The model has {model.vocab_size:,} ids, but the vocabulary has {len(task.vocab):,}.\n"
                 "Load the vocabulary with the max_size that the model was trained with."
             )
         require_ports(model.ports, [port.name for port in task.ports], "Give the task pointer_gen=True.")

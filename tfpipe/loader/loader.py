@@ -75,7 +75,7 @@ class Loader:
             object.__setattr__(self, "boundaries", padding.check_boundaries(self.boundaries, self.task))
         if self.steps_per_epoch == 0:
             raise ConfigError(
-                f"The {len(self._records):,} records of {self.source.name} fill no batch of {self.batch_size}.\n"
+                f"{len(self._records):,} records fill no batch of {self.batch_size:,}.\n"
                 "Lower batch_size, or turn drop_remainder off."
             )
 

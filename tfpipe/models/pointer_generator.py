@@ -158,12 +158,12 @@ class PointerGenerator(keras.Model):
                 f"PointerGenerator has its own loss and metrics. Compile it without {given[0]}."
             )
         super().compile(optimizer, jit_compile=jit_compile, **kwargs)
+        if self.optimizer is not None and not self.optimizer.built:
+            self.optimizer.build(self.trainable_variables)  # Or the training step is traced twice.
 
     def compile_from_config(self, config: dict[str, Any]) -> None:
         """Keras leaves this to a model that has its own `compile`."""
         self.compile(**keras.saving.deserialize_keras_object(config))
-        if self.optimizer is not None:
-            self.optimizer.build(self.trainable_variables)
 
     def compute_loss(
         self, x: Batch, y: None = None, y_pred: Any = None, sample_weight: None = None, training: bool = True

@@ -18,7 +18,7 @@ def list_patterns(paths: Paths) -> list[str]:
     given = list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]
     if not given or not all(isinstance(path, str | os.PathLike) and path != "" for path in given):
         raise ConfigError(f"Expected a path, a glob, a folder or a list of them, not {given!r:.80}.")
-    return [os.fspath(path) for path in given]  # type: ignore[arg-type]
+    return [os.fspath(path) for path in given]
 
 
 def find_files(paths: Paths) -> list[Path]:

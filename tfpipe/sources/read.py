@@ -70,5 +70,5 @@ def _index(file: RecordFile, scan: Scan) -> _Part:
 
 
 def _part(reader: type[IndexedSource], file: RecordFile, records: Iterable[Record]) -> _Part:
-    spans = np.fromiter((record.span for record in records), np.dtype((np.int64, 2)))
+    spans = np.fromiter((byte for record in records for byte in record.span), np.int64).reshape(-1, 2)
     return _Part(reader, IndexedFile(file.path, spans), file.names)

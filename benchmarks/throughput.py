@@ -1,0 +1,134 @@
+"""Times tfpipe and the usual alternatives on the same records, after checking that they give the same ids.
+
+    python -m benchmarks.throughput [FOLDER]
+
+FOLDER holds `vocab` and tokenised records in any format that tfpipe reads. Without it, a corpus of
+CNN/Daily Mail's shape is generated. Each pipeline is timed from its first batch to its last, pulled from
+Python. The rounds take turns, so that a change in the machine's load falls on all alike.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+sys.path.insert(0, str(Path(__file__).parents[1]))  # So that it also runs as a plain script.
+
+import numpy as np
+
+import tfpipe
+from benchmarks import baselines
+from benchmarks.newslike import write_newslike
+from tfpipe.loader.selection import Usable
+from tfpipe.sources.tfrecord import to_tfrecord
+
+Pipeline = Callable[[int], Iterable[baselines.Batch]]  # From a number of epochs to batches.
+
+TEXTBOOK, LOOP = "textbook tf.data", "tight Python loop"
+_MAX_RECORDS = 20_000
+
+
+def make_pipelines(folder: Path, scratch: Path, batch_size: int) -> tuple[dict[str, Pipeline], int]:
+    """Returns the pipelines, and the number of records in the one TFRecord file that they all read."""
+    vocab = tfpipe.Vocab.load(folder / "vocab", max_size=50_000)
+    task = tfpipe.Summarize(vocab, max_enc_steps=400, max_dec_steps=100)
+    path = scratch / "records.tfrecord"
+    with path.open("wb") as file:
+        for _, record in zip(range(_MAX_RECORDS), Usable(tfpipe.read(folder), task), strict=False):
+            file.write(to_tfrecord(record))
+    source = tfpipe.read(path)
+    ids = {vocab.id2word(word_id).encode(): word_id for word_id in range(4, len(vocab))}
+    job = baselines.Job([path], ids, batch_size, task.max_enc_steps, task.max_dec_steps)
+
+    def ours(batching: str, epochs: int) -> Iterable[baselines.Batch]:
+        return tfpipe.Loader(source, task, batch_size=batch_size, epochs=epochs, batching=batching).dataset()
+
+    pipelines: dict[str, Pipeline] = {
+        "threaded queues": partial(baselines.threaded_queues, job),
+        "from_generator": partial(baselines.from_generator, job),
+        TEXTBOOK: partial(baselines.textbook_tf_data, job),
+        LOOP: partial(baselines.python_loop, job),
+        "tfpipe, bucket": partial(ours, "bucket"),
+        "tfpipe, window": partial(ours, "window"),
+    }
+    return pipelines, len(source)
+
+
+def check_same_ids(pipelines: dict[str, Pipeline]) -> None:
+    expected = _rows(pipelines[LOOP](1))
+    for name, pipeline in pipelines.items():
+        if _rows(pipeline(1)) != expected:
+            raise SystemExit(f"{name} does not give the ids of the {LOOP}.")
+
+
+def _rows(batches: Iterable[baselines.Batch]) -> Counter[tuple[bytes, ...]]:
+    """Every value of every example, without its padding and whatever its batch."""
+    rows: Counter[tuple[bytes, ...]] = Counter()
+    for batch in batches:
+        columns = [np.asarray(batch[key]) for key in sorted(batch)]
+        for values in zip(*columns, strict=True):
+            rows[tuple(np.trim_zeros(np.atleast_1d(value), "b").tobytes() for value in values)] += 1
+    return rows
+
+
+def examples_per_second(batches: Iterable[baselines.Batch], total: int) -> float:
+    iterator = iter(batches)
+    in_first = len(next(iterator)["enc_lens"])
+    started = time.perf_counter()
+    for _ in iterator:
+        pass
+    return (total - in_first) / (time.perf_counter() - started)
+
+
+def print_table(speeds: dict[str, list[float]]) -> None:
+    medians = {name: statistics.median(values) for name, values in speeds.items()}
+    print(f"{'':20}{'examples/s':>11}{'slowest':>9}{'fastest':>9}{'/ textbook':>12}{'/ loop':>8}")
+    for name, values in speeds.items():
+        median = medians[name]
+        ratios = f"{median / medians[TEXTBOOK]:12.2f}{median / medians[LOOP]:8.2f}"
+        print(f"{name:20}{median:11,.0f}{min(values):9,.0f}{max(values):9,.0f}{ratios}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("folder", nargs="?", type=Path)
+    parser.add_argument("--batch-size", type=int, default=16)
+    parser.add_argument("--examples", type=int, default=40_000, help="in each timing, at least")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--json", action="store_true", help="print every timing as JSON")
+    args = parser.parse_args()
+
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = args.folder or Path(scratch, "newslike")
+        if args.folder is None:
+            write_newslike(folder, min(args.examples, 4000))
+        pipelines, records = make_pipelines(folder, Path(scratch), args.batch_size)
+        check_same_ids(pipelines)
+        print(f"All give the same ids for {records:,} records.", file=sys.stderr)
+        epochs = -(-args.examples // records)
+        speeds: dict[str, list[float]] = {name: [] for name in pipelines}
+        for number in range(args.rounds):
+            print(f"Round {number + 1} of {args.rounds}", file=sys.stderr)
+            for name, pipeline in pipelines.items():
+                speeds[name].append(examples_per_second(pipeline(epochs), epochs * records))
+    if args.json:
+        print(json.dumps({"examples_per_second": speeds}))
+    else:
+        print_table(speeds)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except tfpipe.Error as error:
+        raise SystemExit(str(error)) from None

@@ -1,0 +1,144 @@
+import io
+import itertools
+import json
+import shutil
+import subprocess
+import sys
+import warnings
+
+import pytest
+
+import tfpipe
+from tests.support import pairs, write_jsonl
+from tfpipe.cli.demo_corpus import stories
+from tfpipe.cli.main import main
+
+
+def tfpipe_process(*args, **options):
+    command = [sys.executable, "-m", "tfpipe", *map(str, args)]
+    return subprocess.run(command, capture_output=True, text=True, check=False, **options)
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Runs a command in this process, which saves importing TensorFlow again."""
+
+    def run(*args, stdin=b"", status=0):
+        monkeypatch.setattr(sys, "argv", ["tfpipe", *map(str, args)])
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
+        with warnings.catch_warnings(), pytest.raises(SystemExit) as caught:
+            main()
+        output = capsys.readouterr()
+        assert caught.value.code == status, output.err
+        return output
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Holds `data`, and a `run` that was trained on it."""
+    folder, newswire = tmp_path_factory.mktemp("cli"), stories(seed=1)
+    for name in ("a", "b", "val", "test"):
+        write_jsonl(folder / name, itertools.islice(newswire, 40))
+    prepared = tfpipe_process(*"prepare --train a b --val val --test test --out data".split(" "), cwd=folder)  # noqa: SIM905
+    assert (prepared.returncode, prepared.stderr) == (0, "")
+    assert "train: 80 records" in prepared.stdout
+    trained = tfpipe_process("train", "data", "--out", "run", "--steps", 4, cwd=folder)
+    assert trained.returncode == 0, trained.stderr
+    assert "Trained for 4 steps" in trained.stdout
+    assert all(line.startswith(("Training", "Epoch")) for line in trained.stderr.splitlines()), trained.stderr
+    return folder
+
+
+def test_the_run_folder(folder):
+    assert {path.name for path in (folder / "run").iterdir()} == {"run.json", "vocab", "model.keras", "logs"}
+    assert {path.parent.name for path in (folder / "run").glob("logs/*/events.*")} == {"train", "validation"}
+    assert tfpipe.Predictor.load(folder / "run").task.max_enc_steps < 100
+
+
+def test_minutes_and_the_bucket_batcher_without_validation(cli, folder, tmp_path):
+    cli("prepare", "--train", folder / "a", "--out", tmp_path / "data")
+    output = cli(
+        "train", tmp_path / "data", "--out", tmp_path / "run", "--minutes", 1e-6, "--batching", "bucket"
+    )
+    assert "Trained for 1 steps" in output.out
+    assert "no val split" in output.err
+    assert (tmp_path / "run" / "model.keras").exists()
+
+
+def test_summarize_gives_a_line_for_each_article(cli, folder, tmp_path):
+    articles = ["Zoë beat Xqz.", "", "Rumours of Abc had been going round."]
+    expected = "".join(f"{summary}\n" for summary in tfpipe.Predictor.load(folder / "run")(articles))
+    assert [bool(line) for line in expected.splitlines()] == [True, False, True]
+    (tmp_path / "text").write_bytes("\r\n".join(articles).encode("utf-16"))
+    write_jsonl(tmp_path / "records", [{"body": articles[0]}, {"other": "x"}, {"body": articles[2]}])
+    assert cli("summarize", folder / "run", stdin="\n".join(articles).encode()).out == expected
+    assert cli("summarize", folder / "run", tmp_path / "text").out == expected
+    skipping = cli("summarize", folder / "run", tmp_path / "records", "--on-error", "skip")
+    assert (skipping.out, "Skipped 1" in skipping.err) == (expected, True)
+    assert "standard input, line 2" in cli("summarize", folder / "run", stdin=b"a\n\xff\n", status=2).err
+
+
+def test_evaluate(cli, folder):
+    result = json.loads(cli("evaluate", folder / "run", "--limit", 5, "--json").out)
+    assert result["records"] == 5
+    assert result.keys() > result["lead"].keys() == {"rouge1", "rouge2", "rougeL", "rougeLsum"}
+    assert result["lead"]["rouge1"] > 1
+
+
+def test_score(cli, tmp_path):
+    path = write_jsonl(tmp_path / "a", [{"r": "cats run\ndogs sit", "p": "dog sits\ncat runs"}])
+    result = json.loads(cli("score", path, "--reference-field", "r", "--prediction-field", "p", "--json").out)
+    assert result == pytest.approx(
+        {"rouge1": 100, "rouge2": 200 / 3, "rougeL": 50, "rougeLsum": 100, "records": 1}
+    )
+
+
+def test_cat_keeps_text_exact_and_harmless(cli, tmp_path):
+    records = pairs(("é \x1b[31m \x9b \u2028 [bold]", "b"))
+    output = cli("cat", write_jsonl(tmp_path / "a", records)).out
+    assert output.removesuffix("\n").isprintable()
+    assert [json.loads(output)] == records
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("prepare --train missing --out new", "missing: there is no such file"),
+        ("prepare --train a --out data", "data exists"),
+        ("prepare --train a --out a/new", "a: "),
+        ("prepare --train a --out new --target-field nope", "a, line 1: it has no field 'nope'"),
+        ("prepare --train a --out new --vocab-size 0", "--vocab-size must be"),
+        ("train a --out new", "tfpipe prepare"),
+        ("train data --out run", "run exists"),
+        ("train data --out new --steps 0", "--steps must be"),
+        ("train data --out new --minutes nan", "--minutes must be"),
+        ("train data --out new --preset huge", "--preset"),
+        ("summarize data", "no run.json"),
+        ("evaluate run --split dev", "no 'dev' split"),
+    ],
+)
+def test_mistakes(cli, folder, monkeypatch, command, message):
+    monkeypatch.chdir(folder)
+    output = cli(*command.split(), status=2)
+    assert message in output.err
+    assert not output.out
+    assert not (folder / "new").exists()
+
+
+def test_a_damaged_model_is_two_lines_and_no_noise(folder, tmp_path):
+    model = shutil.copytree(folder / "run", tmp_path / "run") / "model.keras"
+    model.write_bytes(model.read_bytes()[:1000])
+    result = tfpipe_process("evaluate", model.parent)
+    assert result.returncode == 2
+    assert result.stderr == f"Error: {model}: it is cut short or damaged.\nCopy the file again.\n"
+
+
+@pytest.mark.slow
+def test_the_papers_model_trains_at_full_size(data, tmp_path):
+    result = tfpipe_process(
+        "train", data / "cnndm", "--preset", "paper", "--steps", 5, "--out", tmp_path / "run"
+    )
+    assert result.returncode == 0, result.stderr
+    assert tfpipe.Predictor.load(tmp_path / "run").model.count_params() == 21_500_753

@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from tfpipe.decoding.beam_search import BeamSearch
+
+START, STOP, SIZE = 0, 1, 6
+
+
+def plain_search(table, search):
+    """One article, with lists. `table[a, b]` scores the word after a and b."""
+    n, beams, finished = search.no_repeat_ngram, [(0.0, [START, START])], []
+    for length in range(search.max_length):
+        candidates = []
+        for score, ids in beams:
+            for word in range(1, SIZE):
+                words = [*ids[2:], word]
+                repeats = n and any(words[i : i + n] == words[-n:] for i in range(len(words) - n))
+                if not repeats and (word != STOP or length >= search.min_length):
+                    candidates.append((score + table[ids[-2], ids[-1], word], [*ids, word]))
+        going_on = []
+        for score, ids in sorted(candidates, reverse=True):
+            if len(going_on) < search.beams:
+                (finished if ids[-1] == STOP else going_on).append((score, ids))
+        beams = going_on or beams
+        if len(finished) >= search.beams or not going_on:
+            break
+    if not finished:
+        return beams[0][1][2:]
+    return max(finished, key=lambda pair: pair[0] / (len(pair[1]) - 2))[1][2:-1]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [(1, 0, 8, 0), (3, 2, 8, 0), (4, 1, 9, 2), (2, 3, 12, 3), (9, 1, 3, 1), (2, 6, 8, 1), (2, 1, 1, 0)],
+)
+def test_each_article_of_a_batch_gets_the_plain_searchs_result(settings):
+    search, count = BeamSearch(*settings), 40
+    tables = np.log(np.random.default_rng(0).dirichlet(np.ones(SIZE), (count, SIZE, SIZE))).astype("float32")
+    tables[..., START] = -np.inf
+
+    def step(ids, state):
+        article, before = state
+        return tf.gather_nd(tables, tf.stack([article, before, ids], 1)), (article, ids)
+
+    state = tf.repeat(tf.range(count), search.beams), tf.fill([count * search.beams], START)
+    found = tf.function(lambda: search(step, state, count, START, STOP), autograph=False)()
+    assert found.to_list() == [plain_search(table, search) for table in tables]

@@ -1,0 +1,76 @@
+import random
+
+import keras
+import numpy as np
+import pytest
+
+import tfpipe
+from tests.support import encode, make_vocab
+from tfpipe.models import PointerGenerator
+
+_chance = random.Random(0)
+ARTICLES = [
+    " ".join(_chance.choices([*"abcd", "zoë", "xq", "yy"], k=_chance.randint(1, 14))) for _ in range(12)
+]
+
+
+@pytest.fixture(params=["default", "see2017"])
+def task(request, tmp_path):
+    return tfpipe.Summarize(make_vocab(tmp_path, "abcd", convention=request.param), max_dec_steps=6)
+
+
+@pytest.fixture
+def model():
+    keras.utils.set_random_seed(0)
+    model = PointerGenerator(8, emb_dim=6, hidden_dim=6, coverage=True)
+    for weight in model.trainable_weights:
+        weight.assign(np.random.normal(0, 0.7, weight.shape))
+    return model
+
+
+def greedy(model, task, article):
+    """Scores every possible next word through the training path."""
+    words, choices = [], sorted({*"abcd", *article.split()})
+    roomy = tfpipe.Summarize(task.vocab)
+    for step in range(task.max_dec_steps):
+        abstracts = [" ".join([*words, word]) for word in [*choices, ""]]
+        scores = model(encode(roomy, *((article, text) for text in abstracts)))["log_prob"].numpy()[:, step]
+        if (best := np.argmax(scores if words else scores[:-1])) == len(choices):
+            break
+        words.append(choices[best])
+    return " ".join(words)
+
+
+def test_one_beam_is_greedy_decoding(model, task):
+    summaries = tfpipe.Predictor(model, task, beams=1)(ARTICLES[:5])
+    assert summaries == [greedy(model, task, article) for article in ARTICLES[:5]]
+    assert {"zoë", "xq", "yy"} & set(" ".join(summaries).split())
+
+
+def test_a_summary_does_not_depend_on_its_batch(model, task):
+    predictor = tfpipe.Predictor(model, task, batch_size=5)
+    articles = [*ARTICLES[:6], "", " ", *ARTICLES[6:]]
+    together = predictor(articles)
+    assert together == [predictor([article])[0] for article in articles]
+    assert together[6:8] == ["", ""]
+    assert len(set(together)) > 3
+    assert predictor([]) == []
+
+
+@pytest.mark.parametrize("pointer_gen", [True, False])
+def test_special_tokens_are_never_given(task, pointer_gen):
+    model = PointerGenerator(8, emb_dim=4, hidden_dim=4, pointer_gen=pointer_gen)
+    model.projection.bias.assign([500, 500, 500, 0, 0, 0, 0, 0])
+    summaries = tfpipe.Predictor(model, task, min_length=3, max_length=3)(["[UNK] [UNK]", "zoë"])
+    assert [len(summary.split()) for summary in summaries] == [3, 3]
+    assert "[" not in "".join(summaries)
+
+
+def test_mistakes_are_explained(model, task):
+    with pytest.raises(tfpipe.ConfigError, match="max_size"):
+        tfpipe.Predictor(PointerGenerator(9, emb_dim=2, hidden_dim=2), task)
+    with pytest.raises(tfpipe.ConfigError, match="min_length"):
+        tfpipe.Predictor(model, task, min_length=7)
+    for articles in ("one article", [None], ["\ud800"]):
+        with pytest.raises(tfpipe.ConfigError):
+            tfpipe.Predictor(model, task)(articles)

@@ -1,0 +1,188 @@
+import subprocess
+import sys
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tfpipe
+from tests.support import encode, make_vocab, pairs, write_bin
+from tfpipe.models import PointerGenerator
+from tfpipe.models.mixture import Mixture
+
+TEXTS = [("a x b x y c a", "x c z y"), ("b", "b a"), ("q q a", "q")]
+SIZE = 8
+
+
+@pytest.fixture
+def task(tmp_path):
+    return tfpipe.Summarize(make_vocab(tmp_path, "abcd"), max_enc_steps=12, max_dec_steps=6)
+
+
+@pytest.fixture
+def loader(tmp_path, task):
+    source = tfpipe.read(write_bin(tmp_path / "a", pairs(*TEXTS)))
+    return lambda **options: tfpipe.Loader(source, task, **{"batch_size": 3, "shuffle": False} | options)
+
+
+def tiny(**options):
+    """With large weights everywhere, so that no term can go missing unnoticed."""
+    model = PointerGenerator(SIZE, emb_dim=5, hidden_dim=6, **options)
+    chance = np.random.default_rng(0)
+    for weight in model.trainable_weights:
+        weight.assign(chance.normal(0, 0.5, weight.shape))
+    return model
+
+
+def naive_lstm(cell, x, hidden, memory):
+    i, f, g, o = tf.split(x @ cell.kernel + hidden @ cell.recurrent_kernel + cell.bias, 4, -1)
+    memory = tf.sigmoid(f) * memory + tf.sigmoid(i) * tf.tanh(g)
+    return tf.sigmoid(o) * tf.tanh(memory), memory
+
+
+def naive_tokens(model, batch, row):
+    """The paper's equations on one unpadded article, with the whole distribution: (loss, hit) pairs."""
+
+    def linear(layer, *inputs):
+        return tf.concat(inputs, -1) @ layer.kernel + (layer.bias if layer.use_bias else 0)
+
+    def run(cell, ids):
+        states = [(tf.zeros([1, 6]), tf.zeros([1, 6]))]
+        for word in ids:
+            states.append(naive_lstm(cell, embeddings[word][None], *states[-1]))
+        return states[1:]
+
+    embeddings, encoder, decoder = model.embedding.embeddings, model.encoder, model.decoder
+    source = batch["enc_batch"][row, : batch["enc_lens"][row]]
+    forward = run(encoder.lstm.forward_layer.cell, source)
+    backward = run(encoder.lstm.backward_layer.cell, source[::-1])
+    states = tf.concat([tf.concat([f[0], b[0]], 1) for f, b in zip(forward, backward[::-1], strict=True)], 0)
+    h = tf.nn.relu(linear(encoder.reduce_hidden, forward[-1][0], backward[-1][0]))
+    c = tf.nn.relu(linear(encoder.reduce_cell, forward[-1][1], backward[-1][1]))
+    context, coverage = tf.zeros([1, 12]), tf.zeros([len(source)])
+    for step in range(batch["dec_lens"][row]):
+        x = linear(decoder.merge, embeddings[batch["dec_batch"][row, step]][None], context)
+        h, c = naive_lstm(decoder.lstm, x, h, c)
+        features = linear(decoder.attention.key, states) + linear(decoder.attention.query, c, h)
+        if model.coverage:
+            features += coverage[:, None] * decoder.attention.coverage_weights
+        attention = tf.nn.softmax(tf.reduce_sum(tf.tanh(features) * decoder.attention.score_weights, 1))
+        context = attention[None] @ states
+        probs = tf.nn.softmax(linear(model.projection, linear(model.readout, h, context)))
+        gold = int(batch["target_batch"][row, step])
+        if model.pointer_gen:
+            p_gen = tf.sigmoid(linear(model.switch, context, c, h, x))
+            copies = attention[None] @ tf.one_hot(
+                batch["enc_batch_extend_vocab"][row, : len(source)], SIZE + 9
+            )
+            probs = p_gen * tf.pad(probs, [[0, 0], [0, 9]]) + (1 - p_gen) * copies
+        elif gold >= SIZE:
+            gold = 1
+        overlap = tf.reduce_sum(tf.minimum(attention, coverage)) if model.coverage else 0
+        yield overlap - tf.math.log(probs[0, gold]), int(tf.argmax(probs[0])) == gold
+        coverage += attention
+
+
+def loss_of(model, batch):
+    return model.compute_loss(batch, None, model(batch))
+
+
+@pytest.mark.parametrize("pointer_gen", [True, False])
+@pytest.mark.parametrize("coverage", [True, False])
+def test_loss_and_gradients_equal_the_naive_ones(task, pointer_gen, coverage):
+    model, batch = tiny(pointer_gen=pointer_gen, coverage=coverage), encode(task, *TEXTS)
+    with tf.GradientTape(persistent=True) as tape:
+        ours = tf.function(loss_of, autograph=False)(model, batch)
+        naive = tf.reduce_mean([loss for row in range(3) for loss, _ in naive_tokens(model, batch, row)])
+    np.testing.assert_allclose(ours, naive, rtol=1e-5)
+    gradients = [
+        map(tf.convert_to_tensor, tape.gradient(loss, model.trainable_weights)) for loss in (ours, naive)
+    ]
+    for weight, actual, expected in zip(model.trainable_weights, *gradients, strict=True):
+        assert np.abs(expected).max() > 1e-5, weight.path
+        np.testing.assert_allclose(actual, expected, rtol=1e-3, atol=2e-6, err_msg=weight.path)
+
+
+def test_the_mode_is_that_of_the_whole_distribution():
+    chance = np.random.default_rng(0)
+    generate = chance.uniform(size=500).astype("float32")
+    vocab, attention = (chance.dirichlet(np.ones(size), 500).astype("float32") for size in (6, 9))
+    source = chance.integers(0, 9, (500, 9), dtype="int32")
+    whole = np.pad(generate[:, None] * vocab, [(0, 0), (0, 3)])
+    np.add.at(whole, (np.arange(500)[:, None], source), (1 - generate[:, None]) * attention)
+    logs = (tf.math.log(p) for p in (vocab, generate, (1 - generate[:, None]) * attention))
+    mixture = Mixture(*logs, tf.constant(source))
+    np.testing.assert_allclose(mixture.dense(3), whole, atol=1e-6)
+    np.testing.assert_array_equal(mixture.mode(), whole.argmax(1))
+
+
+def test_padding_and_fillers_do_not_change_the_loss(loader):
+    model = tiny(coverage=True)
+    tight, wide = (
+        next(iter(loader(**options).dataset())) for options in ({}, {"boundaries": [20], "batch_size": 5})
+    )
+    assert wide["enc_batch"].shape == (5, 20)
+    np.testing.assert_allclose(loss_of(model, wide), loss_of(model, tight), rtol=1e-6)
+
+
+def test_metrics_are_weighted_by_tokens(loader, task):
+    model = tiny()
+    model.compile("adam")
+    losses, hits = zip(
+        *(t for row in range(3) for t in naive_tokens(model, encode(task, *TEXTS), row)), strict=True
+    )
+    assert 0 < np.mean(hits) < 1
+    for options in (
+        {"batch_size": 1},
+        {"batch_size": 2, "keep_text": True},
+        {"batch_size": 6, "world_size": 2},
+    ):
+        result = model.evaluate(loader(**options).dataset(), return_dict=True, verbose=0)
+        assert result == pytest.approx({"loss": np.mean(losses), "accuracy": np.mean(hits)}, rel=1e-5)
+
+
+def test_extreme_weights_and_a_batch_of_fillers_stay_finite(loader):
+    model = tiny(coverage=True)
+    for weight in model.trainable_weights:
+        weight.assign(weight * 100)
+    for options in ({}, {"batch_size": 8, "world_size": 2, "rank": 1}):
+        with tf.GradientTape() as tape:
+            loss = loss_of(model, next(iter(loader(**options).dataset())))
+        assert np.isfinite([loss, tf.linalg.global_norm(tape.gradient(loss, model.trainable_weights))]).all()
+
+
+def test_the_papers_weight_counts():
+    options = [{"pointer_gen": False}, {}, {"coverage": True}]
+    counts = [PointerGenerator(50_000, **chosen).count_params() for chosen in options]
+    assert counts == [21_499_600, 21_499_600 + 1153, 21_499_600 + 1153 + 512]
+
+
+@pytest.mark.filterwarnings("error:.*mask")
+def test_fit_save_and_load(tmp_path, loader):
+    model, dataset = tiny(coverage=True, dropout=0.1), loader().dataset()
+    model.compile(keras.optimizers.Adam(0.05))
+    losses = model.fit(dataset, epochs=20, shuffle=False, verbose=0).history["loss"]
+    assert losses[-1] < 0.7 * losses[0]
+    model.save(tmp_path / "model.keras")
+
+    loaded = keras.saving.load_model(tmp_path / "model.keras")
+    assert loaded.get_config() == model.get_config()
+    assert loaded.evaluate(dataset, verbose=0) == model.evaluate(dataset, verbose=0)
+    loaded.fit(dataset, shuffle=False, verbose=0)
+    assert int(loaded.optimizer.iterations) == 21
+    script = "import keras, tfpipe; keras.saving.load_model('model.keras').summary()"
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True, capture_output=True)
+
+
+def test_mismatches_are_explained(task):
+    plain = encode(tfpipe.Summarize(task.vocab, pointer_gen=False), *TEXTS)
+    with pytest.raises(tfpipe.ConfigError, match="needs enc_batch_extend_vocab"):
+        tiny()(plain)
+    for size in (SIZE - 2, SIZE + 1):
+        with pytest.raises(tf.errors.InvalidArgumentError, match=r"Pass len\(vocab\)"):
+            PointerGenerator(size, emb_dim=2, hidden_dim=2)(encode(task, *TEXTS))
+    with pytest.raises(tfpipe.ConfigError, match="own loss"):
+        tiny().compile("adam", loss="mse")
+    with pytest.raises(tfpipe.ConfigError, match="dropout"):
+        tiny(dropout=1)

@@ -1,0 +1,90 @@
+"""Writers and oracles that share no code with tfpipe."""
+
+import gzip
+import json
+import struct
+
+import tensorflow as tf
+
+import tfpipe
+
+ID_KEYS = {
+    "enc_batch": "enc_lens",
+    "enc_batch_extend_vocab": "enc_lens",
+    "dec_batch": "dec_lens",
+    "target_batch": "dec_lens",
+}
+
+
+def example_bytes(record):
+    features = {
+        name: tf.train.Feature(bytes_list={"value": [text.encode() if isinstance(text, str) else text]})
+        for name, text in record.items()
+    }
+    return tf.train.Example(features={"feature": features}).SerializeToString()
+
+
+def write_bin(path, records):
+    path.write_bytes(b"".join(struct.pack("<q", len(data)) + data for data in map(example_bytes, records)))
+    return path
+
+
+def write_tfrecord(path, records):
+    with tf.io.TFRecordWriter(str(path)) as writer:
+        for record in records:
+            writer.write(example_bytes(record))
+    return path
+
+
+def write_jsonl(path, records):
+    path.write_text("".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records), "utf-8")
+    return path
+
+
+def gzipped(path):
+    path.write_bytes(gzip.compress(path.read_bytes()))
+    return path
+
+
+def pairs(*texts):
+    return [{"article": article, "abstract": abstract} for article, abstract in texts]
+
+
+def make_vocab(folder, words, **options):
+    (folder / "vocab").write_text("".join(f"{word} 1\n" for word in words), "utf-8")
+    return tfpipe.Vocab.load(folder / "vocab", **options)
+
+
+def encode(task, *texts):
+    articles, abstracts = zip(*texts, strict=True)
+    return task.encode({"article": tf.constant(articles), "abstract": tf.constant(abstracts)})
+
+
+def oracle(record, words, max_enc, max_dec, convention="default"):
+    """Plain ids, extended ids, decoder input, target and unknown words, straight from the definition."""
+    unk, start, stop, size = (0 if convention == "see2017" else 1), 2, 3, len(words) + 4
+    ids = {word.encode(): number for number, word in enumerate(words, 4)}
+    article = record["article"].encode().split()[:max_enc]
+    abstract = record["abstract"].replace("<s>", " ").replace("</s>", " ").encode().split()[:max_dec]
+    unknown = list(dict.fromkeys(word for word in article if word not in ids))
+    extended = ids | {word: size + rank for rank, word in enumerate(unknown)}
+    inputs = [start] + [ids.get(word, unk) for word in abstract]
+    target = [extended.get(word, unk) for word in abstract] + [stop]
+    if convention == "see2017":
+        inputs, target = inputs[:max_dec], target[:max_dec]
+    return (
+        [ids.get(word, unk) for word in article],
+        [extended[word] for word in article],
+        inputs,
+        target,
+        unknown,
+    )
+
+
+def id_rows(dataset):
+    """The four unpadded id lists of each real row."""
+    return [
+        tuple(batch[key][row, : batch[lengths][row]].tolist() for key, lengths in ID_KEYS.items())
+        for batch in dataset.as_numpy_iterator()
+        for row in batch["example_mask"].nonzero()[0]
+    ]

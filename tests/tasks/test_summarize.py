@@ -1,0 +1,77 @@
+import csv
+import hashlib
+import warnings
+
+import pytest
+import tensorflow as tf
+
+import tfpipe
+from tests.support import encode, id_rows, make_vocab
+
+
+def test_the_worked_example(tmp_path):
+    named = "germany beat argentina world cup final won goal scored".split(" ")  # noqa: SIM905
+    words = [
+        "the",
+        ".",
+        "in",
+        "a",
+        *(f"w{n}" for n in range(8, 100)),
+        *named,
+        *(f"w{n}" for n in range(109, 50_000)),
+    ]
+    article = "germany beat argentina in the world cup final . mario götze scored the winning goal ."
+    batch = encode(
+        tfpipe.Summarize(make_vocab(tmp_path, words)), (article, "<s> germany won the world cup . </s>")
+    )
+    shared = [100, 101, 102, 6, 4, 103, 104, 105, 5]
+    assert batch["enc_batch"].numpy().tolist() == [[*shared, 1, 1, 108, 4, 1, 107, 5]]
+    assert batch["enc_batch_extend_vocab"].numpy().tolist() == [
+        [*shared, 50000, 50001, 108, 4, 50002, 107, 5]
+    ]
+    assert batch["dec_batch"].numpy().tolist() == [[2, 100, 106, 4, 103, 104, 5]]
+    assert batch["target_batch"].numpy().tolist() == [[100, 106, 4, 103, 104, 5, 3]]
+    assert [word.decode() for word in batch["art_oovs"].numpy()[0]] == ["mario", "götze", "winning"]
+
+
+@pytest.mark.parametrize("name", ["train_000", "val_013", "test_011"])
+@pytest.mark.parametrize("batching", ["window", "bucket"])
+def test_every_row_matches_the_released_code(data, name, batching):
+    vocab = tfpipe.Vocab.load(data / "cnndm" / "vocab", max_size=50_000, convention="see2017")
+    source = tfpipe.read(data / "cnndm" / f"{name}.bin")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", tfpipe.DataWarning)
+        loader = tfpipe.Loader(
+            source, tfpipe.Summarize(vocab), batch_size=16, shuffle=False, batching=batching
+        )
+    ours = []
+    for lists in id_rows(loader.dataset()):
+        digest = hashlib.sha256("|".join(" ".join(map(str, ids)) for ids in lists).encode()).hexdigest()[:16]
+        ours.append((len(lists[0]), len(lists[2]), len({n for n in lists[1] if n >= 50_000}), digest))
+    with (data / "cnndm_expected" / f"{name}.see2017.tsv").open() as file:
+        rows = list(csv.DictReader(file, delimiter="\t"))
+    assert ours == [(int(r["enc_len"]), int(r["dec_len"]), int(r["oovs"]), r["sha256"]) for r in rows]
+    assert loader.skipped == len(source) - len(rows)
+
+
+def test_without_the_pointer(tmp_path):
+    task = tfpipe.Summarize(make_vocab(tmp_path, "a"), pointer_gen=False)
+    batch = encode(task, ("a x", "x a"))
+    assert batch["target_batch"].numpy().tolist() == [[1, 4, 3]]
+    assert batch.keys() == {port.name for port in task.ports}
+    assert not batch.keys() & {"enc_batch_extend_vocab", "art_oov_counts", "art_oovs"}
+
+
+def test_the_task_uses_its_vocabularys_tokenizer(tmp_path):
+    task = tfpipe.Summarize(make_vocab(tmp_path, ["hi", ","], tokenizer="words"), max_enc_steps=3)
+    batch = encode(task, ("Hi, Zoë! Hi", "<s>ZOË!</s>"))
+    assert batch["enc_batch_extend_vocab"].numpy().tolist() == [[4, 5, 6]]
+    assert batch["target_batch"].numpy().tolist() == [[6, 1, 3]]
+    records = {"article": tf.constant(["a", "\u00a0", "a"]), "abstract": tf.constant(["b", "b", "<s> </s>"])}
+    assert task.usable(records).numpy().tolist() == [True, False, False]
+
+
+@pytest.mark.parametrize("options", [{"max_enc_steps": 0}, {"max_dec_steps": "9"}, {"vocab": "path"}])
+def test_impossible_settings(tmp_path, options):
+    with pytest.raises(tfpipe.ConfigError, match=next(iter(options))):
+        tfpipe.Summarize(**{"vocab": make_vocab(tmp_path, "a")} | options)

@@ -1,0 +1,33 @@
+import pytest
+
+import tfpipe
+from tfpipe.storage import atomic, read_versioned, write_versioned
+
+
+def test_a_failed_write_leaves_the_old_file_and_no_litter(tmp_path):
+    path = tmp_path / "file"
+    path.write_text("old")
+
+    def fail_halfway():
+        with atomic(path) as draft:
+            draft.write_text("ne")
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        fail_halfway()
+    assert list(tmp_path.iterdir()) == [path]
+    assert path.read_text() == "old"
+
+
+def test_a_newer_format_asks_for_an_upgrade(tmp_path):
+    write_versioned(tmp_path / "a.json", 2, {"x": 1})
+    assert read_versioned(tmp_path / "a.json", 2, dict, "") == {"x": 1}
+    with pytest.raises(tfpipe.DataError, match="Upgrade"):
+        read_versioned(tmp_path / "a.json", 1, dict, "")
+
+
+@pytest.mark.parametrize("content", ["", "[]", "{}", '{"format_version": "1"}', '{"format_version": 1}'])
+def test_damaged_json_is_a_data_error(tmp_path, content):
+    (tmp_path / "a.json").write_text(content)
+    with pytest.raises(tfpipe.DataError, match="damaged"):
+        read_versioned(tmp_path / "a.json", 1, lambda stored: stored["x"], "")
