@@ -25,7 +25,7 @@ def cli(monkeypatch, capsys):
 
     def run(*args, stdin=b"", status=0):
         monkeypatch.setattr(sys, "argv", ["tfpipe", *map(str, args)])
-        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(stdin))))
         with warnings.catch_warnings(), pytest.raises(SystemExit) as caught:
             main()
         output = capsys.readouterr()

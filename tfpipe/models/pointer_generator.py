@@ -178,7 +178,8 @@ class PointerGenerator(keras.Model):
             "coverage_loss": y_pred["coverage_loss"],
         }
         for mean in self.token_means:
-            mean.update_state(values[mean.name], sample_weight=x["dec_padding_mask"])
+            # Flat, because `Mean` averages each row first.
+            mean.update_state(tf.reshape(values[mean.name], [-1]), tf.reshape(x["dec_padding_mask"], [-1]))
         return self.get_metrics_result()
 
     @property
