@@ -3,11 +3,12 @@
     python -m benchmarks.throughput [FOLDER]
 
 FOLDER holds `vocab` and tokenised records in any format that tfpipe reads. Without it, a corpus of
-CNN/Daily Mail's shape is generated. Each pipeline is timed from its first batch to its last, pulled from
-Python. The rounds take turns, so that a change in the machine's load falls on all alike.
+CNN/Daily Mail's shape is generated. Batches are pulled from Python, and the first quarter is not
+timed. The rounds take turns, so that a change in the machine's load falls on all alike.
 """
 
 import argparse
+import glob
 import json
 import os
 import statistics
@@ -17,6 +18,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -28,6 +30,8 @@ import tfpipe
 from benchmarks import baselines
 from benchmarks.newslike import write_newslike
 from tfpipe.loader.selection import Usable
+from tfpipe.sources.example import to_example
+from tfpipe.sources.source import Source
 from tfpipe.sources.tfrecord import to_tfrecord
 
 Pipeline = Callable[[int], Iterable[baselines.Batch]]  # From a number of epochs to batches.
@@ -37,18 +41,23 @@ _MAX_RECORDS = 20_000
 
 
 def make_pipelines(folder: Path, scratch: Path, batch_size: int) -> tuple[dict[str, Pipeline], int]:
-    """Returns the pipelines, and the number of records in the one TFRecord file that they all read."""
+    """Returns the pipelines, and the number of records that they all read."""
     vocab = tfpipe.Vocab.load(folder / "vocab", max_size=50_000)
     task = tfpipe.Summarize(vocab, max_enc_steps=400, max_dec_steps=100)
+    everything = Usable(tfpipe.read(f"{glob.escape(str(folder))}/*"), task)
+    records = list(islice(everything, _MAX_RECORDS))
     path = scratch / "records.tfrecord"
-    with path.open("wb") as file:
-        for _, record in zip(range(_MAX_RECORDS), Usable(tfpipe.read(folder), task), strict=False):
-            file.write(to_tfrecord(record))
-    source = tfpipe.read(path)
+    path.write_bytes(b"".join(map(to_tfrecord, records)))
+    for start in range(0, len(records), 1000):  # The usual chunks.
+        examples = map(to_example, records[start : start + 1000])
+        (scratch / f"{start:06}.bin").write_bytes(
+            b"".join(len(e).to_bytes(8, "little") + e for e in examples)
+        )
+    source, chunks = tfpipe.read(path), tfpipe.read(scratch.glob("*.bin"))
     ids = {vocab.id2word(word_id).encode(): word_id for word_id in range(4, len(vocab))}
     job = baselines.Job([path], ids, batch_size, task.max_enc_steps, task.max_dec_steps)
 
-    def ours(batching: str, epochs: int) -> Iterable[baselines.Batch]:
+    def ours(source: Source, batching: str, epochs: int) -> Iterable[baselines.Batch]:
         return tfpipe.Loader(source, task, batch_size=batch_size, epochs=epochs, batching=batching).dataset()
 
     pipelines: dict[str, Pipeline] = {
@@ -56,8 +65,9 @@ def make_pipelines(folder: Path, scratch: Path, batch_size: int) -> tuple[dict[s
         "from_generator": partial(baselines.from_generator, job),
         TEXTBOOK: partial(baselines.textbook_tf_data, job),
         LOOP: partial(baselines.python_loop, job),
-        "tfpipe, bucket": partial(ours, "bucket"),
-        "tfpipe, window": partial(ours, "window"),
+        "tfpipe, bucket": partial(ours, source, "bucket"),
+        "tfpipe, window": partial(ours, source, "window"),
+        "tfpipe, window, .bin": partial(ours, chunks, "window"),
     }
     return pipelines, len(source)
 
@@ -80,21 +90,22 @@ def _rows(batches: Iterable[baselines.Batch]) -> Counter[tuple[bytes, ...]]:
 
 
 def examples_per_second(batches: Iterable[baselines.Batch], total: int) -> float:
-    iterator = iter(batches)
-    in_first = len(next(iterator)["enc_lens"])
+    iterator, untimed = iter(batches), 0
+    while untimed < total // 4:  # Start-up, and whatever a pipeline made ahead during it.
+        untimed += len(next(iterator)["enc_lens"])
     started = time.perf_counter()
     for _ in iterator:
         pass
-    return (total - in_first) / (time.perf_counter() - started)
+    return (total - untimed) / (time.perf_counter() - started)
 
 
 def print_table(speeds: dict[str, list[float]]) -> None:
     medians = {name: statistics.median(values) for name, values in speeds.items()}
-    print(f"{'':20}{'examples/s':>11}{'slowest':>9}{'fastest':>9}{'/ textbook':>12}{'/ loop':>8}")
+    print(f"{'':22}{'examples/s':>11}{'slowest':>9}{'fastest':>9}{'/ textbook':>12}{'/ loop':>8}")
     for name, values in speeds.items():
         median = medians[name]
         ratios = f"{median / medians[TEXTBOOK]:12.2f}{median / medians[LOOP]:8.2f}"
-        print(f"{name:20}{median:11,.0f}{min(values):9,.0f}{max(values):9,.0f}{ratios}")
+        print(f"{name:22}{median:11,.0f}{min(values):9,.0f}{max(values):9,.0f}{ratios}")
 
 
 def main() -> None:

@@ -19,6 +19,13 @@ def test_a_failed_write_leaves_the_old_file_and_no_litter(tmp_path):
     assert path.read_text() == "old"
 
 
+def test_an_existing_folder_is_filled_and_not_replaced(tmp_path):
+    before = tmp_path.stat().st_ino
+    with atomic(tmp_path) as draft:
+        write_versioned(draft / "a.json", 1, {})
+    assert (tmp_path.stat().st_ino, list(tmp_path.iterdir())) == (before, [tmp_path / "a.json"])
+
+
 def test_a_newer_format_asks_for_an_upgrade(tmp_path):
     write_versioned(tmp_path / "a.json", 2, {"x": 1})
     assert read_versioned(tmp_path / "a.json", 2, dict, "") == {"x": 1}

@@ -34,6 +34,9 @@ class Progress:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         if self._bar.live.is_started:
             self._bar.stop()
 

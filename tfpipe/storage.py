@@ -17,13 +17,22 @@ T = TypeVar("T")
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yields a hidden path to make a file or folder at, and renames it to `path` on success."""
+    """Yields a hidden path to make a file or folder at, and puts it at `path` on success.
+
+    A folder that exists may be a mount point or someone's working directory, so it is filled and not
+    replaced. Its JSON file, by which readers know it, arrives last.
+    """
     path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.stem}.{uuid.uuid4().hex[:8]}.partial{path.suffix}")
+    exists = path.is_dir()
+    (parent := path if exists else path.parent).mkdir(parents=True, exist_ok=True)
+    draft = parent / f".{path.stem}.{uuid.uuid4().hex[:8]}.partial{path.suffix}"
     try:
         yield draft
-        os.replace(draft, path)
+        if exists and draft.is_dir():
+            for file in sorted(draft.iterdir(), key=lambda file: file.suffix == ".json"):
+                os.replace(file, path / file.name)
+        else:
+            os.replace(draft, path)
     finally:
         if draft.is_dir():
             shutil.rmtree(draft)
@@ -31,8 +40,17 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 def require_unused(folder: Path) -> None:
+    if blocker := next(filter(Path.is_file, folder.parents), None):
+        raise ConfigError(f"{blocker} is a file, so {folder} cannot be made.\nGive another --out.")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise ConfigError(f"{folder} exists and is not an empty folder.\nGive another --out, or remove it.")
+
+
+def why_not(folder: Path, lacks: str) -> str:
+    """Why `folder` is of no use: `lacks`, unless it is no folder at all."""
+    if folder.is_dir():
+        return lacks
+    return "it is a file, not a folder" if folder.exists() else "there is no such folder"
 
 
 @contextmanager
@@ -53,8 +71,7 @@ def write_versioned(path: Path, version: int, content: dict[str, Any]) -> None:
 def read_versioned(path: Path, version: int, parse: Callable[[dict[str, Any]], T], fix: str) -> T:
     """Gives `parse` what `write_versioned` stored. `fix` says how to make the file anew."""
     if not path.is_file():
-        cause = f"it has no {path.name}" if path.parent.is_dir() else "there is no such folder"
-        raise DataError(path.parent, cause, fix)
+        raise DataError(path.parent, why_not(path.parent, f"it has no {path.name}"), fix)
     with reading(path):
         stored = path.read_bytes()
     try:

@@ -1,6 +1,7 @@
 import io
 import itertools
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -46,7 +47,7 @@ def folder(tmp_path_factory):
     assert "train: 80 records" in prepared.stdout
     trained = tfpipe_process("train", "data", "--out", "run", "--steps", 4, cwd=folder)
     assert trained.returncode == 0, trained.stderr
-    assert "Trained for 4 steps" in trained.stdout
+    assert "Stopped at step 4." in trained.stdout
     assert all(line.startswith(("Training", "Epoch")) for line in trained.stderr.splitlines()), trained.stderr
     return folder
 
@@ -62,7 +63,7 @@ def test_minutes_and_the_bucket_batcher_without_validation(cli, folder, tmp_path
     output = cli(
         "train", tmp_path / "data", "--out", tmp_path / "run", "--minutes", 1e-6, "--batching", "bucket"
     )
-    assert "Trained for 1 steps" in output.out
+    assert "Stopped at step 1." in output.out
     assert "no val split" in output.err
     assert (tmp_path / "run" / "model.keras").exists()
 
@@ -107,10 +108,10 @@ def test_cat_keeps_text_exact_and_harmless(cli, tmp_path):
     [
         ("prepare --train missing --out new", "missing: there is no such file"),
         ("prepare --train a --out data", "data exists"),
-        ("prepare --train a --out a/new", "a: "),
+        ("prepare --train a --out a/new", "a is a file"),
         ("prepare --train a --out new --target-field nope", "a, line 1: it has no field 'nope'"),
         ("prepare --train a --out new --vocab-size 0", "--vocab-size must be"),
-        ("train a --out new", "tfpipe prepare"),
+        ("train a --out new", "a: it is a file, not a folder"),
         ("train data --out run", "run exists"),
         ("train data --out new --steps 0", "--steps must be"),
         ("train data --out new --minutes nan", "--minutes must be"),
@@ -125,6 +126,35 @@ def test_mistakes(cli, folder, monkeypatch, command, message):
     assert message in output.err
     assert not output.out
     assert not (folder / "new").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [("run.json", "beams", "beam"), ("run.json", "max_enc", "max"), ("vocab", "\n", " ")],
+)
+@pytest.mark.filterwarnings("ignore")
+def test_an_edited_run_names_the_file(cli, folder, tmp_path, name, old, new):
+    path = shutil.copytree(folder / "run", tmp_path / "run") / name
+    path.write_text(path.read_text().replace(old, new, 1))
+    assert f"Error: {path}: " in cli("summarize", path.parent, status=2).err
+
+
+def test_an_interrupted_run_without_a_model_frees_its_folder(cli, folder, tmp_path, monkeypatch):
+    def interrupt(*args, **options):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(tfpipe.models.PointerGenerator, "fit", interrupt)
+    assert "before a model was saved" in cli("train", folder / "data", "--out", tmp_path, status=130).err
+    assert not list(tmp_path.iterdir())
+
+
+def test_with_no_limit_it_stops_when_validation_stalls(cli, tmp_path):
+    write_jsonl(tmp_path / "train", pairs(("a b", "a a a")) * 32)
+    write_jsonl(tmp_path / "val", pairs(("a b", "c d e f g h")))
+    cli("prepare", "--train", tmp_path / "train", "--val", tmp_path / "val", "--out", tmp_path / "data")
+    output = cli("train", tmp_path / "data", "--out", tmp_path / "run").out
+    stopped, best = map(int, re.search(r"step (\d+).*epoch (\d+)", output).groups())
+    assert stopped == best + 3
 
 
 def test_a_damaged_model_is_two_lines_and_no_noise(folder, tmp_path):

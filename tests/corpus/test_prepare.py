@@ -27,6 +27,8 @@ def test_text_is_kept_and_the_vocabulary_comes_from_training_alone(prepared):
     assert [len(list(tf.data.TFRecordDataset(path))) for path in sorted(prepared.glob("train*"))] == [3, 3, 1]
     assert (corpus.vocab.tokenizer, corpus.vocab.id2word(4)) == ("words", "hello")
     assert "leak" not in corpus.vocab
+    with pytest.warns(tfpipe.DataWarning, match="made with tokenizer='words'"):
+        tfpipe.Vocab.load(prepared / "vocab")
     with pytest.raises(tfpipe.ConfigError, match="no 'test' split"):
         corpus["test"]
 

@@ -60,7 +60,7 @@ def test_a_summary_does_not_depend_on_its_batch(model, task):
 @pytest.mark.parametrize("pointer_gen", [True, False])
 def test_special_tokens_are_never_given(task, pointer_gen):
     model = PointerGenerator(8, emb_dim=4, hidden_dim=4, pointer_gen=pointer_gen)
-    model.projection.bias.assign([500, 500, 500, 0, 0, 0, 0, 0])
+    model.head.projection.bias.assign([500, 500, 500, 0, 0, 0, 0, 0])
     summaries = tfpipe.Predictor(model, task, min_length=3, max_length=3)(["[UNK] [UNK]", "zoë"])
     assert [len(summary.split()) for summary in summaries] == [3, 3]
     assert "[" not in "".join(summaries)

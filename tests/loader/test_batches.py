@@ -2,6 +2,7 @@
 
 import random
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -92,6 +93,18 @@ def test_elements_are_as_the_ports_declare(small, batching, keep_text):
     assert spec == {port.name: tf.TensorSpec([None] * (1 + len(port.axes)), port.dtype) for port in ports}
 
 
+def test_a_stock_model_trains_as_the_docs_say(small):
+    source, task = small
+    task = tfpipe.Summarize(task.vocab, pointer_gen=False)
+    dataset = tfpipe.Loader(source, task, batch_size=32).dataset(as_supervised=True)
+    model = keras.Sequential([keras.layers.Embedding(8, 8, embeddings_initializer="zeros")])
+    model.compile(
+        "sgd", keras.losses.SparseCategoricalCrossentropy(True, reduction="mean_with_sample_weight")
+    )
+    history = model.fit(dataset.map(lambda x, y, w: (x["dec_batch"], y, w)), shuffle=False, verbose=0).history
+    assert history["loss"] == pytest.approx([np.log(8)])
+
+
 def test_as_supervised(small):
     loader = tfpipe.Loader(*small, batch_size=4)
     batch, (x, y, weights) = next(iter(loader.dataset())), next(iter(loader.dataset(as_supervised=True)))
@@ -150,9 +163,17 @@ def test_the_graph_has_named_stages_and_no_python(small):
     dataset = tfpipe.Loader(*small, batch_size=4).dataset()
     graph = tf.raw_ops.DatasetToGraphV2(input_dataset=tf.data.experimental.to_variant(dataset)).numpy()
     assert b"PyFunc" not in graph
-    assert all(
-        stage in graph for stage in (b"order", b"encode", b"tokenize", b"extend_ids", b"sort", b"prefetch")
-    )
+    parsed = tf.compat.v1.GraphDef.FromString(graph)
+    nodes = [*parsed.node, *(node for function in parsed.library.function for node in function.node_def)]
+    stages = {node.attr["metadata"].s[2:] for node in nodes if "metadata" in node.attr}
+    assert stages >= {b"order", b"encode", b"batch", b"prefetch"}
+    assert {node.name.partition("/")[0] for node in nodes} >= {
+        "read",
+        "parse",
+        "tokenize",
+        "extend_ids",
+        "sort",
+    }
 
 
 def test_empty_records_are_counted_and_all_empty_is_an_error(tmp_path, small):

@@ -97,6 +97,7 @@ def test_start_batch_equals_skipping(loader, batching):
 def test_drop_remainder_gives_full_batches(loader, batching):
     dropping = loader(batching=batching, drop_remainder=True)
     assert [len(batch) for batch in numbers(dropping.dataset())] == [50] * dropping.steps_per_epoch
+    assert dropping.dataset().element_spec["enc_lens"].shape == [50]
 
 
 def test_what_is_dropped_is_not_always_the_longest(loader):

@@ -69,10 +69,10 @@ def naive_tokens(model, batch, row):
             features += coverage[:, None] * decoder.attention.coverage_weights
         attention = tf.nn.softmax(tf.reduce_sum(tf.tanh(features) * decoder.attention.score_weights, 1))
         context = attention[None] @ states
-        probs = tf.nn.softmax(linear(model.projection, linear(model.readout, h, context)))
+        probs = tf.nn.softmax(linear(model.head.projection, linear(model.head.readout, h, context)))
         gold = int(batch["target_batch"][row, step])
         if model.pointer_gen:
-            p_gen = tf.sigmoid(linear(model.switch, context, c, h, x))
+            p_gen = tf.sigmoid(linear(model.head.switch, context, c, h, x))
             copies = attention[None] @ tf.one_hot(
                 batch["enc_batch_extend_vocab"][row, : len(source)], SIZE + 9
             )

@@ -40,8 +40,8 @@ def test_any_order_from_mixed_files_with_their_own_fields(tmp_path):
         tmp_path / "c", [{"inputs": r["article"], "targets": r["abstract"]} for r in RECORDS[15:30]]
     )
     write_jsonl(tmp_path / "d", [{"Body": r["article"], "Subject": r["abstract"]} for r in RECORDS[30:]])
-    for name in ("empty", "vocab", ".hidden"):
-        (tmp_path / name).write_text("" if name == "empty" else "not data")
+    for name in ("vocab", ".hidden"):
+        (tmp_path / name).write_text("not data")
     source = tfpipe.read([tmp_path / "d", tmp_path, f"{tmp_path}/[ab]"])
     assert list(source) == RECORDS
     for numbers in ([39, 9, 10, 11, 3, 3, 14, 15, 16, 0], [20], []):
@@ -78,6 +78,9 @@ def test_fields(tmp_path):
         tfpipe.read(path)
     assert list(tfpipe.read(path, source_field="body")) == pairs(("b", "h"))
     assert list(tfpipe.read(path, target_field="text")) == pairs(("b", "t"))
+    assert list(tfpipe.read(write_jsonl(path, [{"Article": "a", "text": "t", "title": "h"}]))) == pairs(
+        ("a", "h")
+    )
 
 
 @pytest.mark.parametrize(
@@ -87,12 +90,14 @@ def test_fields(tmp_path):
         ("*.bin", "no file matches"),
         ("folder", "no data files"),
         ("empty", "no records"),
-        ("table.csv", "does not start as"),
+        ("table.csv", "is not JSON Lines.* starts 'article,abstract"),
+        ("array.json", "JSON array"),
     ],
 )
 def test_bad_paths(tmp_path, path, cause):
     (tmp_path / "folder").mkdir()
     (tmp_path / "empty").touch()
+    (tmp_path / "array.json").write_text('[\n{"article": "a", "abstract": "b"}\n]')
     (tmp_path / "table.csv").write_text("article,abstract\na,b\n")
     with pytest.raises(tfpipe.DataError, match=cause) as caught:
         tfpipe.read(tmp_path / path)
@@ -174,6 +179,26 @@ def test_a_bad_line(tmp_path, line, cause):
     good = write_jsonl(tmp_path / "a", RECORDS[:1]).read_bytes()
     (tmp_path / "a").write_bytes(good + b"\n" + line + b"\n" + good)
     assert_fault(tmp_path / "a", 3, cause, RECORDS[:1] * 2)
+
+
+def test_a_bad_first_record_does_not_choose_the_fields(tmp_path):
+    assert_fault(write_jsonl(tmp_path / "a", [{"source": None, "title": "x"}, *RECORDS]), 1, "null", RECORDS)
+
+
+def test_an_empty_file_and_mixed_splits_are_pointed_out(tmp_path):
+    write_bin(tmp_path / "train_0.bin", RECORDS)
+    (tmp_path / "train_1.bin").touch()
+    with pytest.warns(tfpipe.DataWarning, match="no content: .*train_1.bin"):
+        assert len(tfpipe.read(tmp_path)) == 40
+    write_bin((tmp_path / "train_1.bin").rename(tmp_path / "test_0.bin"), RECORDS)
+    with pytest.warns(tfpipe.DataWarning, match="holds test and train files"):
+        tfpipe.read(tmp_path)
+
+
+def test_a_bad_first_line(tmp_path):
+    path = write_jsonl(tmp_path / "a", RECORDS)
+    path.write_bytes(b"# exported today\n" + path.read_bytes())
+    assert_fault(path, 1, "not one JSON object", RECORDS)
 
 
 @pytest.mark.parametrize("write", WRITERS)

@@ -12,8 +12,9 @@ from tfpipe.text.tokenizers import get_tokenizer
     ("text", "expected"),
     [
         ("Hello, World!", "hello , world !"),
-        ("Zoë's 3.5 kg, at 9:30.", "zoë 's 3.5 kg , at 9:30 ."),
-        ("GO\u0308TZE don’t 'say'", "götze don ’t ' say '"),
+        ("Zoë's 3.5 kg, at 9:30.", "zoë ' s 3.5 kg , at 9:30 ."),
+        ("GO\u0308TZE don’t 'say'", "götze don ’ t ' say '"),
+        ("'más' です ที่นี่", "' más ' で す ที่ นี่"),
         ("Привет,мир", "привет , мир"),
         ("Việt Nam हिन्दी", "việt nam हिन्दी"),
         ("中文abc。", "中 文 abc 。"),
@@ -42,5 +43,10 @@ def test_without_tensorflow_text_only_words_is_lost(monkeypatch):
 
 def test_sentences():
     assert marked_sentences("<s> a . b </s><s>c</s>\nd") == ["a . b", "c", "d"]
+    assert guessed_sentences("Dr. J. Doe of the U.S. Navy spoke. so do i . ok") == [
+        "Dr. J. Doe of the U.S. Navy spoke.",
+        "so do i .",
+        "ok",
+    ]
     assert guessed_sentences("<s> a . b </s>") == ["a . b"]
     assert guessed_sentences("It is 3.5. Why?\nNo\n好。是") == ["It is 3.5.", "Why?", "No", "好。", "是"]

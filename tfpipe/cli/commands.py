@@ -3,6 +3,7 @@
 import sys
 import tempfile
 from pathlib import Path
+from shlex import quote
 from typing import Annotated, Any, Literal
 
 import typer
@@ -61,7 +62,7 @@ def demo(
         print("To keep the model and try your own stories: tfpipe demo --out DIR")
     else:
         demo(out)
-        print(f"To try your own stories, one a line: tfpipe summarize {out / 'run'}")
+        print(f"To try your own stories, one a line: tfpipe summarize {quote(str(out / 'run'))}")
 
 
 @app.command(cls=_TakesPathLists)
@@ -72,7 +73,7 @@ def prepare(
     test: Annotated[list[str] | None, Option(metavar="PATH...", help="For `tfpipe evaluate`.")] = None,
     source_field: SourceField = None,
     target_field: TargetField = None,
-    vocab: Annotated[Path | None, Option(metavar="FILE", help="Use this vocabulary; build none.")] = None,
+    vocab: Annotated[Path | None, Option(metavar="FILE", help="Use this file's first words.")] = None,
     vocab_size: Annotated[int, Option(metavar="N", help="The most ids in the vocabulary.")] = 50_000,
     tokenizer: Annotated[
         Literal["words", "whitespace"] | None,
@@ -91,7 +92,7 @@ def prepare(
             f"{name}: {split.records:,} records" + (f", {split.skipped:,} skipped" if split.skipped else "")
         )
     print(f"vocabulary: {manifest.vocab_size:,} ids, {manifest.tokenizer} tokenizer")
-    print(f"Next: tfpipe train {out} --out RUN")
+    print(f"Next: tfpipe train {quote(str(out))} --out RUN")
 
 
 @app.command()
@@ -130,13 +131,14 @@ def train(
     from tfpipe.training.train import TrainOptions, train
 
     options = TrainOptions(preset, epochs, steps, minutes, seed, batching)
-    outcome = train(tfpipe.load(data, on_error=on_error), out, options)
+    corpus = tfpipe.load(data, on_error=on_error)
+    outcome = train(corpus, out, options)
     name = "val_loss" if "val_loss" in outcome.metrics else "loss"
     print(
-        f"Trained for {outcome.steps:,} steps. {out / 'model.keras'} is the model of epoch "
+        f"Stopped at step {outcome.steps:,}. {out / 'model.keras'} is the model of epoch "
         f"{outcome.best_epoch}, with {name} {outcome.metrics[name]:.3f}."
     )
-    print(f"Next: tfpipe evaluate {out}, or tfpipe summarize {out} FILE")
+    print(f"Next: tfpipe {'evaluate' if 'test' in corpus else 'summarize'} {quote(str(out))}")
 
 
 @app.command()
@@ -149,7 +151,7 @@ def summarize(
     on_error: OnError = "fail",
 ) -> None:
     """Print one summary a line, in the order of the articles."""
-    from tfpipe.cli import articles
+    from tfpipe.sources import articles
 
     if file == "-" and (source_field or on_error != "fail"):
         raise ConfigError("--source-field and --on-error need a FILE. Standard input is plain text.")

@@ -40,7 +40,7 @@ def demo(folder: Path) -> None:
     run = Run.open(folder / "run")
     evaluation = evaluate(run, corpus["test"])
 
-    _print_samples(evaluation, run.load_task().vocab)
+    _print_samples(evaluation, corpus.vocab)
     print(f"ROUGE F1 on {len(evaluation.records)} held-out stories:")
     print_evaluation(evaluation, run.lead_sentences)
     copied = [

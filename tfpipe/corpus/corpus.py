@@ -1,5 +1,6 @@
 """`tfpipe.load`: a folder of splits with their vocabulary."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from tfpipe.errors import ConfigError, DataError
 from tfpipe.sources.read import read
 from tfpipe.sources.scan import check_on_error
 from tfpipe.sources.source import Source
-from tfpipe.storage import PathLike
+from tfpipe.storage import PathLike, why_not
 from tfpipe.text.vocab import Vocab
 
 SPLITS = ("train", "val", "test")
@@ -26,9 +27,7 @@ class Corpus:
         if not self.splits:
             raise DataError(
                 folder,
-                f"it has neither a {MANIFEST} nor train_*.bin"
-                if folder.is_dir()
-                else "there is no such folder",
+                why_not(folder, f"it has neither a {MANIFEST} nor train_*.bin"),
                 "Give the folder that `tfpipe prepare --train FILE --out FOLDER` wrote.",
             )
 
@@ -43,8 +42,8 @@ class Corpus:
             raise DataError(path, cause, PREPARE_AGAIN)
         return vocab
 
-    def __contains__(self, split: object) -> bool:
-        return split in self.splits
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.splits)
 
     def __getitem__(self, split: str) -> Source:
         if split not in self:

@@ -9,7 +9,8 @@ from pathlib import Path
 import tensorflow as tf
 
 from tfpipe.corpus.manifest import Manifest, Shard, Split
-from tfpipe.errors import DataError, DataWarning, check_integer
+from tfpipe.errors import DataWarning, check_integer
+from tfpipe.loader.selection import report_unusable
 from tfpipe.sources.fields import summary_fields
 from tfpipe.sources.length_prefixed import LENGTH_PREFIXED
 from tfpipe.sources.paths import Paths
@@ -60,14 +61,13 @@ def prepare(splits: Mapping[str, Paths], out: Path, options: PrepareOptions) -> 
 
 def _is_tokenised(scan: Scan) -> bool:
     """Whether most of the first records come from a `.bin` file, or have `<s>` marks."""
-    votes = (
-        file.format is LENGTH_PREFIXED or has_marks(record.texts["abstract"])
-        for file in scan.files
-        for record in file.records(scan.fields)
-        if isinstance(record, Record)
-    )
-    first = list(itertools.islice(votes, 100))
-    return 2 * sum(first) > len(first)
+    items = ((file, item) for file in scan.files for item in file.records(scan.fields))
+    votes = [
+        file.format is LENGTH_PREFIXED or has_marks(item.texts["abstract"])
+        for file, item in itertools.islice(items, 100)
+        if isinstance(item, Record)
+    ]
+    return 2 * sum(votes) > len(votes)
 
 
 def _build_vocab(scan: Scan, size: int, tokenizer: str) -> Vocab:
@@ -85,11 +85,8 @@ def _write_split(name: str, scan: Scan, task: Summarize, folder: Path) -> Split:
             in_shard = itertools.chain([first], itertools.islice(records, _RECORDS_PER_SHARD - 1))
             sizes = [file.write(to_tfrecord(record)) for record in in_shard]
         shards.append(Shard(path.name, len(sizes), sum(sizes)))
-    if not shards:
-        raise DataError(scan.name, f"every record has {task.unusable}", "Check the file and its fields.")
-    if empty := scan.found - sum(shard.records for shard in shards):
-        message = f"{scan.name}: skipped {empty:,} of {scan.found:,} records with {task.unusable}."
-        warnings.warn(message, DataWarning, stacklevel=2)
+    empty = scan.found - sum(shard.records for shard in shards)
+    report_unusable(scan.name, task, empty, scan.found)
     return Split(shards, scan.skipped + empty)
 
 

@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-import numpy.typing as npt
 import tensorflow as tf
 
 from tfpipe.sources.source import Source
@@ -13,18 +11,30 @@ from tfpipe.text.sentences import guessed_sentences
 _SAMPLE_SIZE = 2000
 
 
-class Lengths(NamedTuple):
-    """One value for each sampled record. Word counts stop at the task's limits."""
+class Sample(NamedTuple):
+    """One value for each sampled record. Texts are cut at the task's limits."""
 
-    article_words: npt.NDArray[np.int32]
-    abstract_words: npt.NDArray[np.int32]
-    abstract_sentences: npt.NDArray[np.int32]
+    article_words: list[int]
+    abstract_words: list[int]
+    abstract_sentences: list[int]
+    longest_repeats: list[int]  # The longest run of words that the abstract has twice.
 
 
-def sample_lengths(source: Source, task: Summarize) -> Lengths:
+def sample(source: Source, task: Summarize) -> Sample:
     records = source.gather(tf.range(0, len(source), -(-len(source) // _SAMPLE_SIZE), dtype=tf.int64))
     encoded = task.encode(records)
-    sentences = [len(guessed_sentences(text.decode())) for text in records["abstract"].numpy()]
-    return Lengths(
-        encoded["enc_lens"].numpy(), encoded["dec_lens"].numpy() - 1, np.array(sentences, np.int32)
+    abstracts = tf.RaggedTensor.from_tensor(encoded["target_batch"], encoded["dec_lens"] - 1).to_list()
+    return Sample(
+        encoded["enc_lens"].numpy().tolist(),
+        [len(ids) for ids in abstracts],
+        [len(guessed_sentences(text.decode())) for text in records["abstract"].numpy()],
+        [_longest_repeat(ids) for ids in abstracts],
     )
+
+
+def _longest_repeat(ids: list[int]) -> int:
+    for length in range(1, len(ids)):
+        runs = [tuple(ids[start : start + length]) for start in range(len(ids) - length + 1)]
+        if len(set(runs)) == len(runs):
+            return length - 1
+    return max(len(ids) - 1, 0)

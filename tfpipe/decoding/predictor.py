@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,6 @@ import tensorflow as tf
 
 from tfpipe.decoding.beam_search import BeamSearch
 from tfpipe.errors import ConfigError, check_integer
-from tfpipe.layers.attention import Memory
 from tfpipe.layers.decoder import Step
 from tfpipe.models import PointerGenerator
 from tfpipe.ports import require_ports
@@ -57,7 +57,9 @@ class Predictor:
                 f"The model has {model.vocab_size:,} ids, but the vocabulary has {len(task.vocab):,}.\n"
                 "Load the vocabulary with the max_size that the model was trained with."
             )
-        require_ports(model.ports, [port.name for port in task.ports], "Give the task pointer_gen=True.")
+        require_ports(
+            model.needed_ports, [port.name for port in task.ports], "Give the task pointer_gen=True."
+        )
         check_integer("batch_size", batch_size, 1)
         self.model, self.task = model, task
         self._search = BeamSearch(
@@ -70,7 +72,8 @@ class Predictor:
     def load(cls, folder: PathLike, **options: Any) -> "Predictor":
         """Opens what `tfpipe train` wrote. `options` replace the run's own decoding settings."""
         run = Run.open(Path(folder))
-        return cls(run.load_model(), run.load_task(), **{**run.decoding, **options})
+        kept = {name: value for name, value in run.decoding.items() if name not in options}
+        return run.call(partial(cls, *run.load(), **options), **kept)
 
     def __call__(self, articles: Iterable[str]) -> list[str]:
         """One summary for each article, in the order given. An empty article gets an empty summary."""
@@ -98,7 +101,6 @@ class Predictor:
     def _best_ids(self, batch: Tensors, unknown_words: tf.Tensor) -> tf.RaggedTensor:
         model, vocab = self.model, self.task.vocab
         per_article = (*model.encode(batch), model.source_ids(batch), self._printable(unknown_words))
-        memory: Memory
         memory, first, source_ids, printable = tf.nest.map_structure(
             lambda tensor: tf.repeat(tensor, self._search.beams, 0), per_article
         )

@@ -6,7 +6,7 @@ import numpy as np
 import numpy.typing as npt
 import tensorflow as tf
 
-from tfpipe.errors import check_integer
+from tfpipe.errors import ConfigError, check_integer
 from tfpipe.loader.padding import check_boundaries, fill_rows, pad_to_boundaries, with_example_mask
 from tfpipe.tasks.task import Task, Tensors
 
@@ -29,6 +29,9 @@ def bucket_and_pad(
         boundaries: The buckets' greatest lengths. If given, shapes are fixed as in `Loader`.
     """
     check_integer("batch_size", batch_size, 1)
+    spec = examples.element_spec
+    if not isinstance(spec, dict) or spec.get(task.axes[0].lengths) != tf.TensorSpec([], tf.int32):
+        raise ConfigError("bucket_and_pad takes single examples, as from Loader.examples(), not batches.")
     if boundaries is None:
         return bucketed(examples, task, batch_size, default_buckets(task))
     lengths = check_boundaries(boundaries, task)

@@ -61,7 +61,11 @@ class Loader:
 
     def __post_init__(self) -> None:
         if not isinstance(self.source, Source):
-            raise ConfigError(f"source must come from tfpipe.read(paths), not be {self.source!r:.80}.")
+            raise ConfigError(
+                f'source must be tfpipe.read(paths) or corpus["train"], not {self.source!r:.60}.'
+            )
+        if not hasattr(self.task, "ports"):
+            raise ConfigError(f"task must be one such as tfpipe.Summarize(vocab), not {self.task!r:.60}.")
         check_integer("batch_size", self.batch_size, 1)
         check_integer("seed", self.seed, 0, 2**63 - 1)
         check_choice("batching", self.batching, ("window", "bucket"))
@@ -75,7 +79,8 @@ class Loader:
             object.__setattr__(self, "boundaries", padding.check_boundaries(self.boundaries, self.task))
         if self.steps_per_epoch == 0:
             raise ConfigError(
-                f"{len(self._records):,} records fill no batch of {self.batch_size:,}.\n"
+                f"{len(self._records):,} records fill no batch of {self.batch_size:,}"
+                f"{' within a bucket' * (self.batching == 'bucket')}.\n"
                 "Lower batch_size, or turn drop_remainder off."
             )
 
@@ -121,6 +126,8 @@ class Loader:
 
         if self.boundaries is not None or self.world_size > 1:
             batches = batches.map(self._fix_shapes, name="fix_shapes")
+        elif self.drop_remainder:
+            batches = batches.map(lambda batch: padding.declare_rows(batch, self.batch_size))
         if as_supervised:
             batches = batches.map(self._as_supervised, name="as_supervised")
         length = tf.data.INFINITE_CARDINALITY
@@ -131,9 +138,13 @@ class Loader:
 
     @without_autograph
     def examples(self) -> tf.data.Dataset:
-        """This rank's records, encoded and in order but neither padded nor batched: see `bucket_and_pad`."""
+        """Encoded records in the loader's order, for `bucket_and_pad`, which has its own batch settings."""
+        if self.world_size > 1:
+            raise ConfigError(
+                "Ranks take slices of batches, so examples() needs world_size=1. Use dataset()."
+            )
         examples = self._examples(self._advancing_epochs().flat_map(self._order.windows))
-        return examples.shard(self.world_size, self.rank).with_options(_options())
+        return examples.with_options(_options())
 
     @cached_property
     def _records(self) -> Usable:

@@ -60,8 +60,12 @@ def fill_rows(batch: Tensors, task: Task, batch_size: int) -> Tensors:
     for name, tensor in batch.items():
         shape = tf.concat([[missing], tf.shape(tensor)[1:]], 0)
         rows = _fillers(shape, ports[name]) if name in ports else tf.zeros(shape, tensor.dtype)
-        filled[name] = tf.ensure_shape(tf.concat([tensor, rows], 0), [batch_size, *tensor.shape[1:]])
-    return filled
+        filled[name] = tf.concat([tensor, rows], 0)
+    return declare_rows(filled, batch_size)
+
+
+def declare_rows(batch: Tensors, rows: int) -> Tensors:
+    return {name: tf.ensure_shape(tensor, [rows, *tensor.shape[1:]]) for name, tensor in batch.items()}
 
 
 def _widen(tensor: tf.Tensor, port: Port, widths: Mapping[str, tf.Tensor | int]) -> tf.Tensor:

@@ -27,15 +27,7 @@ class Usable(Source):
         unusable = np.flatnonzero(~np.concatenate(verdicts))
         self.skipped = len(unusable)
         self._usable_before_each_gap = tf.constant(unusable - np.arange(self.skipped), tf.int64)
-        if not len(self):
-            raise DataError(
-                source.name, f"every record has {task.unusable}", "Check the file and its fields."
-            )
-        if self.skipped:
-            message = (
-                f"{source.name}: skipped {self.skipped:,} of {len(source):,} records with {task.unusable}."
-            )
-            warnings.warn(message, DataWarning, stacklevel=3)
+        report_unusable(source.name, task, self.skipped, len(source))
 
     def __len__(self) -> int:
         return len(self._source) - self.skipped
@@ -43,3 +35,11 @@ class Usable(Source):
     def gather(self, numbers: tf.Tensor) -> Records:
         gaps_passed = tf.searchsorted(self._usable_before_each_gap, numbers, side="right", out_type=tf.int64)
         return self._source.gather(numbers + gaps_passed)
+
+
+def report_unusable(name: str, task: Task, unusable: int, total: int) -> None:
+    if unusable == total:
+        raise DataError(name, f"every record has {task.unusable}", "Check the file and its fields.")
+    if unusable:
+        message = f"{name}: skipped {unusable:,} of {total:,} records with {task.unusable}."
+        warnings.warn(message, DataWarning, stacklevel=2)

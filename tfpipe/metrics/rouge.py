@@ -8,12 +8,13 @@ import regex
 from rouge_score import rouge_scorer, tokenizers
 
 from tfpipe.progress import Progress
+from tfpipe.text.tokenizers import SPACED_LETTER
 
 NAMES = ("rouge1", "rouge2", "rougeL", "rougeLsum")
 
 Sentences = Sequence[str]
 
-_WORD = regex.compile(r"\p{Han}|(?:[^\P{L}\p{Han}]|[\p{M}\p{N}])+")
+_WORD = regex.compile(rf"(?:{SPACED_LETTER}|[\pM\pN])+|\pL\pM*")
 
 
 class _Tokenizer(tokenizers.Tokenizer):

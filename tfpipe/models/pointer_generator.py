@@ -10,6 +10,7 @@ from tfpipe.errors import ConfigError, check_integer
 from tfpipe.layers.attention import LOG_ZERO, Memory
 from tfpipe.layers.decoder import Decoder, Step
 from tfpipe.layers.encoder import Encoder
+from tfpipe.layers.head import Head
 from tfpipe.models.mixture import Mixture
 from tfpipe.ports import require_ports
 from tfpipe.text.vocab import NUM_SPECIALS
@@ -63,37 +64,29 @@ class PointerGenerator(keras.Model):
         self.vocab_size, self.emb_dim, self.hidden_dim = vocab_size, emb_dim, hidden_dim
         self.pointer_gen, self.coverage = pointer_gen, coverage
 
+        # These names sort before "layers". Keras would store a later one by position, not by name.
         self.embedding = keras.layers.Embedding(vocab_size, emb_dim, name="embedding")
         self.encoder = Encoder(emb_dim, hidden_dim)
         self.decoder = Decoder(emb_dim, hidden_dim, coverage)
-        self.readout = keras.layers.Dense(hidden_dim, name="readout")
-        self.projection = keras.layers.Dense(vocab_size, name="projection")
+        self.head = Head(vocab_size, emb_dim, hidden_dim, pointer_gen, dropout)
         self.dropout = keras.layers.Dropout(dropout, name="dropout")
         self.embedding.build()
-        self.readout.build((None, 3 * hidden_dim))
-        self.projection.build((None, hidden_dim))
-        if pointer_gen:
-            self.switch = keras.layers.Dense(1, name="switch")
-            self.switch.build((None, 4 * hidden_dim + emb_dim))
         names = ["loss", "accuracy", "coverage_loss"] if coverage else ["loss", "accuracy"]
         self.token_means = [keras.metrics.Mean(name=name) for name in names]
         self.built = True
 
     @property
-    def ports(self) -> tuple[str, ...]:
-        """The keys that it needs of a batch."""
+    def needed_ports(self) -> tuple[str, ...]:
         plain = ("enc_batch", "enc_padding_mask", "dec_batch", "target_batch", "dec_padding_mask")
         return (*plain, _EXTENDED) if self.pointer_gen else plain
 
     def call(self, batch: Batch, training: bool = False) -> dict[str, tf.Tensor]:
         offered = list(batch) if isinstance(batch, Mapping) else ["no keys"]
         fix = "Use a Summarize task with the model's pointer_gen, and dataset() without as_supervised."
-        require_ports(self.ports, offered, fix)
+        require_ports(self.needed_ports, offered, fix)
         memory, first = self.encode(batch, training)
 
-        embedded = self.dropout(
-            self.embedding(tf.transpose(batch["dec_batch"])), training=training
-        )  # [T, B, E]
+        embedded = tf.transpose(self._embed(batch, "dec_batch", training), [1, 0, 2])  # [T, B, E]
         steps = tf.scan(lambda previous, word: self.decoder(word, previous, memory), embedded, first)
 
         # The projection is the costly part, so it runs once, and on the N real tokens alone.
@@ -112,34 +105,32 @@ class PointerGenerator(keras.Model):
     def encode(self, batch: Batch, training: bool = False) -> tuple[Memory, Step]:
         """Reads the articles, and sets the decoder up."""
         live = batch["enc_padding_mask"] > 0
-        embedded = self.dropout(self.embedding(self._checked_article_ids(batch)), training=training)
-        states, hidden, cell = self.encoder(embedded, live)
+        states, hidden, cell = self.encoder(self._embed(batch, "enc_batch", training), live)
         memory = self.decoder.attention.remember(self.dropout(states, training=training), live)
         return memory, self.decoder.before_first_step(memory, hidden, cell)
 
     def mixture(self, step: Step, source_ids: tf.Tensor, training: bool = False) -> Mixture:
         """The distribution over next words after each of N steps."""
-        features = self.readout(tf.concat([step.hidden, step.context], -1))
-        log_vocab = tf.nn.log_softmax(self.projection(self.dropout(features, training=training)))
+        log_vocab = self.head(step, training=training)
         if not self.pointer_gen:
             never = tf.fill(tf.shape(source_ids), LOG_ZERO)
-            return Mixture(log_vocab, tf.zeros_like(features[:, 0]), never, source_ids)
-        logit = self.switch(tf.concat([step.context, step.cell, step.hidden, step.x], -1))  # [N, 1]
-        log_copy = tf.math.log_sigmoid(-logit) + step.log_attention
-        return Mixture(log_vocab, tf.math.log_sigmoid(logit[:, 0]), log_copy, source_ids)
+            return Mixture(log_vocab, tf.zeros_like(step.x[:, 0]), never, source_ids)
+        logit = self.head.generate_logit(step)  # [N]
+        log_copy = tf.math.log_sigmoid(-logit)[:, None] + step.log_attention
+        return Mixture(log_vocab, tf.math.log_sigmoid(logit), log_copy, source_ids)
 
     def source_ids(self, batch: Batch) -> tf.Tensor:
         return batch[_EXTENDED if self.pointer_gen else "enc_batch"]
 
-    def _checked_article_ids(self, batch: Batch) -> tf.Tensor:
-        """A vocabulary of another size would train without complaint, and learn nonsense."""
-        ids = batch["enc_batch"]
-        fits = ids < self.vocab_size
+    def _embed(self, batch: Batch, key: str, training: bool) -> tf.Tensor:
+        """Checks the ids first: with a smaller vocabulary it would train without complaint, on nonsense."""
+        fits = tf.reduce_max(batch[key]) < self.vocab_size
         if _EXTENDED in batch:
-            fits &= (batch[_EXTENDED] == ids) | (batch[_EXTENDED] >= self.vocab_size)
+            extended = batch[_EXTENDED]
+            fits &= tf.reduce_all((extended == batch["enc_batch"]) | (extended >= self.vocab_size))
         message = f"The ids are not from a vocabulary of {self.vocab_size}. Pass len(vocab) as vocab_size."
-        with tf.control_dependencies([tf.debugging.Assert(tf.reduce_all(fits), [message])]):
-            return tf.identity(ids)
+        with tf.control_dependencies([tf.debugging.Assert(fits, [message])]):
+            return self.dropout(self.embedding(tf.identity(batch[key])), training=training)
 
     def _target_ids(self, batch: Batch) -> tf.Tensor:
         target = batch["target_batch"]

@@ -1,9 +1,12 @@
 """A run folder: `run.json`, `vocab`, `model.keras` and `logs/`."""
 
+import inspect
+import shutil
 import zipfile
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import keras
 
@@ -12,6 +15,8 @@ from tfpipe.models import PointerGenerator
 from tfpipe.storage import atomic, read_versioned, write_versioned
 from tfpipe.tasks.summarize import Summarize
 from tfpipe.text.vocab import Vocab
+
+T = TypeVar("T")
 
 _FORMAT_VERSION = 1
 _FIX = "Give the whole folder that `tfpipe train --out` wrote."
@@ -58,10 +63,30 @@ class Run:
     def logs_path(self) -> Path:
         return self.folder / "logs"
 
-    def load_task(self) -> Summarize:
-        return Summarize(Vocab.load(self.folder / "vocab", **self.vocab), **self.task)
+    def discard(self) -> None:
+        """Empties the folder of a run that came to nothing, so that it can be used again."""
+        shutil.rmtree(self.logs_path, ignore_errors=True)
+        for name in ("run.json", "vocab"):
+            (self.folder / name).unlink()
 
-    def load_model(self) -> PointerGenerator:
+    def call(self, function: Callable[..., T], *args: Any, **settings: Any) -> T:
+        """Calls with settings from `run.json`, which people edit."""
+        try:
+            inspect.signature(function).bind(*args, **settings)
+        except TypeError as error:
+            raise DataError(
+                self.folder / "run.json", f"a setting is unknown ({error})", "Check its name."
+            ) from None
+        return function(*args, **settings)
+
+    def load(self) -> tuple[PointerGenerator, Summarize]:
+        model, vocab = self._load_model(), self.call(Vocab.load, self.folder / "vocab", **self.vocab)
+        if len(vocab) != model.vocab_size:
+            cause = f"it gives {len(vocab):,} ids, but the model has {model.vocab_size:,}"
+            raise DataError(self.folder / "vocab", cause, "Copy the file again.")
+        return model, self.call(Summarize, vocab, **self.task)
+
+    def _load_model(self) -> PointerGenerator:
         if not self.model_path.is_file():
             raise DataError(self.folder, "it has no model.keras", "Let `tfpipe train` finish an epoch first.")
         if not zipfile.is_zipfile(self.model_path):

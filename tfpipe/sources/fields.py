@@ -5,11 +5,9 @@ from dataclasses import dataclass
 
 from tfpipe.sources.lines import NOT_UNICODE
 
-_USUAL_SOURCES = ("article", "document", "body", "source", "inputs", "input", "text", "content", "dialogue")
-_USUAL_TARGETS = (
-    *("abstract", "highlights", "summary", "subject", "target", "targets", "output"),
-    *("headline", "title"),
-)
+_USUAL_SOURCES = ("document", "body", "source", "inputs", "input", "text", "content", "dialogue")
+_USUAL_TARGETS = ("highlights", "summary", "subject", "target", "targets", "output")
+_LAST_RESORT_TARGETS = ("headline", "title")
 
 
 class BadRecordError(Exception):
@@ -23,15 +21,13 @@ class Field:
     key: str
     flag: str
     name: str | None = None
-    usual: tuple[str, ...] = ()
+    usual: tuple[tuple[str, ...], ...] = ()  # In tiers, best first.
 
     def find(self, present: Collection[str]) -> str:
         if self.name is not None:
             return self.name
-        found = [name for name in present if name.strip().lower() in self.usual]
-        if self.key in found:
-            return self.key
-        if len(found) == 1:
+        tiers = ([name for name in present if name.strip().lower() in tier] for tier in self.usual)
+        if len(found := next(filter(None, tiers), [])) == 1:
             return found[0]
         cause = f"it is not clear which of its fields ({_listed(present)}) holds the {self.key}"
         raise BadRecordError(cause, f"Name it with {self.flag}")
@@ -52,17 +48,21 @@ class Field:
         raise BadRecordError(f"its field {name!r} is {kind}, not one text", "Make it one string")
 
 
-def article_field(name: str | None = None) -> Field:
-    return Field("article", "--source-field", name, _USUAL_SOURCES)
-
-
 def summary_fields(source_field: str | None = None, target_field: str | None = None) -> tuple[Field, Field]:
-    # A field that was named for one text is not guessed for the other.
-    sources = tuple(name for name in _USUAL_SOURCES if name != (target_field or "").lower())
-    targets = tuple(name for name in _USUAL_TARGETS if name != (source_field or "").lower())
+    named = {name.lower() for name in (source_field, target_field) if name}
+
+    def free(*tiers: tuple[str, ...]) -> tuple[tuple[str, ...], ...]:
+        """A field that was named for one text is not guessed for the other."""
+        return tuple(tuple(name for name in tier if name not in named) for tier in tiers)
+
     return (
-        Field("article", "--source-field", source_field, sources),
-        Field("abstract", "--target-field", target_field, targets),
+        Field("article", "--source-field", source_field, free(("article",), _USUAL_SOURCES)),
+        Field(
+            "abstract",
+            "--target-field",
+            target_field,
+            free(("abstract",), _USUAL_TARGETS, _LAST_RESORT_TARGETS),
+        ),
     )
 
 

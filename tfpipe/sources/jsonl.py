@@ -13,7 +13,9 @@ _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambd
 
 
 def _matches(head: bytes) -> bool:
-    return re.match(r'\s*\{\s*["}]', head.decode(encoding_of(head), "replace")) is not None
+    """Any early line will do, so that a bad first one is reported, and can be skipped, like the rest."""
+    text = head.decode(encoding_of(head), "replace").lstrip()
+    return not text.startswith("[") and re.search(r'^\s*\{\s*["}]', text, re.MULTILINE) is not None
 
 
 def _scan(stream: BinaryIO) -> Iterator[Entry]:

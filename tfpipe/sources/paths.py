@@ -3,10 +3,11 @@
 import glob
 import os
 import re
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
 
-from tfpipe.errors import ConfigError, DataError
+from tfpipe.errors import ConfigError, DataError, DataWarning
 from tfpipe.storage import PathLike, reading
 
 Paths = PathLike | Iterable[PathLike]
@@ -37,6 +38,7 @@ def _expand(pattern: str) -> list[Path]:
         if path.is_dir():
             files = [file for file in path.iterdir() if _is_data(file) and not file.name.startswith(".")]
             cause = "the folder has no data files"
+            _warn_of_mixed_splits(path, files)
         elif path.exists():
             raise DataError(pattern, "it is a pipe or a device", "Save its content to a file, and give that.")
         else:
@@ -47,6 +49,16 @@ def _expand(pattern: str) -> list[Path]:
             pattern, cause, f"Check the path{'' if path.is_absolute() else f', from {Path.cwd()}'}."
         )
     return files
+
+
+def _warn_of_mixed_splits(folder: Path, files: list[Path]) -> None:
+    splits = {match[1] for file in files if (match := re.match(r"(train|val|dev|test)", file.name))}
+    if len(splits) > 1:
+        names = " and ".join(sorted(splits))
+        message = (
+            f"{folder} holds {names} files, and all are read. For one split, give '{folder / 'train*'}'."
+        )
+        warnings.warn(message, DataWarning, stacklevel=2)
 
 
 def _is_data(file: Path) -> bool:

@@ -39,8 +39,7 @@ def read(
         on_error: "fail" raises a `DataError` at the first bad record. "skip" counts it and goes on.
     """
     scan = Scan(paths, summary_fields(source_field, target_field), format=format, on_error=on_error)
-    with scan.progress:
-        parts = [part for file in scan.files if len((part := _index(file, scan)).file.spans)]
+    parts = [part for file in scan.each_file() if len((part := _index(file, scan)).file.spans)]
     scan.found = sum(len(part.file.spans) for part in parts)  # A cached copy is not scanned.
     scan.finish()
 

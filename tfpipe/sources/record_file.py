@@ -12,6 +12,7 @@ from tfpipe.sources.fields import BadRecordError, Field
 from tfpipe.sources.format import Entry, Format
 from tfpipe.sources.jsonl import JSONL
 from tfpipe.sources.length_prefixed import LENGTH_PREFIXED
+from tfpipe.sources.lines import encoding_of
 from tfpipe.sources.tfrecord import TFRECORD
 from tfpipe.storage import reading
 
@@ -57,6 +58,10 @@ class RecordFile:
         self.format = FORMATS[format] if format else _detect(self._head)
 
     @property
+    def is_empty(self) -> bool:
+        return not self._head
+
+    @property
     def bytes_read(self) -> int:
         return self._raw.tell() if self._raw and not self._raw.closed else 0
 
@@ -78,18 +83,16 @@ class RecordFile:
         if entry.problem:
             is_copy_fault = entry.ends_file or entry.byte is not None
             raise BadRecordError(entry.problem, "Copy the file again" if is_copy_fault else "Mend the line")
-        self.names = self.names or {field.key: field.find(entry.fields) for field in fields}
-        return {field.key: field.text(entry.fields, self.names[field.key]) for field in fields}
+        names = self.names or {field.key: field.find(entry.fields) for field in fields}
+        texts = {field.key: field.text(entry.fields, names[field.key]) for field in fields}
+        self.names = names  # Only now: a bad record must not choose the fields for the rest.
+        return texts
 
     def _entries(self, format: Format | None) -> Iterator[Entry]:
-        if not self._head:
+        if self.is_empty:
             return
         if format is None:
-            raise DataError(
-                self.path,
-                "it does not start as JSON Lines, TFRecord or a pointer-generator .bin file does",
-                "If it is one of those, its start is damaged; if it is not data, name the files with a glob.",
-            )
+            raise _unknown_format(self.path, self._head)
         last = Entry(0, 0 if format.binary else None)
         with self._open() as stream:
             try:
@@ -108,6 +111,17 @@ class RecordFile:
 
 def _detect(head: bytes) -> Format | None:
     return next((format for format in FORMATS.values() if format.matches(head)), None)
+
+
+def _unknown_format(path: Path, head: bytes) -> DataError:
+    start = head.decode(encoding_of(head), "replace").lstrip()
+    if start.startswith("["):
+        return DataError(path, "it is a JSON array, not JSON Lines", "Save it with one object a line.")
+    return DataError(
+        path,
+        f"it is not JSON Lines, TFRecord or .bin, or is damaged: it starts {start[:30]!r}",
+        "Convert it to JSON Lines or copy it again. If it is not data, name the other files with a glob.",
+    )
 
 
 def _gzip_problem(error: Exception) -> str:

@@ -34,18 +34,24 @@ class Scan:
         self.files = [RecordFile(path, format) for path in find_files(patterns)]
         self.fields = fields
         self.found = self.skipped = 0
-        self.progress = Progress(label and f"{label} {self.name}", sum(file.size for file in self.files))
+        self._progress = Progress(label and f"{label} {self.name}", sum(file.size for file in self.files))
         self._on_error = on_error
         self._first_errors: list[DataError] = []
         self._bytes_done = 0
 
     def texts(self) -> Iterator[dict[str, str]]:
         """The whole pass, for those who want the records in Python."""
-        with self.progress:
-            for file in self.files:
-                for record in self.good_records(file):
-                    yield record.texts
+        for file in self.each_file():
+            for record in self.good_records(file):
+                yield record.texts
         self.finish()
+
+    def each_file(self) -> Iterator[RecordFile]:
+        with self._progress:
+            for file in self.files:
+                yield file
+                self._bytes_done += file.size
+                self._progress.update(self._bytes_done)
 
     def good_records(self, file: RecordFile, errors: list[DataError] | None = None) -> Iterator[Record]:
         """The good records of one file. What was skipped is also added to `errors`."""
@@ -58,11 +64,11 @@ class Scan:
                 self.found += 1
                 yield item
             if count % 256 == 0:
-                self.progress.update(self._bytes_done + file.bytes_read)
-        self._bytes_done += file.size
+                self._progress.update(self._bytes_done + file.bytes_read)
 
     def reject(self, error: DataError) -> None:
         if self._on_error == "fail":
+            self._progress.close()
             raise error
         self.skipped += 1
         if self.skipped <= _ERRORS_SHOWN:
@@ -73,6 +79,9 @@ class Scan:
             raise DataError(self.name, "it has no good record", f"Mend them, starting with:{self._listing()}")
         if not self.found:
             raise DataError(self.name, "it has no records", "Check that the file was written in full.")
+        if empty := [str(file.path) for file in self.files if file.is_empty]:
+            listed = ", ".join(empty[:_ERRORS_SHOWN]) + (", ..." if len(empty) > _ERRORS_SHOWN else "")
+            warnings.warn(f"{len(empty):,} of the files have no content: {listed}", DataWarning, stacklevel=3)
         self.warn_of_skipped()
 
     def warn_of_skipped(self) -> None:

@@ -5,7 +5,8 @@ import regex
 SENTENCE_MARK = "</?s>"
 
 _MARKED_END = regex.compile(rf"{SENTENCE_MARK}|\n")
-_PUNCTUATED_END = regex.compile(r"(?<=[.!?])\s+|(?<=[\u3002\uff01\uff1f])")
+_ABBREVIATION = r"\b(?:\pL|mrs?|ms|dr|prof|st|jr|sr|gen|gov|sen|rep|lt|sgt|vs)\."
+_PUNCTUATED_END = regex.compile(rf"(?i)(?<=[.!?])(?<!{_ABBREVIATION})\s+|(?<=[\u3002\uff01\uff1f])")
 
 
 def marked_sentences(text: str) -> list[str]:

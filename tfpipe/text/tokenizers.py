@@ -10,6 +10,9 @@ import tensorflow as tf
 from tfpipe.errors import ConfigError, check_choice
 from tfpipe.text.sentences import SENTENCE_MARK
 
+# A letter of a script that puts spaces between words. RE2 cannot subtract classes, hence the double negative.
+SPACED_LETTER = r"[^\P{L}\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+
 
 class Tokenizer(Protocol):
     def split(self, texts: tf.Tensor, needed: int | None = None) -> tf.RaggedTensor:
@@ -32,17 +35,14 @@ class Whitespace:
 class Words:
     """For raw text: lowercases, and splits off punctuation.
 
-    "Zoë's 3.5 kg, ok?" gives zoë 's 3.5 kg , ok ?
+    "Zoë won 3.5 kg, ok?" gives zoë won 3.5 kg , ok ?
     """
 
     _GAP = r"\pZ\p{Cc}\x{200B}\x{FEFF}"
-    # RE2 cannot subtract classes, so this is "neither a non-letter nor Han".
-    _WORD_PART = r"[^\PL\p{Han}]|[\pM\pN\x{00AD}\x{200C}\x{200D}]"
     _TOKEN = "|".join(
         [
             r"\d+(?:[.,:]\d+)+",  # 3.5  1,000  9:30
-            rf"(?:{_WORD_PART})+",
-            r"['\x{2019}](?:s|t|d|m|re|ve|ll)\b",
+            rf"(?:{SPACED_LETTER}|[\pM\pN\x{{00AD}}\x{{200C}}\x{{200D}}])+",
             rf"[^{_GAP}]\pM*",  # Any other character stands alone.
         ]
     )

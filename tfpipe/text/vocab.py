@@ -10,7 +10,7 @@ from tfpipe.errors import ConfigError, check_choice, check_integer
 from tfpipe.storage import PathLike
 from tfpipe.text.counting import count_words
 from tfpipe.text.tokenizers import get_tokenizer
-from tfpipe.text.vocab_file import read_entries, write_entries
+from tfpipe.text.vocab_file import read_entries, warn_of_other_tokenizer, write_entries
 
 PAD, UNK, START, STOP = "[PAD]", "[UNK]", "[START]", "[STOP]"
 NUM_SPECIALS = 4
@@ -53,6 +53,7 @@ class Vocab:
         convention: str = "default",
     ) -> "Vocab":
         """Reads `word count` lines until there are `max_size` ids, special tokens included."""
+        warn_of_other_tokenizer(Path(path), tokenizer)
         return cls(read_entries(Path(path), _room_for_words(max_size), _RESERVED), tokenizer, convention)
 
     @classmethod
@@ -90,9 +91,11 @@ class Vocab:
     def size(self) -> int:
         return len(self)
 
-    def word2id(self, word: str) -> int:
+    def word2id(self, word: str | bytes) -> int:
         """The id of a word or special token; that of `[UNK]` for any other."""
-        return self._ids.get(word, self._ids[UNK])
+        return self._ids.get(
+            word.decode(errors="replace") if isinstance(word, bytes) else word, self._ids[UNK]
+        )
 
     def id2word(self, word_id: int) -> str:
         if not 0 <= word_id < len(self):
@@ -101,7 +104,7 @@ class Vocab:
 
     def words_to_ids(self, words: tf.Tensor) -> tf.Tensor:
         """Looks up words of text in the graph. Text stays text: a literal `[STOP]` is an unknown word."""
-        return self._table.lookup(words)
+        return self._table.lookup(words if tf.is_tensor(words) else tf.constant(words, tf.string))
 
     def ids_to_words(self, ids: tf.Tensor) -> tf.Tensor:
         """Looks up ids in the graph. One out of range, such as an extended id, gives `[UNK]`."""

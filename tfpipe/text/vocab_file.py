@@ -1,9 +1,11 @@
 """The vocabulary file: one `word count` pair a line, or one word a line."""
 
 import codecs
+import json
 import warnings
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from tfpipe.errors import DataError, DataWarning
@@ -46,6 +48,16 @@ def write_entries(path: Path, entries: Mapping[str, int | None]) -> None:
     with atomic(path) as draft:
         # A first word that starts with U+FEFF would otherwise be read back as a byte-order mark.
         draft.write_bytes(text.encode("utf-8-sig" if text.startswith("\ufeff") else "utf-8"))
+
+
+def warn_of_other_tokenizer(path: Path, tokenizer: str) -> None:
+    """The file cannot name its tokenizer, but the prepared or run folder around it does."""
+    for neighbour in (path.parent / "manifest.json", path.parent / "run.json"):
+        with suppress(OSError, ValueError, KeyError, AttributeError, TypeError):
+            stored = json.loads(neighbour.read_bytes())
+            if path.name == "vocab" and (made_with := stored.get("vocab", stored)["tokenizer"]) != tokenizer:
+                message = f"{path} was made with tokenizer={made_with!r}, but is loaded with {tokenizer!r}."
+                warnings.warn(message, DataWarning, stacklevel=3)
 
 
 def _utf8_bytes(path: Path) -> bytes:

@@ -8,11 +8,12 @@ from pathlib import Path
 import keras
 import numpy as np
 
+from tfpipe.callbacks.average_weights import AverageWeights
 from tfpipe.callbacks.budget import Budget
 from tfpipe.callbacks.keep_best import KeepBest
 from tfpipe.callbacks.report import Report
 from tfpipe.corpus.corpus import Corpus
-from tfpipe.corpus.statistics import sample_lengths
+from tfpipe.corpus.statistics import sample
 from tfpipe.errors import ConfigError, Error, check_integer
 from tfpipe.loader.loader import Loader
 from tfpipe.models import PointerGenerator
@@ -21,7 +22,7 @@ from tfpipe.runs.run import Run
 from tfpipe.storage import require_unused
 from tfpipe.tasks.summarize import Summarize
 from tfpipe.text.vocab import without_rare_words
-from tfpipe.training.presets import get_preset
+from tfpipe.training.presets import Preset, get_preset
 
 _PATIENCE = 3
 _MAX_LEAD_SENTENCES = 3
@@ -55,8 +56,8 @@ class Outcome:
 def train(corpus: Corpus, out: Path, options: TrainOptions) -> Outcome:
     require_unused(out)
     source = corpus["train"]
-    lengths = sample_lengths(source, Summarize(corpus.vocab))
-    preset = get_preset(options.preset, lengths)
+    data = sample(source, Summarize(corpus.vocab))
+    preset = get_preset(options.preset, data)
     vocab = without_rare_words(corpus.vocab, preset.max_vocab_size, preset.min_word_count)
     task = Summarize(vocab, **preset.task)
     loader = Loader(source, task, batch_size=preset.batch_size, seed=options.seed, batching=options.batching)
@@ -72,7 +73,7 @@ def train(corpus: Corpus, out: Path, options: TrainOptions) -> Outcome:
         vocab={"tokenizer": vocab.tokenizer, "convention": vocab.convention},
         task=preset.task,
         decoding=preset.decoding,
-        lead_sentences=int(np.clip(np.median(lengths.abstract_sentences).round(), 1, _MAX_LEAD_SENTENCES)),
+        lead_sentences=int(np.clip(np.median(data.abstract_sentences).round(), 1, _MAX_LEAD_SENTENCES)),
         training={**asdict(options), "batch_size": preset.batch_size, "optimizer": preset.optimizer},
     )
     run.create(vocab)
@@ -83,7 +84,15 @@ def train(corpus: Corpus, out: Path, options: TrainOptions) -> Outcome:
     )
     if validation is None:
         console.print("There is no val split, so the latest model is kept, not the best.")
-    return _fit(model, loader, validation, run, options, preset.epochs)
+    try:
+        return _fit(model, loader, validation, run, options, preset)
+    except BaseException:
+        if run.model_path.exists():
+            console.print(f"Training stopped early. {run.model_path} is the best model so far.")
+        else:
+            console.print("Training stopped before a model was saved.")
+            run.discard()
+        raise
 
 
 def _fit(
@@ -92,15 +101,17 @@ def _fit(
     validation: Loader | None,
     run: Run,
     options: TrainOptions,
-    default_epochs: int,
+    preset: Preset,
 ) -> Outcome:
     unlimited = not (options.epochs or options.steps or options.minutes)
-    epochs = default_epochs if unlimited else options.epochs or sys.maxsize
+    epochs = preset.epochs if unlimited else options.epochs or sys.maxsize
     budget = Budget(
         min(options.steps or math.inf, epochs * loader.steps_per_epoch), options.minutes or math.inf
     )
     best = KeepBest(run.model_path)
     callbacks = [budget, best, keras.callbacks.TerminateOnNaN(), keras.callbacks.TensorBoard(run.logs_path)]
+    if preset.average_weights:
+        callbacks.insert(0, AverageWeights())
     if unlimited and validation is not None:
         console.print(f"It stops after {epochs} epochs, or {_PATIENCE} with no better validation loss.")
         callbacks.append(keras.callbacks.EarlyStopping("val_loss", patience=_PATIENCE, mode="min"))
@@ -115,10 +126,7 @@ def _fit(
             verbose=0,
         ).history
     if best.epoch is None or not math.isfinite(history["loss"][-1]):
-        kept = (
-            "no model was saved" if best.epoch is None else f"{run.model_path} is of epoch {best.epoch + 1}"
-        )
-        raise Error(f"The loss is not finite at step {budget.steps_taken:,}; {kept}.\nTry another --seed.")
+        raise Error(f"The loss is not finite at step {budget.steps_taken:,}.\nTry another --seed.")
     return Outcome(
         budget.steps_taken, best.epoch + 1, {name: row[best.epoch] for name, row in history.items()}
     )
