@@ -142,3 +142,8 @@ def test_the_shuffle_is_global():
     order = epoch_order(100_000)
     assert abs(np.corrcoef(order, np.arange(len(order)))[0, 1]) < 0.1
     assert set(order[:2000] // 10_000) == set(range(10))
+
+
+def test_a_seeds_order_does_not_change_unnoticed():
+    window = next(Order(COUNT, 1050, shuffle=True, seed=0).windows(tf.constant(0, tf.int64)).as_numpy_iterator())
+    assert window.records[window.rows][:6].tolist() == [1773, 809, 1640, 804, 1840, 1941]
