@@ -13,7 +13,10 @@ V1 = Path(__file__).parent / "stored" / "v1"
 
 def test_a_prepared_folder_and_a_model_of_version_1():
     corpus = tfpipe.load(V1 / "prepared")
-    assert next(iter(corpus["train"])) == {"article": "Zoë beat Bo in the final.", "abstract": "Zoë won the final."}
+    assert next(iter(corpus["train"])) == {
+        "article": "Zoë beat Bo in the final.",
+        "abstract": "Zoë won the final.",
+    }
     dataset = tfpipe.Loader(corpus["train"], tfpipe.Summarize(corpus.vocab), batch_size=3).dataset()
     model = keras.saving.load_model(V1 / "run" / "model.keras")
     assert model.evaluate(dataset, verbose=0) == pytest.approx([0.167596, 1, 0.167472], abs=1e-5)

@@ -7,6 +7,11 @@ from tfpipe.decoding.beam_search import BeamSearch
 START, STOP, SIZE = 0, 1, 6
 
 
+def mean(hypothesis):
+    score, ids = hypothesis
+    return score / (len(ids) - 2)
+
+
 def plain_search(table, search):
     """One article, with lists. `table[a, b]` scores the word after a and b."""
     n, beams, finished = search.no_repeat_ngram, [(0.0, [START, START])], []
@@ -23,11 +28,11 @@ def plain_search(table, search):
             if len(going_on) < search.beams:
                 (finished if ids[-1] == STOP else going_on).append((score, ids))
         beams = going_on or beams
-        if len(finished) >= search.beams or not going_on:
+        if not going_on or (len(finished) >= search.beams and max(map(mean, finished)) >= mean(beams[0])):
             break
     if not finished:
         return beams[0][1][2:]
-    return max(finished, key=lambda pair: pair[0] / (len(pair[1]) - 2))[1][2:-1]
+    return max(finished, key=mean)[1][2:-1]
 
 
 @pytest.mark.parametrize(
@@ -46,3 +51,11 @@ def test_each_article_of_a_batch_gets_the_plain_searchs_result(settings):
     state = tf.repeat(tf.range(count), search.beams), tf.fill([count * search.beams], START)
     found = tf.function(lambda: search(step, state, count, START, STOP), autograph=False)()
     assert found.to_list() == [plain_search(table, search) for table in tables]
+
+
+def test_hopeless_beams_that_stop_early_do_not_cut_off_a_confident_one():
+    table = np.full((SIZE, SIZE), -20, "float32")
+    table[:, STOP] = -10
+    table[[START, 2, 3, 4, 5], [2, 3, 4, 5, STOP]] = 0
+    found = BeamSearch(2, 0, 9, 0)(lambda ids, state: (tf.gather(table, ids), state), (), 1, START, STOP)
+    assert found.to_list() == [[2, 3, 4, 5]]

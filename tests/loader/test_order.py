@@ -145,5 +145,7 @@ def test_the_shuffle_is_global():
 
 
 def test_a_seeds_order_does_not_change_unnoticed():
-    window = next(Order(COUNT, 1050, shuffle=True, seed=0).windows(tf.constant(0, tf.int64)).as_numpy_iterator())
+    window = next(
+        Order(COUNT, 1050, shuffle=True, seed=0).windows(tf.constant(0, tf.int64)).as_numpy_iterator()
+    )
     assert window.records[window.rows][:6].tolist() == [1773, 809, 1640, 804, 1840, 1941]

@@ -26,11 +26,15 @@ class _Best(NamedTuple):
     lengths: tf.Tensor  # [B]
     scores: tf.Tensor  # [B]: mean log probability; -inf while none has finished
     num_finished: tf.Tensor  # [B]
+    done: tf.Tensor  # [B] bool
 
 
 @dataclass(frozen=True)
 class BeamSearch:
-    """An article is done once `beams` hypotheses have finished, whatever the others in its batch do."""
+    """An article is done once `beams` hypotheses have finished, and no open one has a better mean.
+
+    Without the second condition, a confident model's hopeless other beams can all stop before its good one.
+    """
 
     beams: int
     min_length: int
@@ -55,10 +59,10 @@ class BeamSearch:
             tf.one_hot(tf.zeros([batch_size], tf.int32), self.beams, 0.0, -math.inf),  # One to begin with.
         )
         none = tf.zeros([batch_size], tf.int32)
-        best = _Best(beams.ids[:, 0], none, tf.fill([batch_size], -math.inf), none)
+        best = _Best(beams.ids[:, 0], none, tf.fill([batch_size], -math.inf), none, none > 0)
 
         def any_open(length: tf.Tensor, beams: _Beams, best: _Best, state: Any) -> tf.Tensor:
-            return (length < self.max_length) & tf.reduce_any(best.num_finished < self.beams)
+            return (length < self.max_length) & ~tf.reduce_all(best.done)
 
         def advance(length: tf.Tensor, beams: _Beams, best: _Best, state: Any) -> tuple[Any, ...]:
             log_probs, state = step(tf.reshape(beams.last_ids, [-1]), state)
@@ -109,15 +113,18 @@ class BeamSearch:
     def _updated(
         self, best: _Best, candidates: _Beams, finished: tf.Tensor, beams: _Beams, length: tf.Tensor
     ) -> _Best:
-        finished &= (best.num_finished < self.beams)[:, None]
+        finished &= ~best.done[:, None]
         num_finished = best.num_finished + tf.math.count_nonzero(finished, 1, dtype=tf.int32)
         means = tf.where(finished, candidates.scores / tf.cast(length + 1, tf.float32), -math.inf)  # [B, 2K]
         winners = tf.gather(candidates.ids, tf.argmax(means, 1), batch_dims=1)  # [B, max_length]
         improved = tf.reduce_max(means, 1) > best.scores
         still_open = (num_finished == 0) & (beams.scores[:, 0] > -math.inf)
+        scores = tf.maximum(best.scores, tf.reduce_max(means, 1))
+        unbeaten = scores >= beams.scores[:, 0] / tf.cast(length + 1, tf.float32)
         return _Best(
             tf.where(improved[:, None], winners, tf.where(still_open[:, None], beams.ids[:, 0], best.ids)),
             tf.where(improved, length, tf.where(still_open, length + 1, best.lengths)),
-            tf.maximum(best.scores, tf.reduce_max(means, 1)),
+            scores,
             num_finished,
+            best.done | ((num_finished >= self.beams) & unbeaten),
         )
