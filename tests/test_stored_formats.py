@@ -5,7 +5,6 @@ from pathlib import Path
 import keras
 import pytest
 
-
 import tfpipe.models
 
 V1 = Path(__file__).parent / "stored" / "v1"
