@@ -6,21 +6,20 @@ from pathlib import Path
 
 import numpy as np
 
-from tfpipe.sources.tfrecord import to_tfrecord
+import tfpipe
 
 _DISTINCT_WORDS = 200_000
 
 
 def write_newslike(folder: Path, count: int) -> None:
     """Writes `train.tfrecord` and `vocab`."""
-    words = [_spelling(rank) for rank in range(_DISTINCT_WORDS)]
     folder.mkdir()
-    (folder / "vocab").write_text("\n".join(words))
-    with (folder / "train.tfrecord").open("wb") as file:
-        file.writelines(map(to_tfrecord, _records(np.array(words, object), count)))
+    (folder / "vocab").write_text("\n".join(map(_spelling, range(_DISTINCT_WORDS))))
+    tfpipe.write(newslike(count), folder / "train.tfrecord")
 
 
-def _records(words: np.ndarray, count: int) -> Iterator[dict[str, str]]:
+def newslike(count: int) -> Iterator[dict[str, str]]:
+    words = np.array([_spelling(rank) for rank in range(_DISTINCT_WORDS)], object)
     chance = np.random.default_rng(0)
     cumulative = np.cumsum((np.arange(len(words)) + 3.0) ** -1.25)  # Zipf's law.
     for length in chance.lognormal(6.5, 0.5, count).astype(int) + 20:

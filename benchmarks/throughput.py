@@ -20,6 +20,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from types import SimpleNamespace
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 sys.path.insert(0, str(Path(__file__).parents[1]))  # So that it also runs as a plain script.
@@ -29,10 +30,11 @@ import numpy as np
 import tfpipe
 from benchmarks import baselines
 from benchmarks.newslike import write_newslike
-from tfpipe.loader.selection import Usable
-from tfpipe.sources.example import to_example
+from tfpipe import compat
+from tfpipe.corpus.prepare import PrepareOptions, prepare
+from tfpipe.loader.padding import ports_by_name
+from tfpipe.sources.selection import keep_usable
 from tfpipe.sources.source import Source
-from tfpipe.sources.tfrecord import to_tfrecord
 
 Pipeline = Callable[[int], Iterable[baselines.Batch]]  # From a number of epochs to batches.
 
@@ -44,21 +46,28 @@ def make_pipelines(folder: Path, scratch: Path, batch_size: int) -> tuple[dict[s
     """Returns the pipelines, and the number of records that they all read."""
     vocab = tfpipe.Vocab.load(folder / "vocab", max_size=50_000)
     task = tfpipe.Summarize(vocab, max_enc_steps=400, max_dec_steps=100)
-    everything = Usable(tfpipe.read(f"{glob.escape(str(folder))}/*"), task)
+    everything = keep_usable(tfpipe.read(f"{glob.escape(str(folder))}/*"), task.usable, task.unusable)
     records = list(islice(everything, _MAX_RECORDS))
-    path = scratch / "records.tfrecord"
-    path.write_bytes(b"".join(map(to_tfrecord, records)))
-    for start in range(0, len(records), 1000):  # The usual chunks.
-        examples = map(to_example, records[start : start + 1000])
-        (scratch / f"{start:06}.bin").write_bytes(
-            b"".join(len(e).to_bytes(8, "little") + e for e in examples)
-        )
-    source, chunks = tfpipe.read(path), tfpipe.read(scratch.glob("*.bin"))
+    (path,) = tfpipe.write(records, scratch / "records.tfrecord")
+    source = tfpipe.read(path)
+    chunks = tfpipe.read(tfpipe.write(records, scratch / "chunk.bin", records_per_file=1000))
+    prepare(
+        {"train": path}, scratch / "prepared", PrepareOptions(vocab=folder / "vocab", tokenizer="whitespace")
+    )
+    prepared = tfpipe.load(scratch / "prepared")["train"]
+    hps = SimpleNamespace(batch_size=batch_size, mode="train", **vars(task))
     ids = {vocab.id2word(word_id).encode(): word_id for word_id in range(4, len(vocab))}
     job = baselines.Job([path], ids, batch_size, task.max_enc_steps, task.max_dec_steps)
 
     def ours(source: Source, batching: str, epochs: int) -> Iterable[baselines.Batch]:
         return tfpipe.Loader(source, task, batch_size=batch_size, epochs=epochs, batching=batching).dataset()
+
+    def classic(epochs: int) -> Iterable[baselines.Batch]:
+        """Checked in its single pass, since the endless one leaves each epoch's short batch out."""
+        batches = compat.Batcher(path, vocab, hps, single_pass=epochs == 1)
+        keys = [port.name for port in ports_by_name(task).values() if port.dtype != "string"]
+        steps = -(-epochs * len(source) // batch_size)
+        return ({key: getattr(batch, key) for key in keys} for batch in islice(batches, steps))
 
     pipelines: dict[str, Pipeline] = {
         "threaded queues": partial(baselines.threaded_queues, job),
@@ -68,6 +77,8 @@ def make_pipelines(folder: Path, scratch: Path, batch_size: int) -> tuple[dict[s
         "tfpipe, bucket": partial(ours, source, "bucket"),
         "tfpipe, window": partial(ours, source, "window"),
         "tfpipe, window, .bin": partial(ours, chunks, "window"),
+        "tfpipe, prepared": partial(ours, prepared, "window"),
+        "compat.Batcher": classic,
     }
     return pipelines, len(source)
 
@@ -120,6 +131,7 @@ def main() -> None:
     args = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as scratch:
+        os.environ["TFPIPE_CACHE"] = scratch
         folder = args.folder or Path(scratch, "newslike")
         if args.folder is None:
             write_newslike(folder, min(args.examples, 4000))

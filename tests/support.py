@@ -1,12 +1,15 @@
-"""Writers and oracles that share no code with tfpipe."""
+"""Helpers. The writers and the oracles share no code with tfpipe."""
 
+import csv
 import gzip
+import hashlib
 import json
 import struct
 
 import tensorflow as tf
 
 import tfpipe
+from tfpipe.sources.scan import ReadOptions, Scan
 
 ID_KEYS = {
     "enc_batch": "enc_lens",
@@ -18,7 +21,7 @@ ID_KEYS = {
 
 def example_bytes(record):
     features = {
-        name: tf.train.Feature(bytes_list={"value": [text.encode() if isinstance(text, str) else text]})
+        name: tf.train.Feature(bytes_list={"value": map(tf.compat.as_bytes, tf.nest.flatten(text))})
         for name, text in record.items()
     }
     return tf.train.Example(features={"feature": features}).SerializeToString()
@@ -44,6 +47,20 @@ def write_jsonl(path, records):
 def gzipped(path):
     path.write_bytes(gzip.compress(path.read_bytes()))
     return path
+
+
+def scanned(paths, **options):
+    """What `tfpipe cat` prints. It is much quicker than building a source."""
+    return list(Scan(paths, ReadOptions(**options)).texts())
+
+
+def ids_digest(id_lists):
+    return hashlib.sha256("|".join(" ".join(map(str, ids)) for ids in id_lists).encode()).hexdigest()[:16]
+
+
+def expected_digests(data, name):
+    with (data / "cnndm_expected" / f"{name}.see2017.tsv").open() as file:
+        return [row["sha256"] for row in csv.DictReader(file, delimiter="\t")]
 
 
 def pairs(*texts):

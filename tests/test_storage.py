@@ -1,7 +1,7 @@
 import pytest
 
 import tfpipe
-from tfpipe.storage import atomic, read_versioned, write_versioned
+from tfpipe.storage import atomic, atomic_folder, read_versioned, write_versioned
 
 
 def test_a_failed_write_leaves_the_old_file_and_no_litter(tmp_path):
@@ -21,9 +21,16 @@ def test_a_failed_write_leaves_the_old_file_and_no_litter(tmp_path):
 
 def test_an_existing_folder_is_filled_and_not_replaced(tmp_path):
     before = tmp_path.stat().st_ino
-    with atomic(tmp_path) as draft:
+    with atomic_folder(tmp_path) as draft:
         write_versioned(draft / "a.json", 1, {})
     assert (tmp_path.stat().st_ino, list(tmp_path.iterdir())) == (before, [tmp_path / "a.json"])
+
+
+def test_two_jobs_cannot_write_one_folder(tmp_path):
+    first, second = atomic_folder(tmp_path / "out"), atomic_folder(tmp_path / "out")
+    with first, pytest.raises(tfpipe.ConfigError, match="Another job"), second:
+        pass
+    assert list(tmp_path.iterdir()) == [tmp_path / "out"]
 
 
 def test_a_newer_format_asks_for_an_upgrade(tmp_path):

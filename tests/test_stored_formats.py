@@ -12,7 +12,7 @@ V1 = Path(__file__).parent / "stored" / "v1"
 
 def test_a_prepared_folder_and_a_model_of_version_1():
     corpus = tfpipe.load(V1 / "prepared")
-    assert next(iter(corpus["train"])) == {
+    assert list(corpus["train"])[1] == {
         "article": "Zoë beat Bo in the final.",
         "abstract": "Zoë won the final.",
     }
@@ -23,4 +23,4 @@ def test_a_prepared_folder_and_a_model_of_version_1():
 
 
 def test_a_run_folder_of_version_1():
-    assert tfpipe.Predictor.load(V1 / "run")(["Xq beat Yy in the final."]) == ["xq won the final ."]
+    assert tfpipe.Predictor.load(V1 / "run")(["Xq beat Yy in the final."]) == ["Xq won the final."]

@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Any
 from tfpipe.errors import ConfigError, DataError, DataWarning, Error
 
 if TYPE_CHECKING:
-    from tfpipe import models
+    from tfpipe import compat, models
     from tfpipe.corpus.corpus import load
     from tfpipe.decoding.predictor import Predictor
     from tfpipe.loader.bucketing import bucket_and_pad
     from tfpipe.loader.loader import Loader
     from tfpipe.sources.read import read
+    from tfpipe.sources.write import write
     from tfpipe.tasks.summarize import Summarize
     from tfpipe.text.vocab import Vocab
 
@@ -32,9 +33,11 @@ __all__ = [
     "Summarize",
     "Vocab",
     "bucket_and_pad",
+    "compat",
     "load",
     "models",
     "read",
+    "write",
 ]
 
 _HOMES = {
@@ -45,12 +48,13 @@ _HOMES = {
     "bucket_and_pad": "loader.bucketing",
     "load": "corpus.corpus",
     "read": "sources.read",
+    "write": "sources.write",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name == "models":
-        return importlib.import_module("tfpipe.models")
+    if name in ("compat", "models"):
+        return importlib.import_module(f"tfpipe.{name}")
     if name in _HOMES:
         return getattr(importlib.import_module(f"tfpipe.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'tfpipe' has no attribute {name!r}")

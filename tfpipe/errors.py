@@ -1,8 +1,13 @@
 """What tfpipe raises and warns of, and the checks on settings that all its parts share."""
 
+import importlib
 import numbers
 import os
 from collections.abc import Collection
+from types import ModuleType
+from typing import Literal
+
+Unit = Literal["line", "record"]
 
 
 class Error(Exception):
@@ -20,7 +25,7 @@ class DataError(Error):
         file: The path of the file.
         cause: What is wrong.
         fix: What to do about it.
-        record: The number of the record, counted from 1 (in a text file, its line), or None.
+        record: The number of the record, counted from 1 (in a file of lines, its first line), or None.
         byte: Where a binary record starts, or None.
     """
 
@@ -31,26 +36,36 @@ class DataError(Error):
         fix: str,
         record: int | None = None,
         byte: int | None = None,
+        unit: Unit = "line",
     ) -> None:
-        super().__init__(file, cause, fix, record, byte)
+        super().__init__(file, cause, fix, record, byte, unit)
         self.file = os.fspath(file)
         self.cause = cause
         self.fix = fix
         self.record = record
         self.byte = byte
+        self._unit = unit
+
+    @property
+    def summary(self) -> str:
+        """Where and what, without the fix."""
+        place = "" if self.record is None else f", {self._unit} {self.record:,}"
+        return f"{self.file}{place}{'' if self.byte is None else f' (byte {self.byte:,})'}: {self.cause}."
 
     def __str__(self) -> str:
-        if self.record is None:
-            place = ""
-        elif self.byte is None:
-            place = f", line {self.record:,}"
-        else:
-            place = f", record {self.record:,} (byte {self.byte:,})"
-        return f"{self.file}{place}: {self.cause}.\n{self.fix}"
+        return f"{self.summary}\n{self.fix}"
 
 
 class DataWarning(UserWarning):
-    """Some of the input was skipped."""
+    """Some of the input was skipped, was read by a guess, or looks wrong."""
+
+
+def import_extra(module: str, extra: str, user: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        fix = f"In tfpipe's checkout, run: pip install '.[{extra}]'"
+        raise ConfigError(f"{user} needs {module}, which is not installed.\n{fix}") from None
 
 
 def check_integer(name: str, value: object, minimum: int, maximum: int = 2**31 - 2) -> None:

@@ -1,49 +1,113 @@
 """Files and folders that appear whole or not at all, and versioned JSON."""
 
+import hashlib
 import json
 import os
 import shutil
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
+
+import filelock
 
 from tfpipe.errors import ConfigError, DataError
 
 PathLike = str | os.PathLike[str]
 T = TypeVar("T")
 
+_OURS = ".tfpipe"  # How the names of locks and unfinished folders start.
+
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yields a hidden path to make a file or folder at, and puts it at `path` on success.
-
-    A folder that exists may be a mount point or someone's working directory, so it is filled and not
-    replaced. Its JSON file, by which readers know it, arrives last.
-    """
+    """Yields a hidden path to write a file at, and puts that at `path` on success."""
     path = path.resolve()
-    exists = path.is_dir()
-    (parent := path if exists else path.parent).mkdir(parents=True, exist_ok=True)
-    draft = parent / f".{path.stem}.{uuid.uuid4().hex[:8]}.partial{path.suffix}"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.stem}.{uuid.uuid4().hex[:8]}.partial{path.suffix}")
     try:
         yield draft
-        if exists and draft.is_dir():
-            for file in sorted(draft.iterdir(), key=lambda file: file.suffix == ".json"):
-                os.replace(file, path / file.name)
-        else:
-            os.replace(draft, path)
+        _flush(draft)
+        os.replace(draft, path)
     finally:
-        if draft.is_dir():
-            shutil.rmtree(draft)
         draft.unlink(missing_ok=True)
 
 
-def require_unused(folder: Path) -> None:
+@contextmanager
+def atomic_folder(path: Path, replace: bool = False) -> Iterator[Path]:
+    """Yields a hidden folder to fill, and puts it at `path` on success. It clears what a killed job left.
+
+    An empty folder may be a mount point or someone's working directory, so it is filled and not replaced.
+    Its JSON file, by which readers know it, arrives last.
+    """
+    path = path.resolve()
+    fills = path.is_dir() and not _content(path)
+    (parent := path if fills else path.parent).mkdir(parents=True, exist_ok=True)
+    lock, draft, old = (parent / f"{_OURS}-{path.name}.{role}" for role in ("lock", "partial", "old"))
+    with locked(lock, f"Another job is writing {path}.\nWait for it, or give another --out."):
+        if not replace:
+            require_unused(path)
+        shutil.rmtree(draft, ignore_errors=True)
+        draft.mkdir()
+        try:
+            yield draft
+            files = sorted(draft.iterdir(), key=lambda file: file.suffix == ".json")
+            for file in files:
+                _flush(file)
+            if fills:
+                for file in files:
+                    file.rename(path / file.name)
+            else:
+                if path.exists():
+                    shutil.rmtree(old, ignore_errors=True)
+                    path.rename(old)
+                draft.rename(path)
+                shutil.rmtree(old, ignore_errors=True)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+
+
+@contextmanager
+def locked(path: Path, refusal: str) -> Iterator[None]:
+    """The operating system frees the lock when its process ends, however that happens."""
+    lock = filelock.FileLock(path, timeout=0)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise ConfigError(refusal) from None
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            path.unlink()
+        lock.release()
+
+
+def require_unused(folder: Path, fix: str = "Give another --out, or remove it.") -> None:
     if blocker := next(filter(Path.is_file, folder.parents), None):
         raise ConfigError(f"{blocker} is a file, so {folder} cannot be made.\nGive another --out.")
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise ConfigError(f"{folder} exists and is not an empty folder.\nGive another --out, or remove it.")
+    if folder.exists() and (not folder.is_dir() or _content(folder)):
+        raise ConfigError(f"{folder} exists and is not an empty folder.\n{fix}")
+
+
+def checksum(path: Path) -> str:
+    digest = hashlib.sha256()
+    with reading(path), path.open("rb") as stream:
+        while chunk := stream.read(2**20):
+            digest.update(chunk)
+    return digest.hexdigest()
+
+
+def _content(folder: Path) -> list[Path]:
+    return [path for path in folder.iterdir() if not path.name.startswith(_OURS)]
+
+
+def _flush(path: Path) -> None:
+    """Without it, a power cut could keep the new name and lose the content."""
+    if path.is_file():
+        with path.open("r+b") as file:
+            os.fsync(file.fileno())
 
 
 def why_not(folder: Path, lacks: str) -> str:

@@ -7,7 +7,7 @@ from benchmarks.throughput import LOOP, check_same_ids, make_pipelines
 def test_all_pipelines_agree_and_a_wrong_one_is_caught(tmp_path):
     write_newslike(tmp_path / "data", 100)
     pipelines, records = make_pipelines(tmp_path / "data", tmp_path, batch_size=16)
-    assert (len(pipelines), records) == (7, 100)
+    assert (len(pipelines), records) == (9, 100)
     check_same_ids(pipelines)
 
     def never_copies(epochs):

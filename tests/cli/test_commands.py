@@ -76,9 +76,49 @@ def test_summarize_gives_a_line_for_each_article(cli, folder, tmp_path):
     write_jsonl(tmp_path / "records", [{"body": articles[0]}, {"other": "x"}, {"body": articles[2]}])
     assert cli("summarize", folder / "run", stdin="\n".join(articles).encode()).out == expected
     assert cli("summarize", folder / "run", tmp_path / "text").out == expected
+    (tmp_path / "table").write_text("".join(f'{n},"{text}",x\n' for n, text in enumerate(articles)))
+    assert cli("summarize", folder / "run", tmp_path / "table", "--source-field", 2).out == expected
     skipping = cli("summarize", folder / "run", tmp_path / "records", "--on-error", "skip")
     assert (skipping.out, "Skipped 1" in skipping.err) == (expected, True)
     assert "standard input, line 2" in cli("summarize", folder / "run", stdin=b"a\n\xff\n", status=2).err
+
+
+def test_inspect(cli, tmp_path):
+    (tmp_path / "vocab").write_text("a\nb\n")
+    records = [*pairs(("a b xq a yy", "xq b yy zz"), ("a \x1b[2J", "b"), ("", "a")), {"article": "a"}]
+    flags = ["--vocab", tmp_path / "vocab", "--tokenizer", "whitespace", "--max-enc-steps", 4]
+    path = write_jsonl(tmp_path / "a", records)
+    report = json.loads(cli("inspect", path, *flags, "--json").out)["splits"][str(path)]
+    article, abstract = report.pop("article"), report.pop("abstract")
+    assert "line 4" in report.pop("errors")[0]
+    assert report == pytest.approx(
+        {"records": 3, "empty": 1, "bad": 1, "measured": 2}
+        | {"in_article": 2 / 5, "unknown_copyable": 1 / 3, "padding": 1 - 13 / 18}
+    )
+    assert (article["percentiles"]["max"], article["truncated"], article["unknown"]) == (5, 0.5, 2 / 6)
+    assert (abstract["unknown"], sum(count for _, count in abstract["histogram"])) == (3 / 5, 2)
+    shown = cli("inspect", write_jsonl(path, records[1:2]), *flags).out
+    assert "a __\\u001b[2J__" in shown
+
+
+@pytest.mark.parametrize(
+    ("path", "warnings"), [("aeslc/dev.jsonl.gz", ["is cased", "looks raw"]), ("cnndm/val_013.bin", [])]
+)
+def test_inspect_warns_of_text_that_does_not_match_its_vocabulary(cli, data, path, warnings):
+    output = cli("inspect", data / path, "--vocab", data / "cnndm/vocab", "--tokenizer", "whitespace")
+    assert re.findall("Warning: The text (\\w+ \\w+)", output.err) == warnings
+
+
+@pytest.mark.slow
+def test_a_tokenizers_file_travels_with_the_data_and_the_run(cli, folder, tmp_path):
+    pieces = tmp_path / "pieces"
+    pieces.write_text("\n".join(f"{letter}\n##{letter}" for letter in "abcdefghijklmnopqrstuvwxyz"))
+    cli("prepare", "--train", folder / "a", "--tokenizer", f"wordpiece:{pieces}", "--out", tmp_path / "data")
+    pieces.unlink()
+    cli("train", tmp_path / "data", "--out", tmp_path / "run", "--steps", 1)
+    shutil.rmtree(tmp_path / "data")
+    assert tfpipe.Predictor.load(tmp_path / "run").task.vocab.tokenizer == "wordpiece"
+    assert "##" not in cli("summarize", tmp_path / "run", stdin=b"Some words.").out
 
 
 def test_evaluate(cli, folder):
@@ -111,6 +151,10 @@ def test_cat_keeps_text_exact_and_harmless(cli, tmp_path):
         ("prepare --train a --out a/new", "a is a file"),
         ("prepare --train a --out new --target-field nope", "a, line 1: it has no field 'nope'"),
         ("prepare --train a --out new --vocab-size 0", "--vocab-size must be"),
+        ("prepare --train a --out new --val b --val-share 0.1", "Pass one of them"),
+        ("prepare --train a --out new --test-share 10", "less than 1"),
+        ("prepare --train a --out new --tokenizer bpe", "sentencepiece:FILE"),
+        ("inspect data --tokenizer chars", "has its own"),
         ("train a --out new", "a: it is a file, not a folder"),
         ("train data --out run", "run exists"),
         ("train data --out new --steps 0", "--steps must be"),

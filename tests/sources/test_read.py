@@ -49,22 +49,6 @@ def test_any_order_from_mixed_files_with_their_own_fields(tmp_path):
         assert [text.decode() for text in articles] == [RECORDS[n]["article"] for n in numbers]
 
 
-@pytest.mark.parametrize(
-    ("path", "count"),
-    [
-        ("cnndm/train_*.bin", 1227),
-        ("aeslc/dev.jsonl.gz", 1960),
-        ("formats/pegasus.tfrecord", 5),
-        ("formats/xsum_sample.json", 10),
-        ("formats/no_abstracts.bin", 81),
-        ("formats/vietnamese.bin", 1),
-    ],
-)
-def test_real_files(data, path, count):
-    source = tfpipe.read(data / path)
-    assert len(source) == sum(1 for _ in source) == count
-
-
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_json_lines_as_people_save_them(tmp_path, encoding):
     text = '\r\n{"article": "a\u2028é", "abstract": 1.50}\r\n\r\n {"abstract": "NA", "article": "007"}'
@@ -74,7 +58,7 @@ def test_json_lines_as_people_save_them(tmp_path, encoding):
 
 def test_fields(tmp_path):
     path = write_jsonl(tmp_path / "a", [{"text": "t", "body": "b", "title": "h"}])
-    with pytest.raises(tfpipe.DataError, match=r"(?s)'body', 'text', 'title'.*--source-field"):
+    with pytest.raises(tfpipe.DataError, match=r"(?s)'text', 'body', 'title'.*--source-field"):
         tfpipe.read(path)
     assert list(tfpipe.read(path, source_field="body")) == pairs(("b", "h"))
     assert list(tfpipe.read(path, target_field="text")) == pairs(("b", "t"))
@@ -90,21 +74,31 @@ def test_fields(tmp_path):
         ("*.bin", "no file matches"),
         ("folder", "no data files"),
         ("empty", "no records"),
-        ("table.csv", "is not JSON Lines.* starts 'article,abstract"),
-        ("array.json", "JSON array"),
+        ("notes", "is not CSV.* starts 'Some notes"),
+        ("book.xlsx", "a workbook"),
     ],
 )
 def test_bad_paths(tmp_path, path, cause):
     (tmp_path / "folder").mkdir()
     (tmp_path / "empty").touch()
-    (tmp_path / "array.json").write_text('[\n{"article": "a", "abstract": "b"}\n]')
-    (tmp_path / "table.csv").write_text("article,abstract\na,b\n")
+    (tmp_path / "notes").write_text("Some notes\nof no form\n")
+    (tmp_path / "book.xlsx").write_bytes(b"PK\3\4" + bytes(range(256)))
     with pytest.raises(tfpipe.DataError, match=cause) as caught:
         tfpipe.read(tmp_path / path)
     assert caught.value.file == str(tmp_path / path)
 
 
-@pytest.mark.parametrize("options", [{"format": "xml"}, {"on_error": "ignore"}, {"paths": []}, {"paths": 3}])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"format": "xml"},
+        {"encoding": "x"},
+        {"target_list": "x"},
+        {"on_error": "ignore"},
+        {"paths": []},
+        {"paths": 3},
+    ],
+)
 def test_impossible_settings(tmp_path, options):
     with pytest.raises(tfpipe.ConfigError):
         tfpipe.read(**{"paths": write_bin(tmp_path / "a", RECORDS)} | options)
@@ -135,6 +129,14 @@ def test_a_flipped_byte_costs_one_record(tmp_path):
     path = write_tfrecord(tmp_path / "a", RECORDS)
     path.write_bytes(path.read_bytes().replace(b"article 7 ", b"article 8 "))
     assert_fault(path, 8, "checksum", RECORDS[:7] + RECORDS[8:])
+
+
+def test_a_damaged_tfrecord_header_costs_one_record(tmp_path):
+    start = write_tfrecord(tmp_path / "a", RECORDS[:3]).stat().st_size
+    content = bytearray(write_tfrecord(tmp_path / "a", RECORDS).read_bytes())
+    content[start] ^= 1
+    (tmp_path / "a").write_bytes(content)
+    assert_fault(tmp_path / "a", 4, "header is corrupt", RECORDS[:3] + RECORDS[4:])
 
 
 @pytest.mark.parametrize("write", [write_bin, write_tfrecord])

@@ -1,12 +1,10 @@
-import csv
-import hashlib
 import warnings
 
 import pytest
 import tensorflow as tf
 
 import tfpipe
-from tests.support import encode, id_rows, make_vocab
+from tests.support import encode, expected_digests, id_rows, ids_digest, make_vocab
 
 
 def test_the_worked_example(tmp_path):
@@ -44,14 +42,9 @@ def test_every_row_matches_the_released_code(data, name, batching):
         loader = tfpipe.Loader(
             source, tfpipe.Summarize(vocab), batch_size=16, shuffle=False, batching=batching
         )
-    ours = []
-    for lists in id_rows(loader.dataset()):
-        digest = hashlib.sha256("|".join(" ".join(map(str, ids)) for ids in lists).encode()).hexdigest()[:16]
-        ours.append((len(lists[0]), len(lists[2]), len({n for n in lists[1] if n >= 50_000}), digest))
-    with (data / "cnndm_expected" / f"{name}.see2017.tsv").open() as file:
-        rows = list(csv.DictReader(file, delimiter="\t"))
-    assert ours == [(int(r["enc_len"]), int(r["dec_len"]), int(r["oovs"]), r["sha256"]) for r in rows]
-    assert loader.skipped == len(source) - len(rows)
+    expected = expected_digests(data, name)
+    assert [ids_digest(lists) for lists in id_rows(loader.dataset())] == expected
+    assert loader.skipped == len(source) - len(expected)
 
 
 def test_without_the_pointer(tmp_path):

@@ -1,6 +1,10 @@
+import io
+import random
 import sys
 
 import pytest
+import regex
+import sentencepiece
 import tensorflow as tf
 
 import tfpipe
@@ -27,11 +31,72 @@ def test_words(text, expected):
     )
 
 
-@pytest.mark.parametrize("name", ["whitespace", "words"])
+@pytest.mark.parametrize("name", ["whitespace", "words", "chars"])
 def test_is_blank_agrees_with_split_on_every_character(name):
     texts = tf.constant(["", *(chr(code) for code in range(0x10000) if not 0xD800 <= code < 0xE000)])
     tokenizer = get_tokenizer(name)
     assert (tokenizer.is_blank(texts) == (tokenizer.split(texts).row_lengths() == 0)).numpy().all()
+
+
+def tokens(tokenizer, texts, needed=None):
+    return [
+        [word.decode() for word in row[:needed]]
+        for row in tokenizer.split(tf.constant(texts), needed).to_list()
+    ]
+
+
+def test_words_against_a_plain_regular_expression():
+    chance = random.Random(0)
+    texts = [
+        "".join(chance.choices("aB1é中.,- \n\u00a0\u200b\x01", k=chance.randrange(20))) for _ in range(500)
+    ]
+    expected = [regex.findall(r"\d+(?:[.,]\d+)+|[abé1]+|[中.,-]", text.lower()) for text in texts]
+    for needed in (None, 1, 3):
+        assert tokens(get_tokenizer("words"), texts, needed) == [words[:needed] for words in expected]
+
+
+def test_chars():
+    chars = get_tokenizer("chars")
+    assert tokens(chars, [" Zoe\u0308,\n 中 "]) == [[*"Zoë,▁中"]]
+    assert chars.merge(chars.split(tf.constant(["a b,  c"]))).to_list() == [[b"a", b"b,", b"c"]]
+
+
+@pytest.mark.parametrize(
+    ("extra", "expected"), [("", "un ##able , cafe xq 中 [ unk ]"), ("Un", "Un ##able , Café xq 中 [ UNK ]")]
+)
+def test_wordpiece(tmp_path, extra, expected):
+    (tmp_path / "vocab.txt").write_text(f"[PAD]\r\nun\r\n##able\r\n,\r\ncafe\r\nx\r\n{extra}", "utf-8-sig")
+    wordpiece = get_tokenizer(f"wordpiece:{tmp_path / 'vocab.txt'}")
+    assert tokens(wordpiece, ["Unable, Café xq中[UNK]", ""]) == [expected.split(), []]
+    assert wordpiece.merge(tf.ragged.constant([["un", "##able", "x"]])).to_list() == [[b"unable", b"x"]]
+
+
+@pytest.mark.parametrize("byte_fallback", [False, True])
+def test_sentencepiece_against_its_own_library(tmp_path, byte_fallback):
+    model, corpus = io.BytesIO(), iter(["The cat sat on the mat.", "A dog ran, far away"] * 9)
+    options = {"vocab_size": 300, "hard_vocab_limit": False, "byte_fallback": byte_fallback, "minloglevel": 3}
+    sentencepiece.SentencePieceTrainer.train(sentence_iterator=corpus, model_writer=model, **options)
+    (tmp_path / "a.model").write_bytes(model.getvalue())
+    ours, texts = get_tokenizer(f"sentencepiece:{tmp_path / 'a.model'}"), ["The cat, Zoë, ran.", ""]
+    assert tokens(ours, texts) == sentencepiece.SentencePieceProcessor(model_proto=model.getvalue()).encode(
+        texts, out_type=str
+    )
+    in_graph = tf.function(
+        lambda texts: tf.strings.reduce_join(ours.merge(ours.split(texts)), 1, separator=" ")
+    )
+    assert [text.decode() for text in in_graph(tf.constant(texts)).numpy()] == texts
+
+
+@pytest.mark.parametrize("name", ["wordpiece", "sentencepiece"])
+def test_a_wrong_or_missing_tokenizer_file(tmp_path, name):
+    (tmp_path / "a").write_text("the 5\n")
+    for spec, message in (
+        (name, f"{name}:FILE"),
+        (f"{name}:{tmp_path}/a", "is not a"),
+        (f"{name}:b", "cannot be read"),
+    ):
+        with pytest.raises(tfpipe.Error, match=message):
+            get_tokenizer(spec)
 
 
 def test_without_tensorflow_text_only_words_is_lost(monkeypatch):

@@ -1,8 +1,12 @@
+import random
+from collections import Counter
+
 import pytest
 import tensorflow as tf
 
 import tfpipe
 from tests.support import make_vocab, pairs, write_jsonl
+from tfpipe.text import counting
 from tfpipe.text.vocab import without_rare_words
 
 
@@ -93,3 +97,21 @@ def test_a_first_word_like_a_byte_order_mark_survives(tmp_path):
 def test_rare_words_are_dropped_only_where_counts_tell(tmp_path):
     assert words(without_rare_words(load(tmp_path, b"a 9\nb 5\nc 4\n"), 100, 5)) == ["a", "b"]
     assert words(without_rare_words(load(tmp_path, b"a\nb\nc\n"), 6, 5)) == ["a", "b"]
+
+
+def test_counts_that_outgrow_memory_stay_exact(monkeypatch, tmp_path):
+    monkeypatch.setattr(counting, "_WORDS_IN_MEMORY", 20)
+    monkeypatch.setattr(counting, "_CHARACTERS_AT_ONCE", 200)
+    chance = random.Random(0)
+    texts = [" ".join(f"é{int(chance.paretovariate(0.4))}" for _ in range(9)) for _ in range(100)]
+    expected = sorted(Counter(" ".join(texts).split()).items(), key=lambda item: (-item[1], item[0]))
+    tfpipe.Vocab.build(texts, max_size=64).save(tmp_path / "vocab")
+    assert (tmp_path / "vocab").read_text("utf-8") == "".join(
+        f"{word} {count}\n" for word, count in expected[:60]
+    )
+
+
+def test_windows_1252_is_announced(tmp_path):
+    (tmp_path / "vocab").write_bytes("café\t2\r\nthe\t1\r\n".encode("cp1252"))
+    with pytest.warns(tfpipe.DataWarning, match="Windows-1252"):
+        assert tfpipe.Vocab.load(tmp_path / "vocab").word2id("café") == 4

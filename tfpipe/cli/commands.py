@@ -1,5 +1,6 @@
 """The commands and their flags."""
 
+import dataclasses
 import sys
 import tempfile
 from pathlib import Path
@@ -10,7 +11,7 @@ import typer
 from typer import Argument, Option
 
 import tfpipe
-from tfpipe.cli.output import print_evaluation, print_json, print_scores, printable
+from tfpipe.cli.output import print_evaluation, print_json, print_scores, printable, tell
 from tfpipe.errors import ConfigError
 
 app = typer.Typer(
@@ -18,8 +19,29 @@ app = typer.Typer(
 )
 
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="The folder that `tfpipe train` wrote.")]
-SourceField = Annotated[str | None, Option(metavar="F", help="The article's field. Usual names are found.")]
-TargetField = Annotated[str | None, Option(metavar="F", help="The summary's field. Usual names are found.")]
+DataPaths = Annotated[list[str], Argument(metavar="PATH...", help="Files, globs or folders.")]
+SourceField = Annotated[
+    str | None, Option(metavar="F", help="The article's field or column number. Usual names are found.")
+]
+TargetField = Annotated[str | None, Option(metavar="F", help="The same for the summary.")]
+TargetList = Annotated[
+    Literal["sentences", "references"] | None, Option(help="What a list in the summary's field holds.")
+]
+Format = Annotated[
+    Literal["csv", "tsv", "jsonl", "json", "parquet", "story", "tfrecord", "bin"] | None,
+    Option(help="By default each file's content tells."),
+]
+Encoding = Annotated[str | None, Option(metavar="NAME", help="By default UTF-8, UTF-16 or Windows-1252.")]
+VocabFile = Annotated[Path | None, Option(metavar="FILE", help="Use this file's first words.")]
+Tokenizer = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="words, whitespace, chars, wordpiece:FILE or sentencepiece:FILE. "
+        "By default whitespace for tokenised text (.bin, or <s> marks), and otherwise words.",
+    ),
+]
+Preset = Annotated[Literal["small", "paper"], Option(help="small suits a laptop's CPU.")]
 OnError = Annotated[Literal["fail", "skip"], Option(help="Stop at a bad record, or count it and go on.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
@@ -71,52 +93,96 @@ def prepare(
     out: Annotated[Path, Option(metavar="DIR", help="A new folder for the result.")],
     val: Annotated[list[str] | None, Option(metavar="PATH...", help="To choose the best model by.")] = None,
     test: Annotated[list[str] | None, Option(metavar="PATH...", help="For `tfpipe evaluate`.")] = None,
+    val_share: Annotated[
+        float | None, Option(metavar="S", help="Instead of --val, hold out a share of --train, such as 0.05.")
+    ] = None,
+    test_share: Annotated[float | None, Option(metavar="S", help="The same, instead of --test.")] = None,
     source_field: SourceField = None,
     target_field: TargetField = None,
-    vocab: Annotated[Path | None, Option(metavar="FILE", help="Use this file's first words.")] = None,
+    target_list: TargetList = None,
+    format: Format = None,
+    encoding: Encoding = None,
+    vocab: VocabFile = None,
     vocab_size: Annotated[int, Option(metavar="N", help="The most ids in the vocabulary.")] = 50_000,
-    tokenizer: Annotated[
-        Literal["words", "whitespace"] | None,
-        Option(help="By default whitespace for tokenised text (.bin, or <s> marks), and otherwise words."),
-    ] = None,
+    tokenizer: Tokenizer = None,
+    seed: Annotated[int, Option(metavar="N", help="Decides the shuffle, and what is held out.")] = 0,
     on_error: OnError = "fail",
+    force: Annotated[bool, Option("--force", help="Replace DIR, once the new one is whole.")] = False,
 ) -> None:
-    """Turn JSON Lines, TFRecord or .bin files into shards and a vocabulary."""
+    """Turn your files into shuffled shards and a vocabulary.
+
+    It reads CSV, TSV, JSON, Parquet, .story folders, line-aligned text files, TFRecord and .bin.
+    """
     from tfpipe.corpus.prepare import PrepareOptions, prepare
+    from tfpipe.sources.scan import ReadOptions
 
     splits = {name: paths for name, paths in (("train", train), ("val", val), ("test", test)) if paths}
-    options = PrepareOptions(source_field, target_field, vocab, vocab_size, tokenizer, on_error)
+    read = ReadOptions(format, source_field, target_field, target_list, encoding, on_error)
+    options = PrepareOptions(read, vocab, vocab_size, tokenizer, val_share, test_share, seed, force)
     manifest = prepare(splits, out, options)
     for name, split in manifest.splits.items():
-        print(
-            f"{name}: {split.records:,} records" + (f", {split.skipped:,} skipped" if split.skipped else "")
-        )
+        print(f"{name}: {split.records:,} records" + f", {split.skipped:,} skipped" * bool(split.skipped))
     print(f"vocabulary: {manifest.vocab_size:,} ids, {manifest.tokenizer} tokenizer")
+    if (out / "skipped.txt").exists():
+        print(f"The bad records are listed in {out / 'skipped.txt'}")
     print(f"Next: tfpipe train {quote(str(out))} --out RUN")
 
 
 @app.command()
 def cat(
-    paths: Annotated[list[str], Argument(metavar="PATH...", help="Files, globs or folders.")],
+    paths: DataPaths,
     source_field: SourceField = None,
     target_field: TargetField = None,
+    target_list: TargetList = None,
+    format: Format = None,
+    encoding: Encoding = None,
     on_error: OnError = "fail",
 ) -> None:
     """Print records as they are read, one JSON object a line."""
-    from tfpipe.sources.fields import summary_fields
-    from tfpipe.sources.scan import Scan
+    from tfpipe.sources.scan import ReadOptions, Scan
 
-    for texts in Scan(
-        paths, summary_fields(source_field, target_field), on_error=on_error, label=None
-    ).texts():
+    options = ReadOptions(format, source_field, target_field, target_list, encoding, on_error)
+    for texts in Scan(paths, options, label=None).texts():
         print_json(texts)
+
+
+@app.command()
+def inspect(
+    paths: Annotated[list[str], Argument(metavar="PATH...", help="Files, or a folder that `train` takes.")],
+    source_field: SourceField = None,
+    target_field: TargetField = None,
+    target_list: TargetList = None,
+    format: Format = None,
+    encoding: Encoding = None,
+    vocab: VocabFile = None,
+    tokenizer: Tokenizer = None,
+    preset: Preset = "small",
+    vocab_size: Annotated[int | None, Option(metavar="N", help="Instead of the preset's.")] = None,
+    max_enc_steps: Annotated[int | None, Option(metavar="N", help="Instead of the preset's.")] = None,
+    max_dec_steps: Annotated[int | None, Option(metavar="N", help="Instead of the preset's.")] = None,
+    batch_size: Annotated[int | None, Option(metavar="N", help="Instead of the preset's.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Show what training would make of some data: lengths, unknown words, padding and problems."""
+    from tfpipe.cli.inspection import print_inspection
+    from tfpipe.sources.scan import ReadOptions
+    from tfpipe.training.inspection import InspectOptions, inspect
+
+    read = ReadOptions(format, source_field, target_field, target_list, encoding, "skip")
+    options = InspectOptions(
+        read, preset, vocab, vocab_size, tokenizer, max_enc_steps, max_dec_steps, batch_size
+    )
+    inspection = inspect(paths, options)
+    print_json(dataclasses.asdict(inspection)) if as_json else print_inspection(inspection)
+    for warning in inspection.warnings:
+        tell("Warning", warning, "yellow")
 
 
 @app.command()
 def train(
     data: Annotated[Path, Argument(help="A prepared folder, or one with train_*.bin, val_*.bin and vocab.")],
     out: Annotated[Path, Option(metavar="RUN", help="A new folder for the model and its logs.")],
-    preset: Annotated[Literal["small", "paper"], Option(help="small suits a laptop's CPU.")] = "small",
+    preset: Preset = "small",
     epochs: Annotated[int | None, Option(metavar="N", help="Stop after this many epochs.")] = None,
     steps: Annotated[int | None, Option(metavar="N", help="Stop after this many batches.")] = None,
     minutes: Annotated[float | None, Option(metavar="M", help="Stop after this long.")] = None,
@@ -148,17 +214,24 @@ def summarize(
         str, Argument(help="One article a line, or a data file. By default standard input.")
     ] = "-",
     source_field: SourceField = None,
+    format: Format = None,
+    encoding: Encoding = None,
     on_error: OnError = "fail",
+    tokens: Annotated[
+        bool, Option("--tokens", help="Print the model's own tokens, not readable text.")
+    ] = False,
 ) -> None:
     """Print one summary a line, in the order of the articles."""
     from tfpipe.sources import articles
+    from tfpipe.sources.scan import ReadOptions
 
-    if file == "-" and (source_field or on_error != "fail"):
-        raise ConfigError("--source-field and --on-error need a FILE. Standard input is plain text.")
-    predictor = tfpipe.Predictor.load(run)
-    texts = (
-        articles.from_standard_input() if file == "-" else articles.from_files(file, source_field, on_error)
-    )
+    options = ReadOptions(format, source_field, encoding=encoding, on_error=on_error)
+    if file == "-" and options != ReadOptions(encoding=encoding):
+        raise ConfigError(
+            "--source-field, --format and --on-error need a FILE. Standard input is plain text."
+        )
+    predictor = tfpipe.Predictor.load(run, detokenize=not tokens)
+    texts = articles.from_standard_input(encoding) if file == "-" else articles.from_files(file, options)
     typing = file == "-" and sys.stdin.isatty()
     if typing:
         print("Type one article a line. Ctrl-D ends.", file=sys.stderr)
@@ -199,21 +272,30 @@ def score(
     file: Annotated[str, Argument(help="Records that hold a reference and a prediction.")],
     reference_field: Annotated[str, Option(metavar="F", help="The field with the reference.")],
     prediction_field: Annotated[str, Option(metavar="F", help="The field with the summary to score.")],
+    target_list: Annotated[
+        Literal["sentences", "references"] | None, Option(help="What a list in the reference's field holds.")
+    ] = None,
+    format: Format = None,
+    encoding: Encoding = None,
     on_error: OnError = "fail",
     as_json: Json = False,
 ) -> None:
     """Print the ROUGE F1 of anyone's output. For rougeLsum, line breaks or <s> marks end sentences."""
     from tfpipe.metrics.rouge import rouge
-    from tfpipe.sources.fields import Field
-    from tfpipe.sources.scan import Scan
+    from tfpipe.sources.fields import ALTERNATIVES, Field
+    from tfpipe.sources.scan import ReadOptions, Scan
     from tfpipe.text.sentences import marked_sentences
 
     fields = [
-        Field("reference", "--reference-field", reference_field),
+        Field("reference", "--reference-field", reference_field, lists=target_list),
         Field("prediction", "--prediction-field", prediction_field),
     ]
-    records = list(Scan(file, fields, on_error=on_error).texts())
-    scores = rouge(*([marked_sentences(record[field.key]) for record in records] for field in fields))
+    records = list(Scan(file, ReadOptions(format, encoding=encoding, on_error=on_error), fields).texts())
+    references = [[record["reference"], *record.get(ALTERNATIVES, ())] for record in records]
+    scores = rouge(
+        [[*map(marked_sentences, texts)] for texts in references],
+        [marked_sentences(record["prediction"]) for record in records],
+    )
     if as_json:
         print_json({**scores, "records": len(records)})
     else:

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import textwrap
 from pathlib import Path
 
@@ -44,10 +45,10 @@ def demo(folder: Path) -> None:
     print(f"ROUGE F1 on {len(evaluation.records)} held-out stories:")
     print_evaluation(evaluation, run.lead_sentences)
     copied = [
-        name in summary.split()
+        name in re.findall(r"\w+", summary)
         for story, summary in zip(splits["test"], evaluation.summaries, strict=True)
-        for name in story["names"].lower().split()
-        if name not in corpus.vocab
+        for name in story["names"].split()
+        if name.lower() not in corpus.vocab
     ]
     print(f"\nUnseen names copied: {sum(copied)} of {len(copied)} ({sum(copied) / len(copied):.1%})")
 
@@ -56,7 +57,10 @@ def _print_samples(evaluation: Evaluation, vocab: Vocab) -> None:
     out = Console(highlight=False, soft_wrap=True)
     print("\nHeld-out stories. A [word] is in no vocabulary: the model copied it from the article.\n")
     for record, summary in zip(evaluation.records[:_SHOWN], evaluation.summaries, strict=False):
-        words = [Text(word) if word in vocab else Text(f"[{word}]", "bold green") for word in summary.split()]
+        parts = [
+            (f"[{part}]", "bold green") if part.isalpha() and part.lower() not in vocab else part
+            for part in re.split(r"(\w+)", summary)
+        ]
         print(textwrap.fill(record["article"], 100, initial_indent="Article    ", subsequent_indent=" " * 11))
         print(f"Reference  {record['abstract']}")
-        out.print(Text.assemble("Summary    ", Text(" ").join(words), "\n"))
+        out.print(Text.assemble("Summary    ", *parts, "\n"))

@@ -3,6 +3,7 @@
 import io
 import logging
 import os
+import signal
 import sys
 import warnings
 
@@ -20,6 +21,7 @@ def main() -> None:
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     warnings.simplefilter("always", DataWarning)
     warnings.showwarning = lambda message, *_, **__: tell("Warning", message, "yellow")
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # So that drafts are removed.
     try:
         app(prog_name="tfpipe")
     except Error as error:

@@ -1,16 +1,20 @@
 """`tfpipe.load`: a folder of splits with their vocabulary."""
 
+import warnings
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
-from tfpipe.corpus.manifest import MANIFEST, PREPARE_AGAIN, Manifest, Shard
-from tfpipe.errors import ConfigError, DataError
+from tfpipe.corpus.manifest import MANIFEST, Manifest, Split
+from tfpipe.errors import ConfigError, DataError, DataWarning
+from tfpipe.sources.fields import OWN_FIELDS
 from tfpipe.sources.read import read
-from tfpipe.sources.scan import check_on_error
+from tfpipe.sources.scan import ReadOptions
 from tfpipe.sources.source import Source
+from tfpipe.sources.stored_ids import StoredIds
+from tfpipe.sources.tfrecord import TFRecordSource, index_sound_file
 from tfpipe.storage import PathLike, why_not
-from tfpipe.text.vocab import Vocab
+from tfpipe.text.vocab import Vocab, restore
 
 SPLITS = ("train", "val", "test")
 
@@ -19,11 +23,11 @@ class Corpus:
     """`corpus[split]` is a source, `corpus.splits` names them, and `corpus.vocab` is their vocabulary."""
 
     def __init__(self, folder: Path, on_error: str) -> None:
-        check_on_error(on_error)
         self.folder = folder
-        self._on_error = on_error
+        self._on_error = ReadOptions(on_error=on_error).on_error
         self._manifest = Manifest.load(folder) if (folder / MANIFEST).exists() else None
-        self.splits = tuple(self._manifest.splits if self._manifest else filter(self._classic_files, SPLITS))
+        classic = (split for split in SPLITS if _classic_files(folder, split))
+        self.splits = tuple(self._manifest.splits if self._manifest else classic)
         if not self.splits:
             raise DataError(
                 folder,
@@ -33,14 +37,12 @@ class Corpus:
 
     @cached_property
     def vocab(self) -> Vocab:
-        path = self.folder / "vocab"
         if self._manifest is None:
-            return Vocab.load(path)
-        vocab = Vocab.load(path, tokenizer=self._manifest.tokenizer)
-        if len(vocab) != self._manifest.vocab_size:
-            cause = f"it gives {len(vocab):,} ids, but the manifest says {self._manifest.vocab_size:,}"
-            raise DataError(path, cause, PREPARE_AGAIN)
-        return vocab
+            return Vocab.load(self.folder / "vocab")
+        for file in self._manifest.vocab_files:
+            if fault := file.fault(self.folder):
+                raise fault
+        return restore(self.folder, self._manifest.tokenizer)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.splits)
@@ -52,26 +54,46 @@ class Corpus:
                 "Choose one of those, or give `tfpipe prepare` the other with --train, --val or --test."
             )
         if self._manifest is None:
-            files = self._classic_files(split)
+            source = read(_classic_files(self.folder, split), on_error=self._on_error)
         else:
-            files = [self._checked(shard) for shard in self._manifest.splits[split].shards]
-        source = read(files, on_error=self._on_error)
+            source = self._prepared(self._manifest.splits[split])
         source.name = f"the {split} split of {self.folder}"
         return source
 
-    def _classic_files(self, split: str) -> list[Path]:
-        return [*self.folder.glob(f"{split}_*.bin")] or [*self.folder.glob(f"{split}.bin")]
+    def _prepared(self, split: Split) -> Source:
+        paths = [self.folder / shard.file for shard in split.shards]
+        faults = [fault for shard in split.shards if (fault := shard.fault(self.folder))]
+        if not faults:
+            sound = TFRecordSource([index_sound_file(path) for path in paths], OWN_FIELDS)
+            sound.stored_ids = self._stored_ids(split)
+            return sound
+        if self._on_error == "fail":
+            if (damaged := Path(faults[0].file)).is_file() and damaged.stat().st_size:
+                read(damaged)  # It names the record, if it can.
+            raise faults[0]
+        source = read([*filter(Path.is_file, paths)] or paths, on_error="skip")
+        source.skipped, source.errors = split.records - len(source), [*faults, *source.errors]
+        listing = "".join(f"\n  {fault.summary}" for fault in faults)
+        warnings.warn(
+            f"Skipped {source.skipped:,} of {split.records:,} records:{listing}", DataWarning, stacklevel=3
+        )
+        return source
 
-    def _checked(self, shard: Shard) -> Path:
-        """A shard that was cut between two records is a sound TFRecord file; only its size tells."""
-        path = self.folder / shard.file
-        if not path.is_file():
-            raise DataError(path, "the manifest lists it, but it is missing", PREPARE_AGAIN)
-        if (size := path.stat().st_size) != shard.bytes:
-            raise DataError(
-                path, f"it has {size:,} bytes, but the manifest says {shard.bytes:,}", PREPARE_AGAIN
-            )
-        return path
+    def _stored_ids(self, split: Split) -> StoredIds | None:
+        if fault := next(filter(None, (file.fault(self.folder) for file in split.ids)), None):
+            warnings.warn(f"{fault.summary} The text is encoded instead.", DataWarning, stacklevel=4)
+            return None
+        return StoredIds(self.vocab, [self.folder / file.file for file in split.ids])
+
+
+def is_corpus(folder: Path) -> bool:
+    return (folder / MANIFEST).exists() or bool(
+        _classic_files(folder, "train") and (folder / "vocab").exists()
+    )
+
+
+def _classic_files(folder: Path, split: str) -> list[Path]:
+    return [*folder.glob(f"{split}_*.bin")] or [*folder.glob(f"{split}.bin")]
 
 
 def load(folder: PathLike, *, on_error: str = "fail") -> Corpus:

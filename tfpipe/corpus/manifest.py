@@ -4,7 +4,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from tfpipe.storage import read_versioned, write_versioned
+from tfpipe.errors import DataError
+from tfpipe.storage import checksum, read_versioned, write_versioned
 
 MANIFEST = "manifest.json"
 PREPARE_AGAIN = "Copy the folder again, or run `tfpipe prepare` again."
@@ -13,26 +14,45 @@ _FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
-class Shard:
+class Stored:
+    """A file of the folder."""
+
     file: str
-    records: int
     bytes: int
+    sha256: str
+
+    @classmethod
+    def of(cls, path: Path) -> "Stored":
+        return cls(path.name, path.stat().st_size, checksum(path))
+
+    def fault(self, folder: Path) -> DataError | None:
+        """A shard that was cut between two records is a sound TFRecord file; only this tells."""
+        path = folder / self.file
+        if not path.is_file():
+            return DataError(path, "the manifest lists it, but it is missing", PREPARE_AGAIN)
+        if (size := path.stat().st_size) != self.bytes:
+            return DataError(
+                path, f"it has {size:,} bytes, but the manifest says {self.bytes:,}", PREPARE_AGAIN
+            )
+        if checksum(path) != self.sha256:
+            return DataError(path, "its checksum is not that in the manifest", PREPARE_AGAIN)
+        return None
 
 
 @dataclass(frozen=True)
 class Split:
-    shards: list[Shard]
+    records: int
     skipped: int  # Bad or empty records of the input.
-
-    @property
-    def records(self) -> int:
-        return sum(shard.records for shard in self.shards)
+    duplicates: dict[str, int]  # How many of its articles each earlier split has too.
+    shards: list[Stored]
+    ids: list[Stored]  # For each shard, the same records as ids.
 
 
 @dataclass(frozen=True)
 class Manifest:
     tokenizer: str
     vocab_size: int
+    vocab_files: list[Stored]
     splits: dict[str, Split]
 
     def save(self, folder: Path) -> None:
@@ -40,11 +60,14 @@ class Manifest:
 
     @classmethod
     def load(cls, folder: Path) -> "Manifest":
+        def files(listed: list[dict[str, Any]]) -> list[Stored]:
+            return [Stored(**file) for file in listed]
+
         def parse(stored: dict[str, Any]) -> Manifest:
             splits = {
-                name: Split([Shard(**shard) for shard in split["shards"]], split["skipped"])
+                name: Split(**split | {kind: files(split[kind]) for kind in ("shards", "ids")})
                 for name, split in stored["splits"].items()
             }
-            return cls(stored["tokenizer"], stored["vocab_size"], splits)
+            return cls(stored["tokenizer"], stored["vocab_size"], files(stored["vocab_files"]), splits)
 
         return read_versioned(folder / MANIFEST, _FORMAT_VERSION, parse, PREPARE_AGAIN)

@@ -18,7 +18,7 @@ from tfpipe.runs.run import Run
 from tfpipe.storage import PathLike
 from tfpipe.tasks.summarize import Summarize
 from tfpipe.tasks.task import Tensors
-from tfpipe.text.tokenizers import get_tokenizer
+from tfpipe.text.prose import Prose
 from tfpipe.text.vocab import UNK
 
 _TINY = 1e-37  # A word whose probability underflows still ranks above a forbidden one.
@@ -39,6 +39,7 @@ class Predictor:
         max_length: The most words; by default the task's `max_dec_steps`.
         no_repeat_ngram: If not 0, no run of this many words appears twice in a summary.
         batch_size: The articles that are decoded together.
+        detokenize: If off, a summary is the model's own tokens, with a space between each two.
     """
 
     def __init__(
@@ -51,6 +52,7 @@ class Predictor:
         max_length: int | None = None,
         no_repeat_ngram: int = 0,
         batch_size: int = 16,
+        detokenize: bool = True,
     ) -> None:
         if model.vocab_size != len(task.vocab):
             raise ConfigError(
@@ -65,7 +67,8 @@ class Predictor:
         self._search = BeamSearch(
             beams, min_length, task.max_dec_steps if max_length is None else max_length, no_repeat_ngram
         )
-        self._batch_size = batch_size
+        self._batch_size, self._detokenize = batch_size, detokenize
+        self._prose = Prose(task.vocab, task.max_enc_steps)
         self._summarize = tf.function(self._in_graph, [tf.TensorSpec([None], tf.string)], autograph=False)
 
     @classmethod
@@ -91,12 +94,15 @@ class Predictor:
 
     def _in_graph(self, articles: tf.Tensor) -> tf.Tensor:
         """[B] articles → [B] summaries."""
-        blank = get_tokenizer(self.task.vocab.tokenizer).is_blank(articles)
-        articles = tf.where(blank, ".", articles)  # Attention needs a position; the result is thrown away.
-        batch = self.task.encode({"article": articles, "abstract": tf.zeros_like(articles)})
+        conformed = self._prose.conform(articles)
+        blank = self.task.vocab.splitter.is_blank(conformed)
+        conformed = tf.where(blank, ".", conformed)  # Attention needs a position; the result is thrown away.
+        batch = self.task.encode({"article": conformed, "abstract": tf.zeros_like(articles)})
         unknown_words = batch["art_oovs"] if self.model.pointer_gen else tf.fill([tf.size(articles), 0], "")
-        words = self._restore(self._best_ids(batch, unknown_words), unknown_words)
-        return tf.where(blank, "", tf.strings.reduce_join(words, 1, separator=" "))
+        tokens = self._restore(self._best_ids(batch, unknown_words), unknown_words)
+        if self._detokenize:
+            return tf.where(blank, "", self._prose.write(tokens, articles))
+        return tf.where(blank, "", tf.strings.reduce_join(tokens, 1, separator=" "))
 
     def _best_ids(self, batch: Tensors, unknown_words: tf.Tensor) -> tf.RaggedTensor:
         model, vocab = self.model, self.task.vocab

@@ -11,7 +11,6 @@ import tensorflow as tf
 from tfpipe.errors import ConfigError, check_choice, check_integer
 from tfpipe.loader import bucketing, padding, windowing
 from tfpipe.loader.order import Order, Window
-from tfpipe.loader.selection import Usable
 from tfpipe.sources.source import Source, without_autograph
 from tfpipe.tasks.task import Task, Tensors
 
@@ -147,8 +146,8 @@ class Loader:
         return examples.with_options(_options())
 
     @cached_property
-    def _records(self) -> Usable:
-        return Usable(self.source, self.task)
+    def _records(self) -> Source:
+        return self.task.select([self.source], self.keep_text)[0]
 
     @cached_property
     def _order(self) -> Order:

@@ -8,7 +8,7 @@ import regex
 from rouge_score import rouge_scorer, tokenizers
 
 from tfpipe.progress import Progress
-from tfpipe.text.tokenizers import SPACED_LETTER
+from tfpipe.text.scripts import SPACED_LETTER
 
 NAMES = ("rouge1", "rouge2", "rougeL", "rougeLsum")
 
@@ -28,13 +28,14 @@ class _Tokenizer(tokenizers.Tokenizer):
         return [token for word in words for token in (self._stem(word) if word.isascii() else [word])]
 
 
-def rouge(references: Sequence[Sentences], predictions: Sequence[Sentences]) -> dict[str, float]:
-    """The mean F1 of each measure, from 0 to 100."""
+def rouge(references: Sequence[Sequence[Sentences]], predictions: Sequence[Sentences]) -> dict[str, float]:
+    """The mean F1 of each measure, from 0 to 100. Of a record's references, the best for each counts."""
     scorer = rouge_scorer.RougeScorer(NAMES, tokenizer=_Tokenizer())
     totals = dict.fromkeys(NAMES, 0.0)
     with Progress("Scoring", len(references)) as progress:
-        for done, (reference, prediction) in enumerate(zip(references, predictions, strict=True), 1):
-            for name, score in scorer.score("\n".join(reference), "\n".join(prediction)).items():
+        for done, (alternatives, prediction) in enumerate(zip(references, predictions, strict=True), 1):
+            targets = ["\n".join(reference) for reference in alternatives]
+            for name, score in scorer.score_multi(targets, "\n".join(prediction)).items():
                 totals[name] += score.fmeasure
             progress.update(done)
     return {name: 100 * total / len(references) for name, total in totals.items()}

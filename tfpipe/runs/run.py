@@ -12,9 +12,10 @@ import keras
 
 from tfpipe.errors import DataError
 from tfpipe.models import PointerGenerator
-from tfpipe.storage import atomic, read_versioned, write_versioned
+from tfpipe.storage import atomic_folder, read_versioned, write_versioned
 from tfpipe.tasks.summarize import Summarize
-from tfpipe.text.vocab import Vocab
+from tfpipe.text.tokenizers import STORED_MODEL
+from tfpipe.text.vocab import Vocab, restore, store
 
 T = TypeVar("T")
 
@@ -51,8 +52,8 @@ class Run:
 
     def create(self, vocab: Vocab) -> None:
         stored = {name: value for name, value in asdict(self).items() if name != "folder"}
-        with atomic(self.folder) as draft:
-            vocab.save(draft / "vocab")
+        with atomic_folder(self.folder) as draft:
+            store(vocab, draft)
             write_versioned(draft / "run.json", _FORMAT_VERSION, stored)
 
     @property
@@ -66,8 +67,8 @@ class Run:
     def discard(self) -> None:
         """Empties the folder of a run that came to nothing, so that it can be used again."""
         shutil.rmtree(self.logs_path, ignore_errors=True)
-        for name in ("run.json", "vocab"):
-            (self.folder / name).unlink()
+        for name in ("run.json", "vocab", STORED_MODEL):
+            (self.folder / name).unlink(missing_ok=True)
 
     def call(self, function: Callable[..., T], *args: Any, **settings: Any) -> T:
         """Calls with settings from `run.json`, which people edit."""
@@ -80,7 +81,7 @@ class Run:
         return function(*args, **settings)
 
     def load(self) -> tuple[PointerGenerator, Summarize]:
-        model, vocab = self._load_model(), self.call(Vocab.load, self.folder / "vocab", **self.vocab)
+        model, vocab = self._load_model(), self.call(restore, self.folder, **self.vocab)
         if len(vocab) != model.vocab_size:
             cause = f"it gives {len(vocab):,} ids, but the model has {model.vocab_size:,}"
             raise DataError(self.folder / "vocab", cause, "Copy the file again.")

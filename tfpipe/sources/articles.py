@@ -1,40 +1,60 @@
 """Articles to summarise: from data files, or from plain text with one a line."""
 
+import codecs
 import sys
 from collections.abc import Iterator
 
 from tfpipe.errors import DataError
-from tfpipe.sources.fields import BadRecordError, summary_fields
-from tfpipe.sources.format import Format
-from tfpipe.sources.lines import scan_lines
-from tfpipe.sources.record_file import Record
-from tfpipe.sources.scan import Scan
+from tfpipe.sources.aligned import names_a_format
+from tfpipe.sources.file import OVER_THE_LIMIT
+from tfpipe.sources.input import Record
+from tfpipe.sources.lines import PLAIN_TEXT, TOO_LONG, split_lines
+from tfpipe.sources.record_file import RecordFile
+from tfpipe.sources.scan import ReadOptions, Scan
+from tfpipe.sources.table import TABLE, has_named_header
+from tfpipe.text.encodings import marked_encoding
 
-_PLAIN_TEXT = Format("text", lambda head: True, scan_lines)
-_NOT_ONE_ARTICLE_A_LINE = {".bin", ".csv", ".json", ".jsonl", ".parquet", ".story", ".tfrecord", ".tsv"}
 
-
-def from_files(path: str, source_field: str | None, on_error: str) -> Iterator[str]:
+def from_files(path: str, options: ReadOptions) -> Iterator[str]:
     """A skipped record stands as an empty article, so that the output still lines up with the input."""
-    scan = Scan(path, summary_fields(source_field)[:1], on_error=on_error)
-    for file in scan.files:
-        if file.format is None and not _NOT_ONE_ARTICLE_A_LINE & set(map(str.lower, file.path.suffixes)):
-            file.format = _PLAIN_TEXT
-        for item in file.records(scan.fields):
-            if isinstance(item, Record):
-                yield item.texts["article"]
-            else:
-                scan.reject(item)
-                yield ""
+    scan = Scan(path, options, options.fields[:1])
+    for input in scan.inputs:
+        if isinstance(input, RecordFile) and _is_plain_text(input, options):
+            input.format = PLAIN_TEXT
+        for item in input.records(scan.fields):
+            scan.announce(input.files)
+            if not isinstance(item, Record):
+                scan.faults.add([item])
+            yield item.texts["article"] if isinstance(item, Record) else ""
     scan.warn_of_skipped()
 
 
-def from_standard_input() -> Iterator[str]:
-    article, _ = summary_fields()
-    for line in scan_lines(sys.stdin.buffer):
+def _is_plain_text(input: RecordFile, options: ReadOptions) -> bool:
+    """Prose has commas too, so a table must show itself by its name or by a header with both fields."""
+    if input.format is not TABLE or options.format or options.source_field or names_a_format(input.file.path):
+        return False
+    return not has_named_header(input.file, options.fields)
+
+
+def from_standard_input(encoding: str | None) -> Iterator[str]:
+    for number, line in enumerate(split_lines(_standard_input(encoding)), 1):
+        if line == TOO_LONG:
+            raise DataError("standard input", OVER_THE_LIMIT, "Give one article a line.", number)
         try:
-            if line.problem:
-                raise BadRecordError(line.problem, "Mend the line")
-            yield article.text(line.fields, "text")
-        except BadRecordError as bad:
-            raise DataError("standard input", bad.args[0], f"{bad.args[1]}.", line.number) from None
+            yield line.encode().decode().removeprefix("\ufeff")
+        except UnicodeError:
+            fix = "Give UTF-8, or name the encoding with --encoding."
+            raise DataError("standard input", "it is not valid UTF-8", fix, number) from None
+
+
+def _standard_input(encoding: str | None) -> Iterator[str]:
+    chunks = iter(lambda: sys.stdin.buffer.read1(2**16), b"")  # type: ignore[union-attr]
+    decoder = None
+    try:
+        for chunk in chunks:
+            encoding = encoding or marked_encoding(chunk) or "utf-8"
+            decoder = decoder or codecs.getincrementaldecoder(encoding)("surrogateescape")
+            yield decoder.decode(chunk)
+        yield decoder.decode(b"", final=True) if decoder else ""
+    except UnicodeError:
+        raise DataError("standard input", f"its {encoding} text is broken", "Give UTF-8.") from None

@@ -1,26 +1,35 @@
-"""What every file format provides, and the limits that they share."""
+"""What every file format provides."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import BinaryIO, NamedTuple
+from pathlib import Path
+from typing import NamedTuple
 
-MAX_RECORD_BYTES = 256 * 2**20
+from tfpipe.errors import Unit
+from tfpipe.sources.fields import Field
+from tfpipe.sources.file import File
 
 
 class Entry(NamedTuple):
     """One record as a file holds it, or what is wrong in its place."""
 
-    number: int  # From 1. In a text file, the line.
+    number: int | None  # From 1, in the format's unit. None for a whole file.
     byte: int | None = None  # Where a binary record starts.
     end: int = 0  # Where it ends.
     fields: Mapping[str, object] = {}
     problem: str = ""
+    fix: str = "Mend it"
     ends_file: bool = False  # The problem leaves no way to find the next record.
+    path: Path | None = None  # Which file has the problem, if there are several.
+
+
+def damage(number: int | None, problem: str, byte: int | None = None, ends_file: bool = True) -> Entry:
+    return Entry(number, byte, problem=problem, fix="Copy the file again", ends_file=ends_file)
 
 
 @dataclass(frozen=True)
 class Format:
     name: str
-    matches: Callable[[bytes], bool]  # Judges a file by its first bytes.
-    scan: Callable[[BinaryIO], Iterator[Entry]]
-    binary: bool = False
+    matches: Callable[[File, bytes], bool]  # Judges a file by its first bytes.
+    scan: Callable[[File, Sequence[Field]], Iterator[Entry]]
+    unit: Unit = "line"

@@ -1,7 +1,7 @@
 """What the graph readers of both binary formats share."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +9,8 @@ import numpy as np
 import numpy.typing as npt
 import tensorflow as tf
 
+from tfpipe.sources.example import texts_of
+from tfpipe.sources.fields import Texts
 from tfpipe.sources.source import Records, Source
 
 
@@ -41,6 +43,16 @@ class IndexedSource(Source):
         return self._spans.shape[0]
 
     def gather(self, numbers: tf.Tensor) -> Records:
+        spec = dict.fromkeys(self._fields.values(), tf.io.FixedLenFeature([], tf.string))
+        features = tf.io.parse_example(self._examples(numbers), spec, name="parse")
+        return {key: features[name] for key, name in self._fields.items()}
+
+    def __iter__(self) -> Iterator[Texts]:
+        """Parses in Python, since the graph leaves a record's alternative references out."""
+        for examples in self.windows(self._examples).as_numpy_iterator():
+            yield from (texts_of(example, self._fields) for example in examples)
+
+    def _examples(self, numbers: tf.Tensor) -> tf.Tensor:
         with tf.name_scope("read"):
             file_ids = tf.searchsorted(self._file_ends, numbers, side="right")  # [n]
             starts, ends = tf.unstack(tf.gather(self._spans, numbers), 2, axis=1)  # [n], [n]
@@ -49,10 +61,8 @@ class IndexedSource(Source):
             whole = tf.debugging.assert_equal(
                 tf.size(examples), tf.size(numbers), message="A data file changed after tfpipe.read saw it"
             )
-        spec = dict.fromkeys(self._fields.values(), tf.io.FixedLenFeature([], tf.string))
         with tf.control_dependencies([] if tf.executing_eagerly() else [whole]):
-            features = tf.io.parse_example(examples, spec, name="parse")
-        return {key: features[name] for key, name in self._fields.items()}
+            return tf.identity(examples)
 
     def _find_runs(self, file_ids: tf.Tensor, starts: tf.Tensor, ends: tf.Tensor) -> Run:
         follows = (file_ids == _previous(file_ids)) & (starts == _previous(ends))  # [n]

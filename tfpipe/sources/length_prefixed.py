@@ -1,13 +1,13 @@
 """The pointer-generator's `.bin`: an 8-byte length before each Example, and no checksums."""
 
-import itertools
-from collections.abc import Iterator
-from typing import BinaryIO
+from collections.abc import Iterator, Sequence
 
 import tensorflow as tf
 
-from tfpipe.sources.example import CUT, from_example, starts_example, too_long
-from tfpipe.sources.format import MAX_RECORD_BYTES, Entry, Format
+from tfpipe.sources.example import CUT, from_example, starts_example, to_example, too_long
+from tfpipe.sources.fields import Field, Texts
+from tfpipe.sources.file import MAX_RECORD_BYTES, File
+from tfpipe.sources.format import Entry, Format, damage
 from tfpipe.sources.indexed import IndexedSource, Run, collect
 
 # FixedLengthRecordDataset reads its way to an offset instead of seeking, so a run costs more the deeper it
@@ -32,28 +32,30 @@ class LengthPrefixedSource(IndexedSource):
         )
 
 
-def _matches(head: bytes) -> bool:
+def to_length_prefixed(texts: Texts) -> bytes:
+    payload = to_example(texts)
+    return len(payload).to_bytes(_HEADER_BYTES, "little") + payload
+
+
+def _matches(file: File, head: bytes) -> bool:
     return starts_example(head[_HEADER_BYTES:], int.from_bytes(head[:_HEADER_BYTES], "little"))
 
 
-def _scan(stream: BinaryIO) -> Iterator[Entry]:
+def _scan(file: File, fields: Sequence[Field]) -> Iterator[Entry]:
     start = 0
-    for number in itertools.count(1):
-        if not (header := stream.read(_HEADER_BYTES)):
-            return
-        length = int.from_bytes(header, "little")
-        if length > MAX_RECORD_BYTES or length == 0:
-            problem = too_long(length) if length else "its header claims no bytes"
-            yield Entry(
-                number, start, problem=problem if len(header) == _HEADER_BYTES else CUT, ends_file=True
-            )
-            return
-        if len(payload := stream.read(length)) < length:
-            yield Entry(number, start, problem=CUT, ends_file=True)
-            return
-        end = start + _HEADER_BYTES + length
-        yield from_example(payload, number, start, end)
-        start = end
+    with file.open() as stream:
+        for number, header in enumerate(iter(lambda: stream.read(_HEADER_BYTES), b""), 1):
+            length = int.from_bytes(header, "little")
+            if length > MAX_RECORD_BYTES or length == 0:
+                problem = too_long(length) if length else "its header claims no bytes"
+                yield damage(number, problem if len(header) == _HEADER_BYTES else CUT, start)
+                return
+            if len(payload := stream.read(length)) < length:
+                yield damage(number, CUT, start)
+                return
+            end = start + _HEADER_BYTES + length
+            yield from_example(payload, number, start, end)
+            start = end
 
 
-LENGTH_PREFIXED = Format("bin", _matches, _scan, binary=True)
+LENGTH_PREFIXED = Format("bin", _matches, _scan, "record")

@@ -7,24 +7,15 @@ import warnings
 from collections.abc import Iterable
 from pathlib import Path
 
-from tfpipe.errors import ConfigError, DataError, DataWarning
-from tfpipe.storage import PathLike, reading
+from tfpipe.errors import DataError, DataWarning
+from tfpipe.storage import reading
 
-Paths = PathLike | Iterable[PathLike]
-
-_NOT_RECORDS = {"vocab", "manifest.json"}
+_NOT_RECORDS = re.compile(r"vocab|manifest\.json|tokenizer\.model|skipped\.txt|ids_(train|val|test)_\d+")
 
 
-def list_patterns(paths: Paths) -> list[str]:
-    given = list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]
-    if not given or not all(isinstance(path, str | os.PathLike) and path != "" for path in given):
-        raise ConfigError(f"Expected a path, a glob, a folder or a list of them, not {given!r:.80}.")
-    return [os.fspath(path) for path in given]
-
-
-def find_files(paths: Paths) -> list[Path]:
+def find_files(patterns: Iterable[str]) -> list[Path]:
     """A file that is named twice is taken once."""
-    found = [file for pattern in list_patterns(paths) for file in _expand(pattern)]
+    found = [file for pattern in patterns for file in _expand(pattern)]
     return [file for _, file in sorted({os.path.abspath(file): file for file in found}.items())]
 
 
@@ -36,7 +27,7 @@ def _expand(pattern: str) -> list[Path]:
         if path.is_file():
             return [path]
         if path.is_dir():
-            files = [file for file in path.iterdir() if _is_data(file) and not file.name.startswith(".")]
+            files = [*filter(_is_data, path.glob("[!.]*"))]
             cause = "the folder has no data files"
             _warn_of_mixed_splits(path, files)
         elif path.exists():
@@ -63,4 +54,4 @@ def _warn_of_mixed_splits(folder: Path, files: list[Path]) -> None:
 
 def _is_data(file: Path) -> bool:
     # A broken link is kept, so that it fails loudly instead of shrinking the data.
-    return file.name not in _NOT_RECORDS and (file.is_file() or not file.exists())
+    return not _NOT_RECORDS.fullmatch(file.name) and (file.is_file() or not file.exists())

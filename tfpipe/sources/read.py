@@ -1,46 +1,62 @@
-"""`tfpipe.read`: from paths to a source."""
+"""`tfpipe.read`: from files or Python objects to a source."""
 
 import itertools
-from collections.abc import Iterable
-from typing import NamedTuple
+from array import array
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tfpipe.sources.cache import converted
-from tfpipe.sources.fields import Field, summary_fields
+from tfpipe.sources.fields import OWN_FIELDS
 from tfpipe.sources.indexed import IndexedFile, IndexedSource
+from tfpipe.sources.input import Input
 from tfpipe.sources.length_prefixed import LENGTH_PREFIXED, MAX_BYTES_IN_PLACE, LengthPrefixedSource
-from tfpipe.sources.paths import Paths
-from tfpipe.sources.record_file import Record, RecordFile
-from tfpipe.sources.scan import Scan
+from tfpipe.sources.record_file import RecordFile
+from tfpipe.sources.scan import Faults, ReadOptions, Scan
 from tfpipe.sources.source import Concatenated, Source
-from tfpipe.sources.tfrecord import TFRECORD, TFRecordSource
+from tfpipe.sources.tfrecord import TFRECORD, TFRecordSource, index_sound_file
+
+_SMALL_BYTES = 2**20
 
 
 def read(
-    paths: Paths,
+    paths: Any,
     *,
     format: str | None = None,
     source_field: str | None = None,
     target_field: str | None = None,
+    target_list: str | None = None,
+    encoding: str | None = None,
     on_error: str = "fail",
 ) -> Source:
-    """Checks and indexes files of articles and abstracts, so that a fault shows before the first batch.
+    """Checks and indexes articles and abstracts, so that a fault shows before the first batch.
 
     Example:
         source = tfpipe.read("data/train_*.bin")
         len(source), next(iter(source))["abstract"]
+        source = tfpipe.read([("An article.", "Its summary.")])
 
     Args:
-        paths: A path, a glob, a folder, or a list of them. Files are taken in sorted order.
-        format: "tfrecord", "bin" or "jsonl". By default each file's content tells.
-        source_field: The field that holds the article. Usual names are recognised.
-        target_field: The field that holds the abstract.
+        paths: A path, a glob, a folder, or a list of them; files are taken in sorted order. Or records:
+            dicts or pairs in any iterable, a Hugging Face `Dataset`, or a `DataFrame`.
+        format: "csv", "tsv", "jsonl", "json", "parquet", "story", "tfrecord" or "bin". By default each
+            file's content tells.
+        source_field: The field that holds the article, or its column number. Usual names are recognised.
+        target_field: The same for the abstract.
+        target_list: What a list in that field holds: "sentences", or alternative "references".
+        encoding: That of text files. By default UTF-8, UTF-16 or Windows-1252, by content.
         on_error: "fail" raises a `DataError` at the first bad record. "skip" counts it and goes on.
     """
-    scan = Scan(paths, summary_fields(source_field, target_field), format=format, on_error=on_error)
-    parts = [part for file in scan.each_file() if len((part := _index(file, scan)).file.spans)]
-    scan.found = sum(len(part.file.spans) for part in parts)  # A cached copy is not scanned.
+    return read_scan(
+        Scan(paths, ReadOptions(format, source_field, target_field, target_list, encoding, on_error))
+    )
+
+
+def read_scan(scan: Scan) -> Source:
+    with scan.progress:
+        parts = [part for part in _parts(scan) if len(part.file.spans)]
+    scan.found = sum(len(part.file.spans) for part in parts)
     scan.finish()
 
     sources = [
@@ -48,7 +64,7 @@ def read(
         for (reader, names), group in itertools.groupby(parts, key=lambda part: (part.reader, part.names))
     ]
     source = sources[0] if len(sources) == 1 else Concatenated(sources)
-    source.name, source.skipped = scan.name, scan.skipped
+    source.name, source.skipped, source.errors = scan.name, scan.faults.count, scan.faults.errors
     return source
 
 
@@ -58,16 +74,38 @@ class _Part(NamedTuple):
     names: dict[str, str]
 
 
-def _index(file: RecordFile, scan: Scan) -> _Part:
-    if not file.compressed and file.format is TFRECORD:
-        return _part(TFRecordSource, file, scan.good_records(file))
-    if not file.compressed and file.format is LENGTH_PREFIXED and file.size <= MAX_BYTES_IN_PLACE:
-        return _part(LengthPrefixedSource, file, scan.good_records(file))
-    copy = RecordFile(converted(file, scan))
-    stored = [Field(field.key, field.flag, name=field.key) for field in scan.fields]
-    return _part(TFRecordSource, copy, (item for item in copy.records(stored) if isinstance(item, Record)))
+def _parts(scan: Scan) -> Iterator[_Part]:
+    for shares_a_copy, inputs in itertools.groupby(scan.inputs, _is_small_and_needs_a_copy):
+        if shares_a_copy:  # A folder of stories may hold 300,000 files.
+            yield _copied(list(inputs), scan)
+        else:
+            yield from (_in_place(input, scan) or _copied([input], scan) for input in inputs)
 
 
-def _part(reader: type[IndexedSource], file: RecordFile, records: Iterable[Record]) -> _Part:
-    spans = np.fromiter((byte for record in records for byte in record.span), np.int64).reshape(-1, 2)
-    return _Part(reader, IndexedFile(file.path, spans), file.names)
+def _is_small_and_needs_a_copy(input: Input) -> bool:
+    return _reader(input) is None and sum(file.size for file in input.files) < _SMALL_BYTES
+
+
+def _reader(input: Input) -> type[IndexedSource] | None:
+    if not isinstance(input, RecordFile) or input.file.compressed:
+        return None
+    if input.format is LENGTH_PREFIXED and input.file.size <= MAX_BYTES_IN_PLACE:
+        return LengthPrefixedSource
+    return TFRecordSource if input.format is TFRECORD else None
+
+
+def _in_place(input: Input, scan: Scan) -> _Part | None:
+    """None if the graph cannot read the file itself, or would find a list in place of a text."""
+    if (reader := _reader(input)) is None:
+        return None
+    faults, spans = Faults(scan.faults.on_error), array("q")
+    for _, entry in scan.good_records([input], faults):
+        if not all(isinstance(entry.fields[name], bytes) for name in input.names.values()):
+            return None
+        spans.extend((entry.byte or 0, entry.end))
+    scan.faults.add(faults.errors, faults.count)
+    return _Part(reader, IndexedFile(input.files[0].path, np.reshape(spans, (-1, 2))), input.names)
+
+
+def _copied(inputs: Sequence[Input], scan: Scan) -> _Part:
+    return _Part(TFRecordSource, index_sound_file(converted(inputs, scan)), OWN_FIELDS)

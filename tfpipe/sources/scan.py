@@ -1,96 +1,151 @@
-"""One pass over many files, with progress, and the rule for bad records."""
+"""One pass over many inputs, with progress, and the rule for bad records."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 from tfpipe.errors import DataError, DataWarning, check_choice
 from tfpipe.progress import Progress
-from tfpipe.sources.fields import Field
-from tfpipe.sources.paths import Paths, find_files, list_patterns
-from tfpipe.sources.record_file import Record, RecordFile
+from tfpipe.sources.aligned import AlignedFiles, find_partner
+from tfpipe.sources.fields import Field, Texts, summary_fields
+from tfpipe.sources.file import File
+from tfpipe.sources.input import Input, Record
+from tfpipe.sources.objects import Objects, objects_or_paths
+from tfpipe.sources.paths import find_files
+from tfpipe.sources.record_file import EXAMPLE_FORMATS, FORMATS, RecordFile
+from tfpipe.text.encodings import check_encoding
 
-_ERRORS_SHOWN = 3
+MAX_ERRORS_KEPT = 10_000
+_ERRORS_SHOWN = 10
+_FILES_SHOWN = 3
 
 
-def check_on_error(on_error: str) -> None:
-    check_choice("on_error", on_error, ("fail", "skip"))
+@dataclass(frozen=True)
+class ReadOptions:
+    """The arguments of `tfpipe.read`."""
+
+    format: str | None = None
+    source_field: str | None = None
+    target_field: str | None = None
+    target_list: str | None = None
+    encoding: str | None = None
+    on_error: str = "fail"
+
+    def __post_init__(self) -> None:
+        check_choice("on_error", self.on_error, ("fail", "skip"))
+        check_encoding(self.encoding)
+        if self.format is not None:
+            check_choice("format", self.format, FORMATS)
+        if self.target_list is not None:
+            check_choice("target_list", self.target_list, ("sentences", "references"))
+
+    @property
+    def fields(self) -> tuple[Field, Field]:
+        return summary_fields(self.source_field, self.target_field, self.target_list)
+
+
+class Faults:
+    """The bad records met so far: all are counted, and the first `MAX_ERRORS_KEPT` are kept."""
+
+    def __init__(self, on_error: str) -> None:
+        self.on_error = on_error
+        self.count = 0
+        self.errors: list[DataError] = []
+
+    def add(self, errors: Sequence[DataError], count: int = 1) -> None:
+        if errors and self.on_error == "fail":
+            raise errors[0]
+        self.count += count
+        self.errors += errors[: MAX_ERRORS_KEPT - len(self.errors)]
+
+    def listing(self) -> str:
+        more = f"\n  and {self.count - _ERRORS_SHOWN:,} more" if self.count > _ERRORS_SHOWN else ""
+        return "".join(f"\n  {error.summary}" for error in self.errors[:_ERRORS_SHOWN]) + more
 
 
 class Scan:
     """Stops at the first bad record, or with `on_error="skip"` counts them and warns once at the end."""
 
     def __init__(
-        self,
-        paths: Paths,
-        fields: Sequence[Field],
-        *,
-        format: str | None = None,
-        on_error: str = "fail",
-        label: str | None = "Reading",
+        self, data: Any, options: ReadOptions, fields: Sequence[Field] = (), label: str | None = "Reading"
     ) -> None:
-        check_on_error(on_error)
-        patterns = list_patterns(paths)
-        self.name = patterns[0] + (f" and {len(patterns) - 1:,} more" if len(patterns) > 1 else "")
-        self.files = [RecordFile(path, format) for path in find_files(patterns)]
-        self.fields = fields
-        self.found = self.skipped = 0
-        self._progress = Progress(label and f"{label} {self.name}", sum(file.size for file in self.files))
-        self._on_error = on_error
-        self._first_errors: list[DataError] = []
+        self.fields = fields or options.fields
+        self.inputs: list[Input]
+        if isinstance(given := objects_or_paths(data), Objects):
+            self.name, self.inputs = given.name, [given]
+        else:
+            self.name = given[0] + (f" and {len(given) - 1:,} more" if len(given) > 1 else "")
+            self.inputs = _open(find_files(given), options, self.fields)
+        self.found = 0
+        self.faults = Faults(options.on_error)
+        self.progress = Progress(label and f"{label} {self.name}", sum(file.size for file in self.files))
         self._bytes_done = 0
+        self._announced: dict[str, set[Path]] = {}
 
-    def texts(self) -> Iterator[dict[str, str]]:
+    @property
+    def files(self) -> list[File]:
+        return [file for input in self.inputs for file in input.files]
+
+    def texts(self) -> Iterator[Texts]:
         """The whole pass, for those who want the records in Python."""
-        for file in self.each_file():
-            for record in self.good_records(file):
+        with self.progress:
+            for record in self.good_records(self.inputs, self.faults):
+                self.found += 1
                 yield record.texts
         self.finish()
 
-    def each_file(self) -> Iterator[RecordFile]:
-        with self._progress:
-            for file in self.files:
-                yield file
-                self._bytes_done += file.size
-                self._progress.update(self._bytes_done)
+    def good_records(self, inputs: Iterable[Input], faults: Faults) -> Iterator[Record]:
+        for input in inputs:
+            for count, item in enumerate(input.records(self.fields)):
+                if count % 256 == 0:
+                    self.announce(input.files)
+                    self.progress.update(self._bytes_done + sum(file.bytes_read for file in input.files))
+                if isinstance(item, DataError):
+                    faults.add([item])
+                else:
+                    yield item
+            self.announce(input.files)
+            self._bytes_done += sum(file.size for file in input.files)
 
-    def good_records(self, file: RecordFile, errors: list[DataError] | None = None) -> Iterator[Record]:
-        """The good records of one file. What was skipped is also added to `errors`."""
-        for count, item in enumerate(file.records(self.fields)):
-            if isinstance(item, DataError):
-                self.reject(item)
-                if errors is not None:
-                    errors.append(item)
-            else:
-                self.found += 1
-                yield item
-            if count % 256 == 0:
-                self._progress.update(self._bytes_done + file.bytes_read)
-
-    def reject(self, error: DataError) -> None:
-        if self._on_error == "fail":
-            self._progress.close()
-            raise error
-        self.skipped += 1
-        if self.skipped <= _ERRORS_SHOWN:
-            self._first_errors.append(error)
+    def announce(self, files: Iterable[File]) -> None:
+        """Warns of each guess, for the first few files that it was made for."""
+        for file in files:
+            for guess in file.guesses:
+                told = self._announced.setdefault(guess, set())
+                if file.path not in told and len(told) < _FILES_SHOWN:
+                    told.add(file.path)
+                    more = " Further files are not listed." * (len(told) == _FILES_SHOWN)
+                    warnings.warn(f"{file.path}: {guess}.{more}", DataWarning, stacklevel=2)
 
     def finish(self) -> None:
-        if not self.found and self.skipped:
-            raise DataError(self.name, "it has no good record", f"Mend them, starting with:{self._listing()}")
+        if not self.found and self.faults.count:
+            fix = self.faults.errors[0].fix.partition(", or pass --on-error")[0].removesuffix(".")
+            raise DataError(self.name, "it has no good record", f"{fix}:{self.faults.listing()}")
         if not self.found:
-            raise DataError(self.name, "it has no records", "Check that the file was written in full.")
-        if empty := [str(file.path) for file in self.files if file.is_empty]:
-            listed = ", ".join(empty[:_ERRORS_SHOWN]) + (", ..." if len(empty) > _ERRORS_SHOWN else "")
+            raise DataError(self.name, "it has no records", "Check that it was written in full.")
+        if empty := [input.name for input in self.inputs if isinstance(input, RecordFile) and input.is_empty]:
+            listed = ", ".join(empty[:_FILES_SHOWN]) + (", ..." if len(empty) > _FILES_SHOWN else "")
             warnings.warn(f"{len(empty):,} of the files have no content: {listed}", DataWarning, stacklevel=3)
         self.warn_of_skipped()
 
     def warn_of_skipped(self) -> None:
-        if self.skipped:
-            first = ", starting with" if self.skipped > _ERRORS_SHOWN else ""
-            message = (
-                f"Skipped {self.skipped:,} bad record{'s' * (self.skipped > 1)}{first}:{self._listing()}"
-            )
+        if count := self.faults.count:
+            message = f"Skipped {count:,} bad record{'s' * (count > 1)}:{self.faults.listing()}"
             warnings.warn(message, DataWarning, stacklevel=4)
 
-    def _listing(self) -> str:
-        return "".join(f"\n  {str(error).splitlines()[0]}" for error in self._first_errors)
+
+def _open(paths: Sequence[Path], options: ReadOptions, fields: Sequence[Field]) -> list[Input]:
+    format = FORMATS[options.format] if options.format else None
+    inputs: list[Input] = []
+    partners = set()
+    for path in paths:
+        input = RecordFile(File(path, options.encoding), format)
+        may_be_aligned = format is None and input.format not in EXAMPLE_FORMATS
+        if may_be_aligned and (partner := find_partner(path, paths, fields)):
+            partners.add(partner.resolve())
+            inputs.append(AlignedFiles(input.file, File(partner, options.encoding)))
+        else:
+            inputs.append(input)
+    return [input for input in inputs if not partners or input.files[0].path.resolve() not in partners]

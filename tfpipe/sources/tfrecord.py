@@ -1,19 +1,30 @@
 """TFRecord: a length and a payload, each followed by its checksum."""
 
 import itertools
+import os
+import re
 import struct
-from collections.abc import Iterator, Mapping
+from array import array
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import BinaryIO
 
 import google_crc32c
+import numpy as np
 import tensorflow as tf
 
-from tfpipe.sources.example import CUT, from_example, starts_example, to_example, too_long
-from tfpipe.sources.format import MAX_RECORD_BYTES, Entry, Format
-from tfpipe.sources.indexed import IndexedSource, Run, collect
+from tfpipe.sources.example import CUT, from_example, starts_example, texts_of, to_example, too_long
+from tfpipe.sources.fields import Field, Texts
+from tfpipe.sources.file import MAX_RECORD_BYTES, File
+from tfpipe.sources.format import Entry, Format, damage
+from tfpipe.sources.indexed import IndexedFile, IndexedSource, Run, collect
+from tfpipe.storage import reading
 
 _LENGTH = struct.Struct("<Q")
 _HEADER_BYTES, _CHECKSUM_BYTES = 12, 4
+_LIKELY_HEADER = re.compile(
+    rb"(?s)(?=.{4}\0{4}.{4}\n)"
+)  # A short length, a checksum, an Example's first byte.
 _BUFFER_BYTES = 32 * 1024  # Runs are short, and what is read past their end is wasted.
 
 
@@ -29,39 +40,69 @@ class TFRecordSource(IndexedSource):
         return collect(runs.flat_map(read_run), tf.size(sizes, tf.int64))
 
 
-def to_tfrecord(texts: Mapping[str, str]) -> bytes:
+def to_tfrecord(texts: Texts) -> bytes:
     """One framed record. Written with `open`, a full disk is an ordinary `OSError`."""
     payload = to_example(texts)
     length = _LENGTH.pack(len(payload))
     return b"".join([length, _checksum(length), payload, _checksum(payload)])
 
 
-def _matches(head: bytes) -> bool:
+def from_tfrecord(record: bytes) -> Texts:
+    return texts_of(record[_HEADER_BYTES:-_CHECKSUM_BYTES])
+
+
+def index_sound_file(path: Path) -> IndexedFile:
+    """Hops from header to header, in a file of our own that a checksum has vouched for."""
+    edges = array("q", [0])
+    with reading(path), path.open("rb") as stream:
+        while length := stream.read(_LENGTH.size):
+            rest = _LENGTH.unpack(length)[0] + 2 * _CHECKSUM_BYTES
+            edges.append(stream.seek(rest, os.SEEK_CUR))
+    return IndexedFile(path, np.stack([edges[:-1], edges[1:]], 1))
+
+
+def _matches(file: File, head: bytes) -> bool:
     if len(head) < _HEADER_BYTES:
         return False
     # Either sign is enough, so that damage to the other is reported as damage.
     return _header_is_sound(head) or starts_example(head[_HEADER_BYTES:], _LENGTH.unpack_from(head)[0])
 
 
-def _scan(stream: BinaryIO) -> Iterator[Entry]:
+def _scan(file: File, fields: Sequence[Field]) -> Iterator[Entry]:
     """Checks every record here: TensorFlow's own errors name no file, and it misses some cuts."""
     start = 0
-    for number in itertools.count(1):
-        if not (header := stream.read(_HEADER_BYTES)):
-            return
-        if problem := _header_problem(header):
-            yield Entry(number, start, problem=problem, ends_file=True)
-            return
-        (length,) = _LENGTH.unpack_from(header)
-        payload, checksum = stream.read(length), stream.read(_CHECKSUM_BYTES)
-        end = start + _HEADER_BYTES + length + _CHECKSUM_BYTES
-        if len(checksum) < _CHECKSUM_BYTES:
-            yield Entry(number, start, problem=CUT, ends_file=True)
-        elif checksum != _checksum(payload):
-            yield Entry(number, start, problem="it is corrupt (its checksum does not match)")
-        else:
-            yield from_example(payload, number, start, end)
-        start = end
+    with file.open() as stream:
+        for number in itertools.count(1):
+            if not (header := stream.read(_HEADER_BYTES)):
+                return
+            if problem := _header_problem(header):
+                yield damage(number, problem, start, ends_file=problem == CUT)
+                if problem == CUT or (start := _find_next_record(stream, start + 1)) < 0:
+                    return
+                continue
+            (length,) = _LENGTH.unpack_from(header)
+            payload, checksum = stream.read(length), stream.read(_CHECKSUM_BYTES)
+            end = start + _HEADER_BYTES + length + _CHECKSUM_BYTES
+            if len(checksum) < _CHECKSUM_BYTES:
+                yield damage(number, CUT, start)
+            elif checksum != _checksum(payload):
+                yield damage(number, "it is corrupt (its checksum does not match)", start, ends_file=False)
+            else:
+                yield from_example(payload, number, start, end)
+            start = end
+
+
+def _find_next_record(stream: BinaryIO, start: int) -> int:
+    """Moves to the next sound header, and returns its place: -1 if there is none."""
+    stream.seek(start)
+    window = b""
+    while chunk := stream.read(2**20):
+        kept = window[-_HEADER_BYTES:]
+        start, window = start + len(window) - len(kept), kept + chunk
+        for match in _LIKELY_HEADER.finditer(window):
+            if not _header_problem(window[match.start() : match.start() + _HEADER_BYTES]):
+                return stream.seek(start + match.start())
+    return -1
 
 
 def _header_problem(header: bytes) -> str:
@@ -83,4 +124,4 @@ def _checksum(data: bytes) -> bytes:
     return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
 
 
-TFRECORD = Format("tfrecord", _matches, _scan, binary=True)
+TFRECORD = Format("tfrecord", _matches, _scan, "record")

@@ -1,14 +1,19 @@
 """Summarisation with a copy mechanism, after See, Liu and Manning (2017)."""
 
+import warnings
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 
 import tensorflow as tf
 
-from tfpipe.errors import ConfigError, check_integer
+from tfpipe.errors import ConfigError, DataWarning, check_integer
 from tfpipe.ports import Axis, Port
+from tfpipe.sources.selection import keep_usable
+from tfpipe.sources.source import Source
 from tfpipe.tasks.task import Tensors
-from tfpipe.text.extended_ids import Tokens, extend, tokenize
-from tfpipe.text.tokenizers import get_tokenizer, without_marks
+from tfpipe.text.extended_ids import Tokens, extend, tokenize, unpack
+from tfpipe.text.marks import without_marks
+from tfpipe.text.tokenizers import Tokenizer
 from tfpipe.text.vocab import Vocab
 
 
@@ -66,44 +71,64 @@ class Summarize:
 
     @property
     def axes(self) -> tuple[Axis, ...]:
-        axes = (Axis("source", "enc_lens", self.max_enc_steps), Axis("target", "dec_lens", self._max_target))
+        axes = (Axis("source", "enc_lens", self.max_enc_steps), Axis("target", "dec_lens", self.max_target))
         return (*axes, Axis("unknown", "art_oov_counts")) if self.pointer_gen else axes
 
     @property
-    def _max_target(self) -> int:
+    def max_target(self) -> int:
         # The released code counts [STOP] among the steps, and so cuts it off a long target.
         return self.max_dec_steps + (self.vocab.convention != "see2017")
 
+    def select(self, sources: Sequence[Source], keep_text: bool) -> list[Source]:
+        stored = [] if keep_text else [self._stored_ids(source) for source in sources]
+        if stored and all(stored):
+            return [source for source in stored if source]
+        return [keep_usable(source, self.usable, self.unusable) for source in sources]
+
     def usable(self, records: Tensors) -> tf.Tensor:
-        is_blank = get_tokenizer(self.vocab.tokenizer).is_blank
-        return ~(is_blank(records["article"]) | is_blank(without_marks(records["abstract"])))
+        return has_words(records, self.vocab.splitter)
 
     def encode(self, records: Tensors) -> Tensors:
-        """Turns vectors of strings, `article` and `abstract`, into one padded tensor for each port."""
+        """Turns vectors of texts, or of stored ids, into one padded tensor for each port."""
+        has_text = "article" in records
         with tf.name_scope("tokenize"):
-            article = tokenize(records["article"], self.vocab, self.max_enc_steps)
-            abstract = tokenize(without_marks(records["abstract"]), self.vocab, self.max_dec_steps)
+            if has_text:
+                article = tokenize(records["article"], self.vocab, self.max_enc_steps)
+                abstract = tokenize(without_marks(records["abstract"]), self.vocab, self.max_dec_steps)
+            else:
+                article = unpack(records["article_ids"], self.vocab, self.max_enc_steps)
+                abstract = unpack(records["abstract_ids"], self.vocab, self.max_dec_steps)
         tensors = {
             "enc_batch": article.ids,
             "enc_lens": article.lengths,
             "enc_padding_mask": _mask(article.lengths, article.ids),
-            "original_articles": records["article"],
-            "original_abstracts": records["abstract"],
         }
+        if has_text:
+            tensors |= {"original_articles": records["article"], "original_abstracts": records["abstract"]}
         if not self.pointer_gen:
             return tensors | self._decoder_tensors(abstract, abstract.ids)
         with tf.name_scope("extend_ids"):
             extended = extend(article, abstract, self.vocab)
+        if has_text:
+            tensors["art_oovs"] = extended.unknown_words.to_tensor("")
         return {
             **tensors,
             **self._decoder_tensors(abstract, extended.abstract_ids),
             "enc_batch_extend_vocab": extended.article_ids,
             "art_oov_counts": extended.unknown_counts,
-            "art_oovs": extended.unknown_words.to_tensor(""),
         }
 
+    def _stored_ids(self, source: Source) -> Source | None:
+        if source.stored_ids is None:
+            return None
+        if obstacle := source.stored_ids.obstacle(self.vocab):
+            message = f"The stored ids of {source.name} are for {obstacle}, so its text is encoded instead."
+            warnings.warn(message, DataWarning, stacklevel=2)
+            return None
+        return source.stored_ids.source
+
     def _decoder_tensors(self, abstract: Tokens, target_ids: tf.Tensor) -> Tensors:
-        vocab, limit = self.vocab, self._max_target
+        vocab, limit = self.vocab, self.max_target
         inputs = tf.pad(abstract.ids, [[0, 0], [1, 0]], constant_values=vocab.start_id)[:, :limit]  # [n, T]
         target = tf.pad(target_ids, [[0, 0], [0, 1]], constant_values=vocab.pad_id)[:, :limit]  # [n, T]
         after_last_word = tf.range(tf.shape(target)[1]) == abstract.lengths[:, None]  # [n, T]
@@ -114,6 +139,10 @@ class Summarize:
             "dec_lens": lengths,
             "dec_padding_mask": _mask(lengths, target),
         }
+
+
+def has_words(records: Tensors, tokenizer: Tokenizer) -> tf.Tensor:
+    return ~(tokenizer.is_blank(records["article"]) | tokenizer.is_blank(without_marks(records["abstract"])))
 
 
 def _mask(lengths: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:

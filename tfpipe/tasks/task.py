@@ -1,10 +1,12 @@
 """All that the loader knows of a task."""
 
+from collections.abc import Sequence
 from typing import Protocol
 
 import tensorflow as tf
 
 from tfpipe.ports import Axis, Port
+from tfpipe.sources.source import Source
 
 Tensors = dict[str, tf.Tensor]
 
@@ -22,12 +24,8 @@ class Task(Protocol):
     def supervision(self) -> tuple[str, str]:
         """The ports that hold the target and its weights."""
 
-    @property
-    def unusable(self) -> str:
-        """What is wrong with the records that `usable` refuses, to follow "records with"."""
-
-    def usable(self, records: Tensors) -> tf.Tensor:
-        """[n] bool: which records can be trained on."""
+    def select(self, sources: Sequence[Source], keep_text: bool) -> list[Source]:
+        """For each source, the records that can be trained on, in a form that `encode` takes."""
 
     def encode(self, records: Tensors) -> Tensors:
         """Turns n records into one tensor for each port, padded to the longest of them."""

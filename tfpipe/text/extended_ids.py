@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfpipe.text.tokenizers import get_tokenizer
 from tfpipe.text.vocab import Vocab
 
 
 class Tokens(NamedTuple):
-    words: tf.RaggedTensor  # [n, (words)], not cut: copying strings is what costs time
     ids: tf.Tensor  # [n, longest], cut and padded
     lengths: tf.Tensor  # [n]
+    unknown_at: tf.Tensor  # [unknown, 2]: row and column
+    unknown_words: tf.Tensor  # [unknown]: strings, or the numbers that stand for them
 
 
 class Extended(NamedTuple):
@@ -23,18 +23,32 @@ class Extended(NamedTuple):
 
 def tokenize(texts: tf.Tensor, vocab: Vocab, max_words: int) -> Tokens:
     """Gives the plain ids of the first `max_words` words of each text."""
-    words = get_tokenizer(vocab.tokenizer).split(texts, max_words)
+    words = vocab.splitter.split(texts, max_words)  # Not cut: copying strings is what costs time.
     lengths = tf.minimum(tf.cast(words.row_lengths(), tf.int32), max_words)
-    ids = words.with_values(vocab.words_to_ids(words.values))
-    longest = tf.maximum(tf.reduce_max(lengths), 0)  # The maximum of no rows is negative.
-    padded = ids.to_tensor(vocab.pad_id, shape=[tf.size(lengths), longest])
-    return Tokens(words, tf.ensure_shape(padded, [None, None]), lengths)
+    ragged = words.with_values(vocab.words_to_ids(words.values))
+    ids = tf.ensure_shape(
+        ragged.to_tensor(vocab.pad_id, shape=[tf.size(lengths), _longest(lengths)]), [None, None]
+    )
+    at = tf.where(ids == vocab.unk_id)
+    return Tokens(ids, lengths, at, tf.gather(words.values, tf.gather(words.row_splits, at[:, 0]) + at[:, 1]))
+
+
+def unpack(stored: tf.Tensor, vocab: Vocab, max_words: int) -> Tokens:
+    """The same, from [n] strings of stored ids."""
+    lengths = tf.minimum(tf.strings.length(stored) // 4, max_words)
+    longest = _longest(lengths)
+    numbers = tf.io.decode_raw(stored, tf.int32, fixed_length=4 * tf.maximum(longest, 1))[:, :longest]
+    if vocab.pad_id:
+        numbers = tf.where(tf.sequence_mask(lengths, longest), numbers, vocab.pad_id)
+    at = tf.where(numbers >= len(vocab))
+    ids = tf.tensor_scatter_nd_update(numbers, at, tf.fill(tf.shape(at)[:1], vocab.unk_id))
+    return Tokens(ids, lengths, at, tf.gather_nd(numbers, at))
 
 
 def extend(article: Tokens, abstract: Tokens, vocab: Vocab) -> Extended:
     """Numbers each article's unknown words from `len(vocab)`, and uses those ids in its abstract too."""
-    article_at, article_words = _find_unknown(article, vocab.unk_id)  # [a, 2], [a]
-    abstract_at, abstract_words = _find_unknown(abstract, vocab.unk_id)  # [b, 2], [b]
+    article_at, article_words = article.unknown_at, article.unknown_words  # [a, 2], [a]
+    abstract_at, abstract_words = abstract.unknown_at, abstract.unknown_words  # [b, 2], [b]
     in_articles = tf.size(article_words)
 
     # One number for each distinct (row, word) pair. `unique` numbers by first appearance, so the articles'
@@ -62,6 +76,5 @@ def extend(article: Tokens, abstract: Tokens, vocab: Vocab) -> Extended:
     )
 
 
-def _find_unknown(tokens: Tokens, unk_id: int) -> tuple[tf.Tensor, tf.Tensor]:
-    at = tf.where(tokens.ids == unk_id)  # [unknown, 2]: row and column
-    return at, tf.gather(tokens.words.values, tf.gather(tokens.words.row_starts(), at[:, 0]) + at[:, 1])
+def _longest(lengths: tf.Tensor) -> tf.Tensor:
+    return tf.maximum(tf.reduce_max(lengths), 0)  # The maximum of no rows is negative.

@@ -1,22 +1,24 @@
 """The mapping between words and ids."""
 
+import hashlib
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import tensorflow as tf
 
 from tfpipe.errors import ConfigError, check_choice, check_integer
 from tfpipe.storage import PathLike
-from tfpipe.text.counting import count_words
-from tfpipe.text.tokenizers import get_tokenizer
+from tfpipe.text.counting import commonest, count_words
+from tfpipe.text.tokenizers import STORED_MODEL, FromFile, Tokenizer, get_tokenizer, stored_tokenizer
 from tfpipe.text.vocab_file import read_entries, warn_of_other_tokenizer, write_entries
 
 PAD, UNK, START, STOP = "[PAD]", "[UNK]", "[START]", "[STOP]"
 NUM_SPECIALS = 4
 
 _SPECIALS = {"default": (PAD, UNK, START, STOP), "see2017": (UNK, PAD, START, STOP)}
-_RESERVED = frozenset({PAD, UNK, START, STOP, "<s>", "</s>"})
+RESERVED = frozenset({PAD, UNK, START, STOP, "<s>", "</s>"})
 
 
 class Vocab:
@@ -28,15 +30,19 @@ class Vocab:
         vocab.words_to_ids(tf.constant(["the", "xqz"]))  # [4, 1]
 
     Attributes:
-        tokenizer: "whitespace" for text that is already tokenised, or "words" for raw text.
+        tokenizer: "whitespace" for text that is already tokenised; for raw text "words", "chars",
+            "wordpiece" or "sentencepiece". The last two are loaded as "wordpiece:FILE".
         convention: "default", or "see2017" for the ids of the paper's released code.
         pad_id, unk_id, start_id, stop_id: The ids of the special tokens.
     """
 
-    def __init__(self, entries: Mapping[str, int | None], tokenizer: str, convention: str) -> None:
+    def __init__(
+        self, entries: Mapping[str, int | None], tokenizer: str | Tokenizer, convention: str
+    ) -> None:
         check_choice("convention", convention, _SPECIALS)
-        get_tokenizer(tokenizer)  # Fails now, not at the first batch.
-        self.tokenizer = tokenizer
+        self.splitter = get_tokenizer(tokenizer)
+        self.tokenizer = self.splitter.name
+        self.words = tuple(entries)
         self.convention = convention
         self._entries = entries
         self._words = (*_SPECIALS[convention], *entries)
@@ -49,31 +55,30 @@ class Vocab:
         path: PathLike,
         *,
         max_size: int | None = None,
-        tokenizer: str = "whitespace",
+        tokenizer: str | Tokenizer = "whitespace",
         convention: str = "default",
     ) -> "Vocab":
         """Reads `word count` lines until there are `max_size` ids, special tokens included."""
-        warn_of_other_tokenizer(Path(path), tokenizer)
-        return cls(read_entries(Path(path), _room_for_words(max_size), _RESERVED), tokenizer, convention)
+        splitter = get_tokenizer(tokenizer)
+        warn_of_other_tokenizer(Path(path), splitter.name)
+        return cls(read_entries(Path(path), _room_for_words(max_size), RESERVED), splitter, convention)
 
     @classmethod
     def build(
         cls,
-        corpus: Iterable[str | Mapping[str, str]],
+        corpus: Iterable[str | Mapping[str, Any]],
         *,
         max_size: int | None = None,
-        tokenizer: str = "whitespace",
+        tokenizer: str | Tokenizer = "whitespace",
         convention: str = "default",
     ) -> "Vocab":
         """Takes the most frequent words of some texts, or of a source. Ties go in code point order."""
         if isinstance(corpus, str | Path):
             raise ConfigError("Vocab.build takes texts or a source. For a file, pass tfpipe.read(path).")
-        room = _room_for_words(max_size)
-        counts = count_words(corpus, get_tokenizer(tokenizer))
-        words = sorted(counts.keys() - _RESERVED, key=lambda word: (-counts[word], word))[:room]
-        if not words:
+        room, splitter = _room_for_words(max_size), get_tokenizer(tokenizer)
+        if not (entries := commonest(count_words(corpus, splitter), room, RESERVED)):
             raise ConfigError("The corpus has no words to build a vocabulary from. Check its fields.")
-        return cls({word: counts[word] for word in words}, tokenizer, convention)
+        return cls(entries, splitter, convention)
 
     def save(self, path: PathLike) -> None:
         """Writes the words and counts. Give `load` the same tokenizer and convention again."""
@@ -111,6 +116,11 @@ class Vocab:
         return tf.gather(self._word_tensor, tf.where((ids >= 0) & (ids < len(self)), ids, self.unk_id))
 
     @cached_property
+    def fingerprint(self) -> str:
+        """A digest of all that decides a text's ids."""
+        return hashlib.sha256("\n".join([self.splitter.identity, *self._words]).encode()).hexdigest()[:32]
+
+    @cached_property
     def _word_tensor(self) -> tf.Tensor:
         with tf.init_scope():  # The first use may be inside a traced function.
             return tf.constant(self._words)
@@ -124,11 +134,24 @@ class Vocab:
             return tf.lookup.StaticHashTable(pairs, default_value=self.unk_id)
 
 
+def store(vocab: Vocab, folder: Path) -> list[Path]:
+    """Writes all that `restore` needs, besides the names of the tokenizer and the convention."""
+    vocab.save(folder / "vocab")
+    if not isinstance(vocab.splitter, FromFile):
+        return [folder / "vocab"]
+    (folder / STORED_MODEL).write_bytes(vocab.splitter.model)
+    return [folder / "vocab", folder / STORED_MODEL]
+
+
+def restore(folder: Path, tokenizer: str, convention: str = "default") -> Vocab:
+    return Vocab.load(folder / "vocab", tokenizer=stored_tokenizer(tokenizer, folder), convention=convention)
+
+
 def without_rare_words(vocab: Vocab, max_size: int, min_count: int) -> Vocab:
     """Keeps at most `max_size` ids, and drops the words known to occur fewer than `min_count` times."""
     entries = list(vocab._entries.items())[: _room_for_words(max_size)]
     frequent = [(word, count) for word, count in entries if count is None or count >= min_count]
-    return Vocab(dict(frequent or entries), vocab.tokenizer, vocab.convention)
+    return Vocab(dict(frequent or entries), vocab.splitter, vocab.convention)
 
 
 def _room_for_words(max_size: int | None) -> int | None:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from tfpipe.errors import DataError, DataWarning
 from tfpipe.storage import atomic, reading
+from tfpipe.text.encodings import looks_like_windows_1252, marked_encoding, unmarked_utf16
 
 _FIX = "Give a UTF-8 file with one `word count` pair a line, most frequent first."
 
@@ -63,12 +64,16 @@ def warn_of_other_tokenizer(path: Path, tokenizer: str) -> None:
 def _utf8_bytes(path: Path) -> bytes:
     with reading(path):
         content = path.read_bytes()
-    if not content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+    encoding = marked_encoding(content) or unmarked_utf16(content)
+    if encoding is None and looks_like_windows_1252(content):
+        warnings.warn(f"{path}: it is not UTF-8, so it is read as Windows-1252.", DataWarning, stacklevel=4)
+        encoding = "cp1252"
+    if encoding is None or encoding == "utf-8-sig":
         return content.removeprefix(codecs.BOM_UTF8)
     try:
-        return content.decode("utf-16").encode()
+        return content.decode(encoding).encode()
     except UnicodeError:
-        raise DataError(path, "it starts as UTF-16, but is not", _FIX) from None
+        raise DataError(path, f"it starts as {encoding.upper()}, but is not", _FIX) from None
 
 
 def _has_counts(lines: list[list[bytes]]) -> bool:

@@ -1,0 +1,119 @@
+"""The classic `batcher.py`."""
+
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfpipe.compat.batch import Array, Batch, Originals
+from tfpipe.compat.example import Example, task_for
+from tfpipe.errors import check_integer
+from tfpipe.loader.loader import Loader
+from tfpipe.ports import Port
+from tfpipe.sources.read import read
+from tfpipe.sources.selection import keep_usable
+from tfpipe.sources.source import Concatenated, Records, Source
+from tfpipe.sources.stored_ids import cached_ids
+from tfpipe.storage import PathLike
+from tfpipe.tasks.summarize import Summarize
+from tfpipe.tasks.task import Tensors
+from tfpipe.text.vocab import Vocab
+
+__all__ = ["Batch", "Batcher", "Example"]
+
+
+class Batcher:
+    """Gives `Batch`es from `tfpipe.Loader`.
+
+    Example:
+        batcher = Batcher("data/val_*.bin", Vocab("data/vocab", 50_000), hps, single_pass=True)
+        while (batch := batcher.next_batch()) is not None: ...
+
+    Args:
+        data_path: Anything that `tfpipe.read` takes.
+        vocab: Gives the ids and the convention.
+        hps: Any object with `batch_size`, `max_enc_steps`, `max_dec_steps`, `pointer_gen` and `mode`.
+        single_pass: Gives the records once, in order. Otherwise full, shuffled batches come for ever.
+        seed: Decides the order. By default each Batcher has another, as a restarted job needs.
+    """
+
+    def __init__(
+        self, data_path: PathLike, vocab: Vocab, hps: Any, single_pass: bool, *, seed: int | None = None
+    ) -> None:
+        self._task = task = task_for(vocab, hps)
+        check_integer("hps.batch_size", getattr(hps, "batch_size", None), 1)
+        self._decoding = getattr(hps, "mode", "") == "decode"
+        self._repeats = hps.batch_size if self._decoding and vocab.convention == "see2017" else 0
+        batch_size = 1 if self._repeats else hps.batch_size
+
+        texts = read(data_path)
+        if self._decoding:
+            texts = keep_usable(
+                texts, lambda records: ~vocab.splitter.is_blank(records["article"]), "no article"
+            )
+        else:
+            texts = keep_usable(texts, task.usable, task.unusable)
+        self._gather = tf.function(texts.gather, [tf.TensorSpec([None], tf.int64)], autograph=False)
+        source: Source = _Numbered(texts if single_pass else cached_ids(texts, vocab).source)
+        if not single_pass and len(source) < batch_size:
+            source = Concatenated([source] * batch_size)
+        loader = Loader(
+            source,
+            _KeepingNumbers(**vars(task)),
+            batch_size=batch_size,
+            shuffle=not single_pass,
+            seed=random.getrandbits(62) if seed is None else seed,
+            epochs=1 if single_pass else None,
+            drop_remainder=not single_pass,
+        )
+        self._batches = iter(loader.dataset())
+
+    def next_batch(self) -> Batch | None:
+        """None once a single pass is over."""
+        if (tensors := next(self._batches, None)) is None:
+            return None
+        arrays: dict[str, Array] = {name: tensor.numpy() for name, tensor in tensors.items()}
+        if self._decoding:
+            rows = [0] * self._repeats or np.argsort(-arrays["enc_lens"], kind="stable")
+            arrays = {name: array[rows] for name, array in arrays.items()}
+        return Batch._of(arrays, self._task, partial(self._originals, arrays.pop("number")))
+
+    def __iter__(self) -> Iterator[Batch]:
+        return iter(self.next_batch, None)
+
+    def _originals(self, numbers: Array) -> Originals:
+        records = self._gather(numbers)
+        articles, abstracts = (
+            [text.decode() for text in records[key].numpy()] for key in ("article", "abstract")
+        )
+        return articles, abstracts
+
+
+class _Numbered(Source):
+    """Adds each record's number, by which its texts can be found later."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+
+    def __len__(self) -> int:
+        return len(self._source)
+
+    def gather(self, numbers: tf.Tensor) -> Records:
+        return self._source.gather(numbers) | {"number": numbers}
+
+
+@dataclass(frozen=True)
+class _KeepingNumbers(Summarize):
+    @property
+    def ports(self) -> tuple[Port, ...]:
+        return (*super().ports, Port("number", "int64", (), "The record's place in its source"))
+
+    def select(self, sources: Sequence[Source], keep_text: bool) -> list[Source]:
+        return list(sources)
+
+    def encode(self, records: Tensors) -> Tensors:
+        return super().encode(records) | {"number": records["number"]}

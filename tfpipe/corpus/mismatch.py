@@ -1,0 +1,42 @@
+"""Signs that text and vocabulary do not belong together."""
+
+import unicodedata
+from collections.abc import Iterable
+
+from tfpipe.text.counting import count_words
+from tfpipe.text.vocab import Vocab
+
+_LONGEST_WORD = 30
+
+
+def find_mismatches(texts: Iterable[str], vocab: Vocab) -> list[str]:
+    counts = {word.decode(): count for word, count in count_words(texts, vocab.splitter)}
+
+    def share(words: Iterable[str]) -> float:
+        return sum(map(counts.__getitem__, words)) / max(1, sum(counts.values()))
+
+    problems = []
+    unknown = [word for word in counts if word not in vocab]
+    if (cased := share(word for word in unknown if word.lower() in vocab)) > 0.03:
+        problems.append(
+            f"The text is cased, but the vocabulary is lowercase: {cased:.0%} of the words are unknown for "
+            "their capitals alone. Use --tokenizer words, or a vocabulary made from this text."
+        )
+    if vocab.tokenizer == "whitespace":
+        if (raw := share(filter(_ends_in_punctuation, counts))) > 0.03:
+            problems.append(
+                f"The text looks raw, but is taken as tokenised: {raw:.0%} of the words have punctuation "
+                "attached. Use --tokenizer words."
+            )
+        elif share(word for word in counts if len(word) > _LONGEST_WORD and not word.isascii()) > 0.2:
+            problems.append("The text has few spaces, but is taken as tokenised. Use --tokenizer words.")
+    if not problems and share(unknown) > 0.3:
+        problems.append(
+            f"The vocabulary lacks {share(unknown):.0%} of the words. Check that it is for this language and "
+            "tokenizer, and large enough."
+        )
+    return problems
+
+
+def _ends_in_punctuation(word: str) -> bool:
+    return len(word) > 2 and word[-2].isalpha() and unicodedata.category(word[-1]) in ("Po", "Pe", "Pf")

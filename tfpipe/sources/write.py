@@ -1,0 +1,100 @@
+"""`tfpipe.write`: records as files for other people's code."""
+
+import glob
+import itertools
+import re
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from tfpipe.errors import ConfigError, DataWarning, check_choice, check_integer
+from tfpipe.sources.fields import Texts
+from tfpipe.sources.length_prefixed import to_length_prefixed
+from tfpipe.sources.scan import ReadOptions, Scan
+from tfpipe.sources.tfrecord import to_tfrecord
+from tfpipe.storage import PathLike, atomic
+from tfpipe.text.counting import groups
+from tfpipe.text.sentences import guessed_sentences, has_marks
+from tfpipe.text.tokenizers.treebank import CNN_DAILY_MAIL, Treebank
+
+_ENCODERS = {"tfrecord": to_tfrecord, "bin": to_length_prefixed}
+
+
+def write(
+    records: Any,
+    path: PathLike,
+    *,
+    format: str | None = None,
+    records_per_file: int | None = None,
+    classic: bool = False,
+    force: bool = False,
+) -> list[Path]:
+    """Writes `tf.train.Example`s with the features `article` and `abstract`, and returns the files.
+
+    Example:
+        tfpipe.write(tfpipe.read("news.csv"), "chunked/train.bin", records_per_file=1000, classic=True)
+
+    Args:
+        records: A source, or anything that `tfpipe.read` takes.
+        path: The file. No file appears unless all can be written.
+        format: "tfrecord" or "bin". By default "bin" if `path` ends in `.bin`.
+        records_per_file: Writes chunks instead: for train.bin, train_000.bin, train_001.bin and so on.
+        classic: Tokenises raw text as the classic code expects: lowercase, Treebank brackets and quotes,
+            and `<s>` marks around the abstract's sentences. Otherwise text is written as it is.
+        force: Replaces the files of an earlier call, and removes its further chunks.
+    """
+    path = Path(path).expanduser()
+    format = format or ("bin" if path.suffix == ".bin" else "tfrecord")
+    check_choice("format", format, _ENCODERS)
+    if records_per_file is not None:
+        check_integer("records_per_file", records_per_file, 1)
+    if path.is_dir() or path.suffix == ".gz":
+        raise ConfigError(f"{path} must name an uncompressed file, such as train.{format}.")
+    earlier = _chunks(path) if records_per_file else [*filter(Path.exists, [path])]
+    if earlier and not force:
+        raise ConfigError(f"{earlier[0]} exists.\nGive another path, or pass force=True to replace it.")
+
+    texts = Scan(records, ReadOptions(), label=None).texts()
+    if classic:
+        texts = _tokenised(texts)
+    written = []
+    with ExitStack() as drafts:
+        for number, first in enumerate(texts):
+            if number == 0 and format == "bin" and not has_marks(first["abstract"]):
+                message = "The abstracts have no <s> marks, which the classic code needs. Pass classic=True."
+                warnings.warn(message, DataWarning, stacklevel=2)
+            written.append(path.with_stem(f"{path.stem}_{number:03}") if records_per_file else path)
+            rest = itertools.islice(texts, records_per_file and records_per_file - 1)
+            with drafts.enter_context(atomic(written[-1])).open("wb") as file:
+                file.writelines(map(_ENCODERS[format], itertools.chain([first], rest)))
+    for stale in set(earlier) - set(written):
+        stale.unlink()
+    return written
+
+
+def _chunks(path: Path) -> list[Path]:
+    near = sorted(path.parent.glob(f"{glob.escape(path.stem)}_*{glob.escape(path.suffix)}"))
+    return [file for file in near if re.fullmatch(r"_\d{3,}", file.stem.removeprefix(path.stem))]
+
+
+def _tokenised(records: Iterable[Texts]) -> Iterator[Texts]:
+    treebank = Treebank(CNN_DAILY_MAIL)
+
+    def conform(texts: list[str]) -> Iterator[str]:
+        return map(bytes.decode, treebank.conform(tf.constant(texts, tf.string)).numpy())
+
+    for group in groups(records):
+        abstracts = [guessed_sentences(record["abstract"]) for record in group]
+        sentences = conform([sentence for abstract in abstracts for sentence in abstract])
+        for article, abstract in zip(
+            conform([record["article"] for record in group]), abstracts, strict=True
+        ):
+            ended = (
+                text if text.endswith(tuple(".?!'")) else f"{text} ."
+                for text in itertools.islice(sentences, len(abstract))
+            )
+            yield {"article": article, "abstract": " ".join(f"<s> {text} </s>" for text in ended)}

@@ -1,0 +1,25 @@
+import tensorflow as tf
+
+from tfpipe.text.tokenizers.tokenizer import GAP, SPACE_MARK, Tokenizer, split_at_space_marks
+
+
+class Chars(Tokenizer):
+    """A token for each character, in its own case. "Oh, hi" gives O h , ▁ h i"""
+
+    name = "chars"
+
+    def __init__(self) -> None:
+        self._text = self.text_library()
+
+    def split(self, texts: tf.Tensor, needed: int | None = None) -> tf.RaggedTensor:
+        texts = tf.strings.regex_replace(self._text.normalize_utf8(texts, "NFC"), f"^[{GAP}]+|[{GAP}]+$", "")
+        texts = tf.strings.regex_replace(texts, f"[{GAP}]+", SPACE_MARK)
+        if needed:
+            texts = tf.strings.substr(texts, 0, needed, unit="UTF8_CHAR")
+        return tf.strings.unicode_split(texts, "UTF-8")
+
+    def is_blank(self, texts: tf.Tensor) -> tf.Tensor:
+        return tf.strings.regex_full_match(texts, f"[{GAP}]*")
+
+    def merge(self, tokens: tf.RaggedTensor) -> tf.RaggedTensor:
+        return split_at_space_marks(tokens)

@@ -1,0 +1,71 @@
+import hashlib
+from abc import ABC, abstractmethod
+from pathlib import Path
+from types import ModuleType
+from typing import ClassVar, NamedTuple
+
+import tensorflow as tf
+
+from tfpipe.errors import ConfigError
+from tfpipe.storage import reading
+
+GAP = r"\pZ\p{Cc}\x{200B}\x{FEFF}"  # What parts the words of raw text, as the inside of a class.
+SPACE_MARK = "\u2581"
+
+
+class Spelling(NamedTuple):
+    """The words of n texts as they were written. Each is [n, (words)]."""
+
+    written: tf.RaggedTensor
+    normalised: tf.RaggedTensor  # As the model knows them.
+    touches_previous: tf.RaggedTensor | None  # None where that is not known.
+
+
+class Tokenizer(ABC):
+    name: ClassVar[str]
+
+    @property
+    def identity(self) -> str:
+        return self.name
+
+    @abstractmethod
+    def split(self, texts: tf.Tensor, needed: int | None = None) -> tf.RaggedTensor:
+        """[n] texts → [n, (tokens)]. What follows the first `needed` of a row may be left unsplit."""
+
+    def is_blank(self, texts: tf.Tensor) -> tf.Tensor:
+        """[n] texts → [n] bool: whether `split` would find no token."""
+        return self.split(texts).row_lengths() == 0
+
+    def merge(self, tokens: tf.RaggedTensor) -> tf.RaggedTensor:
+        """Joins the tokens that are parts of one word."""
+        return tokens
+
+    def spell(self, texts: tf.Tensor) -> Spelling | None:
+        """What `merge(split(texts))` loses. None if tokens keep their case and their spaces."""
+        return None
+
+    def text_library(self) -> ModuleType:
+        try:
+            import tensorflow_text
+        except ImportError:
+            raise ConfigError(
+                f"The {self.name!r} tokenizer needs tensorflow-text, which has no Windows build.\n"
+                "Run `pip install tensorflow-text` (on Windows, in WSL), or use the 'whitespace' tokenizer."
+            ) from None
+        return tensorflow_text
+
+
+class FromFile(Tokenizer):
+    """A tokenizer that a user's file defines. `model` is its content."""
+
+    def __init__(self, path: Path) -> None:
+        with reading(path):
+            self.model = path.read_bytes()
+
+    @property
+    def identity(self) -> str:
+        return f"{self.name} {hashlib.sha256(self.model).hexdigest()}"
+
+
+def split_at_space_marks(tokens: tf.RaggedTensor) -> tf.RaggedTensor:
+    return tf.strings.split(tf.strings.regex_replace(tf.strings.reduce_join(tokens, 1), SPACE_MARK, " "))

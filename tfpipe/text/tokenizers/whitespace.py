@@ -1,0 +1,15 @@
+import tensorflow as tf
+
+from tfpipe.text.tokenizers.tokenizer import Tokenizer
+
+
+class Whitespace(Tokenizer):
+    """For text that is already tokenised: splits on ASCII whitespace, and changes nothing."""
+
+    name = "whitespace"
+
+    def split(self, texts: tf.Tensor, needed: int | None = None) -> tf.RaggedTensor:
+        return tf.strings.split(texts, maxsplit=needed or -1)
+
+    def is_blank(self, texts: tf.Tensor) -> tf.Tensor:
+        return tf.strings.regex_full_match(texts, r"[ \t\n\v\f\r]*")

@@ -1,0 +1,63 @@
+import re
+from pathlib import Path
+
+import tensorflow as tf
+
+from tfpipe.errors import DataError
+from tfpipe.text.encodings import marked_encoding
+from tfpipe.text.tokenizers.tokenizer import GAP, FromFile, Spelling
+from tfpipe.text.tokenizers.words import Words, lowercase
+
+_UNKNOWN = "[UNK]"
+_ALONE = r"\pP!-/:-@\[-`{-~\p{Han}"
+
+
+class _BertWords(Words):
+    word = rf"[{_ALONE}]|[^{_ALONE}{GAP}]+"
+
+    def __init__(self, uncased: bool) -> None:
+        super().__init__()
+        self._uncased = uncased
+
+    def normalise(self, texts: tf.Tensor) -> tf.Tensor:
+        if not self._uncased:
+            return self._text.normalize_utf8(texts, "NFC")
+        return tf.strings.regex_replace(self._text.normalize_utf8(lowercase(texts), "NFD"), r"\p{Mn}", "")
+
+
+class WordPiece(FromFile):
+    """BERT's pieces, from its `vocab.txt`. A word that they cannot spell stays whole, so it can be copied.
+
+    If no piece has a capital, text loses its case and accents first, as in BERT's uncased models.
+    """
+
+    name = "wordpiece"
+
+    def __init__(self, path: Path) -> None:
+        text = self.text_library()
+        super().__init__(path)
+        lines = re.split("[\r\n]", self.model.decode(marked_encoding(self.model) or "utf-8", "replace"))
+        pieces = list(dict.fromkeys([_UNKNOWN, *filter(None, (line.strip(" \t") for line in lines))]))
+        if not any(piece.startswith("##") for piece in pieces) or re.search("[ \t\0]", "".join(pieces)):
+            raise DataError(path, "it is not a WordPiece vocabulary", "Give one piece a line, some with ##.")
+        self._words = _BertWords(not any(re.fullmatch(r"[^\[<]*[A-Z].*", piece) for piece in pieces))
+        self._pieces = pieces
+        self._splitter = text.FastWordpieceTokenizer(
+            pieces, unknown_token=_UNKNOWN, no_pretokenization=True, token_out_type=tf.int32
+        )
+
+    def split(self, texts: tf.Tensor, needed: int | None = None) -> tf.RaggedTensor:
+        words = self._words.split(texts)  # [n, (words)]
+        ids = self._splitter.tokenize(words.values)  # [words, (pieces)]
+        whole = tf.gather(words.values, ids.value_rowids())
+        pieces = tf.where(ids.values == 0, whole, tf.gather(self._pieces, ids.values))
+        return tf.RaggedTensor.from_row_splits(
+            pieces, tf.gather(ids.row_splits, words.row_splits), validate=False
+        )
+
+    def merge(self, tokens: tf.RaggedTensor) -> tf.RaggedTensor:
+        joined = tf.strings.reduce_join(tokens, 1, separator=" ")
+        return tf.strings.split(tf.strings.regex_replace(joined, "(^| )##", ""))
+
+    def spell(self, texts: tf.Tensor) -> Spelling:
+        return self._words.spell(texts)

@@ -1,0 +1,190 @@
+"""What training would make of some data."""
+
+import dataclasses
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+from tfpipe.corpus.corpus import is_corpus, load
+from tfpipe.corpus.mismatch import find_mismatches
+from tfpipe.corpus.prepare import default_tokenizer
+from tfpipe.corpus.statistics import sample
+from tfpipe.errors import ConfigError, DataWarning, check_integer
+from tfpipe.loader.loader import Loader
+from tfpipe.sources.read import read_scan
+from tfpipe.sources.scan import ReadOptions, Scan
+from tfpipe.sources.selection import Subset, measure, spread
+from tfpipe.sources.source import Source
+from tfpipe.tasks.summarize import Summarize
+from tfpipe.text.marks import without_marks
+from tfpipe.text.vocab import NUM_SPECIALS, Vocab, without_rare_words
+from tfpipe.training.presets import get_preset
+
+_MEASURED_RECORDS = 10_000
+_PERCENTILES = {"min": 0, "p25": 25, "median": 50, "p75": 75, "p95": 95, "p99": 99, "max": 100}
+_BINS = 8
+_SHOWN_TOKENS = 60
+_SHOWN_ERRORS = 10
+
+
+@dataclass(frozen=True)
+class InspectOptions:
+    """What is None follows the data and the preset."""
+
+    read: ReadOptions = ReadOptions(on_error="skip")
+    preset: str = "small"
+    vocab: Path | None = None
+    vocab_size: int | None = None
+    tokenizer: str | None = None
+    max_enc_steps: int | None = None
+    max_dec_steps: int | None = None
+    batch_size: int | None = None
+
+
+@dataclass(frozen=True)
+class Side:
+    """Articles, or abstracts. Lengths are in tokens, and shares are from 0 to 1."""
+
+    percentiles: dict[str, int]
+    histogram: list[tuple[int, int]]  # Each bin's least length, and its records. The last has no end.
+    truncated: float  # Of records.
+    unknown: float  # Of kept tokens.
+    sample: list[tuple[str, bool]]  # Tokens, and whether each is unknown.
+
+
+@dataclass(frozen=True)
+class SplitReport:
+    records: int  # Those that could be read, the empty ones among them.
+    empty: int
+    bad: int
+    errors: list[str]
+    measured: int = 0  # The usable records behind the figures below.
+    article: Side | None = None
+    abstract: Side | None = None
+    in_article: float | None = None  # Of target tokens, those that the kept article has.
+    unknown_copyable: float | None = None  # The same, of unknown target tokens.
+    padding: float | None = None  # Of a batch's positions.
+
+
+@dataclass(frozen=True)
+class Inspection:
+    preset: str
+    tokenizer: str
+    vocab_size: int
+    max_enc_steps: int
+    max_dec_steps: int
+    batch_size: int
+    splits: dict[str, SplitReport]
+    warnings: list[str]
+
+
+def inspect(paths: Sequence[str], options: InspectOptions) -> Inspection:
+    sources, whole_vocab = _open(paths, options)
+    first = next(iter(sources.values()))
+    preset = get_preset(options.preset, sample(first, Summarize(whole_vocab)))
+    if options.vocab_size is None:
+        vocab = without_rare_words(whole_vocab, preset.max_vocab_size, preset.min_word_count)
+    else:
+        vocab = without_rare_words(whole_vocab, options.vocab_size, 0)
+    limits = {name: steps for name in preset.task if (steps := getattr(options, name, None)) is not None}
+    task = Summarize(vocab, **preset.task | limits)
+    batch_size = preset.batch_size if options.batch_size is None else options.batch_size
+    articles = map(bytes.decode, first.gather(spread(np.arange(len(first)), 500))["article"].numpy())
+    return Inspection(
+        options.preset,
+        vocab.tokenizer,
+        len(vocab),
+        task.max_enc_steps,
+        task.max_dec_steps,
+        batch_size,
+        {name: _report(source, task, batch_size) for name, source in sources.items()},
+        find_mismatches(articles, whole_vocab),
+    )
+
+
+def _open(paths: Sequence[str], options: InspectOptions) -> tuple[dict[str, Source], Vocab]:
+    size = 50_000 if options.vocab_size is None else options.vocab_size
+    check_integer("--vocab-size", size, NUM_SPECIALS + 1)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Skipped", DataWarning)  # The report lists them.
+        if len(paths) == 1 and is_corpus(Path(paths[0])):
+            if options.read != InspectOptions().read or options.tokenizer or options.vocab:
+                raise ConfigError(
+                    f"{paths[0]} has its own fields, tokenizer and vocabulary. Leave those flags out."
+                )
+            corpus = load(paths[0], on_error="skip")
+            return {split: corpus[split] for split in corpus}, corpus.vocab
+        scan = Scan(paths, options.read)
+        tokenizer = options.tokenizer or default_tokenizer(scan)
+        source = read_scan(scan)
+    if options.vocab:
+        return {source.name: source}, Vocab.load(options.vocab, max_size=size, tokenizer=tokenizer)
+    return {source.name: source}, Vocab.build(source, max_size=size, tokenizer=tokenizer)
+
+
+def _report(source: Source, task: Summarize, batch_size: int) -> SplitReport:
+    usable = np.flatnonzero(measure(source, task.usable, "Checking"))
+    errors = [error.summary for error in source.errors[:_SHOWN_ERRORS]]
+    counts = SplitReport(len(source), len(source) - len(usable), source.skipped, errors)
+    if not len(usable):
+        return counts
+    measured = Subset(source, spread(usable, _MEASURED_RECORDS))
+    tally = _tally(Loader(measured, task, batch_size=batch_size).dataset(), task.vocab)
+    return dataclasses.replace(
+        counts,
+        measured=len(measured),
+        article=_side(measured, "article", task.vocab, task.max_enc_steps),
+        abstract=_side(measured, "abstract", task.vocab, task.max_dec_steps),
+        in_article=tally["in_article"] / tally["target"],
+        unknown_copyable=tally["copyable"] / tally["unknown"] if tally["unknown"] else None,
+        padding=1 - tally["real"] / tally["positions"],
+    )
+
+
+def _tally(batches: tf.data.Dataset, vocab: Vocab) -> Counter[str]:
+    tally: Counter[str] = Counter()
+    for batch in batches.as_numpy_iterator():
+        for mask in (batch["enc_padding_mask"], batch["dec_padding_mask"]):
+            tally.update(real=int(mask.sum()), positions=mask.size)
+        for article, row in zip(batch["enc_batch_extend_vocab"], batch["target_batch"], strict=True):
+            target = row[(row != vocab.pad_id) & (row != vocab.stop_id)]
+            copyable = int(np.sum(target >= len(vocab)))
+            tally.update(
+                target=len(target),
+                in_article=int(np.isin(target, article).sum()),
+                unknown=copyable + int(np.sum(target == vocab.unk_id)),
+                copyable=copyable,
+            )
+    return tally
+
+
+def _side(source: Source, key: str, vocab: Vocab, limit: int) -> Side:
+    def split(records: dict[str, tf.Tensor]) -> tf.RaggedTensor:
+        return vocab.splitter.split(without_marks(records[key]) if key == "abstract" else records[key])
+
+    def count(records: dict[str, tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
+        tokens = split(records)
+        return tokens.row_lengths(), tf.math.count_nonzero(
+            vocab.words_to_ids(tokens[:, :limit].values) == vocab.unk_id
+        )
+
+    windows, unknown = zip(*source.windows().map(count).as_numpy_iterator(), strict=True)
+    lengths = np.concatenate(windows)
+    width = int(np.percentile(lengths, 95)) // (_BINS - 1) + 1
+    bins = np.bincount(np.minimum(lengths // width, _BINS - 1)).tolist()
+    shown = [token.decode() for token in split(source.gather(tf.zeros([1], tf.int64))).values.numpy()]
+    return Side(
+        {
+            name: int(np.percentile(lengths, percent, method="nearest"))
+            for name, percent in _PERCENTILES.items()
+        },
+        [(number * width, records) for number, records in enumerate(bins)],
+        float(np.mean(lengths > limit)),
+        float(sum(unknown) / np.minimum(lengths, limit).sum()),
+        [(token, token not in vocab) for token in shown[: min(limit, _SHOWN_TOKENS)]],
+    )
