@@ -4,8 +4,12 @@ import csv
 import gzip
 import hashlib
 import json
+import shutil
 import struct
+import subprocess
+import sys
 
+import pytest
 import tensorflow as tf
 
 import tfpipe
@@ -52,6 +56,17 @@ def gzipped(path):
 def scanned(paths, **options):
     """What `tfpipe cat` prints. It is much quicker than building a source."""
     return list(Scan(paths, ReadOptions(**options)).texts())
+
+
+def isolated(*args):
+    """Runs Python where only loopback exists: TensorFlow's and Beam's servers listen on every interface."""
+    for flags in ("-n", "-rn"):
+        prefix = ["unshare", flags, "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+        if shutil.which("unshare") and subprocess.run([*prefix, "true"], check=False).returncode == 0:
+            result = subprocess.run([*prefix, sys.executable, *args], timeout=500, check=False)
+            assert result.returncode == 0
+            return
+    pytest.skip("there is no way to make a network namespace")
 
 
 def ids_digest(id_lists):

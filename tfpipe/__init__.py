@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any
 from tfpipe.errors import ConfigError, DataError, DataWarning, Error
 
 if TYPE_CHECKING:
-    from tfpipe import compat, models
+    from tfpipe import callbacks, compat, models
     from tfpipe.corpus.corpus import load
     from tfpipe.decoding.predictor import Predictor
     from tfpipe.loader.bucketing import bucket_and_pad
     from tfpipe.loader.loader import Loader
+    from tfpipe.sources.blend import blend
     from tfpipe.sources.read import read
     from tfpipe.sources.write import write
     from tfpipe.tasks.summarize import Summarize
@@ -32,7 +33,9 @@ __all__ = [
     "Predictor",
     "Summarize",
     "Vocab",
+    "blend",
     "bucket_and_pad",
+    "callbacks",
     "compat",
     "load",
     "models",
@@ -45,6 +48,7 @@ _HOMES = {
     "Predictor": "decoding.predictor",
     "Summarize": "tasks.summarize",
     "Vocab": "text.vocab",
+    "blend": "sources.blend",
     "bucket_and_pad": "loader.bucketing",
     "load": "corpus.corpus",
     "read": "sources.read",
@@ -53,7 +57,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("compat", "models"):
+    if name in ("callbacks", "compat", "models"):
         return importlib.import_module(f"tfpipe.{name}")
     if name in _HOMES:
         return getattr(importlib.import_module(f"tfpipe.{_HOMES[name]}"), name)

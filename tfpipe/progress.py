@@ -15,9 +15,9 @@ _LOG_EVERY_SECONDS = 15
 class Progress:
     """A context manager that follows work of a known size, in any unit. With no label it is silent."""
 
-    def __init__(self, label: str | None, total: float) -> None:
+    def __init__(self, label: str | None, total: float, done: float = 0) -> None:
         self._label = label
-        self._total = total
+        self._total, self._done_before = total, done
         self._started = time.monotonic()
         self._next_report = self._started + (_QUIET_SECONDS if console.is_terminal else _LOG_EVERY_SECONDS)
         self._bar = rich.progress.Progress(
@@ -42,10 +42,11 @@ class Progress:
 
     def update(self, done: float, note: str = "") -> None:
         now = time.monotonic()
-        if not self._label or now < self._next_report or done <= 0:
+        if not self._label or now < self._next_report or done <= self._done_before:
             return
         share = done / max(self._total, done)
-        left = timedelta(seconds=round((now - self._started) * (1 - share) / share))
+        pace = (now - self._started) / (done - self._done_before)
+        left = timedelta(seconds=round(pace * max(0, self._total - done)))
         status = f"{share:.0%}, {left} left  {note}".rstrip()
         if console.is_terminal:
             self._bar.update(self._task, completed=share, status=status)

@@ -16,6 +16,8 @@ from tfpipe.callbacks.keep_best import KeepBest
 def test_which_model_is_kept(tmp_path, epochs, kept):
     callback = KeepBest(tmp_path / "model.keras")
     for epoch, logs in enumerate(epochs):
-        callback._model = SimpleNamespace(save=lambda path, epoch=epoch: path.write_text(str(epoch)))
+        callback._model = SimpleNamespace(
+            get_weights=list, save=lambda path, epoch=epoch: path.write_text(str(epoch))
+        )
         callback.on_epoch_end(epoch, logs)
     assert callback.epoch == int((tmp_path / "model.keras").read_text()) == kept

@@ -13,6 +13,7 @@ import tfpipe
 from tests.support import pairs, write_jsonl
 from tfpipe.cli.demo_corpus import stories
 from tfpipe.cli.main import main
+from tfpipe.runs.run import claimed
 
 
 def tfpipe_process(*args, **options):
@@ -53,7 +54,13 @@ def folder(tmp_path_factory):
 
 
 def test_the_run_folder(folder):
-    assert {path.name for path in (folder / "run").iterdir()} == {"run.json", "vocab", "model.keras", "logs"}
+    assert {path.name for path in (folder / "run").iterdir()} == {
+        "run.json",
+        "vocab",
+        "model.keras",
+        "logs",
+        "checkpoints",
+    }
     assert {path.parent.name for path in (folder / "run").glob("logs/*/events.*")} == {"train", "validation"}
     assert tfpipe.Predictor.load(folder / "run").task.max_enc_steps < 100
 
@@ -156,7 +163,10 @@ def test_cat_keeps_text_exact_and_harmless(cli, tmp_path):
         ("prepare --train a --out new --tokenizer bpe", "sentencepiece:FILE"),
         ("inspect data --tokenizer chars", "has its own"),
         ("train a --out new", "a: it is a file, not a folder"),
-        ("train data --out run", "run exists"),
+        ("train data --out data", "data exists"),
+        ("train data --out run --steps 9 --seed 1", "seed was 0, and is now 1"),
+        ("train data --out run --steps 3", "already taken 4 steps"),
+        ("prepare --train a --out new --tset b", "no option or argument --tset"),
         ("train data --out new --steps 0", "--steps must be"),
         ("train data --out new --minutes nan", "--minutes must be"),
         ("train data --out new --preset huge", "--preset"),
@@ -183,13 +193,12 @@ def test_an_edited_run_names_the_file(cli, folder, tmp_path, name, old, new):
     assert f"Error: {path}: " in cli("summarize", path.parent, status=2).err
 
 
-def test_an_interrupted_run_without_a_model_frees_its_folder(cli, folder, tmp_path, monkeypatch):
-    def interrupt(*args, **options):
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(tfpipe.models.PointerGenerator, "fit", interrupt)
-    assert "before a model was saved" in cli("train", folder / "data", "--out", tmp_path, status=130).err
-    assert not list(tmp_path.iterdir())
+def test_a_finished_run_stays_as_it_is_and_one_in_use_is_refused(cli, folder):
+    before = (folder / "run" / "model.keras").read_bytes()
+    assert "is finished" in cli("train", folder / "data", "--out", folder / "run", "--steps", 4).err
+    with claimed(folder / "run"):
+        assert "Another job" in cli("train", folder / "data", "--out", folder / "run", status=2).err
+    assert (folder / "run" / "model.keras").read_bytes() == before
 
 
 def test_with_no_limit_it_stops_when_validation_stalls(cli, tmp_path):

@@ -1,1 +1,5 @@
 """Keras callbacks: a class in each file."""
+
+from tfpipe.callbacks.resume import Resume
+
+__all__ = ["Resume"]

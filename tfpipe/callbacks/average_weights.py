@@ -1,19 +1,36 @@
+from collections.abc import Sequence
+from typing import Any
+
 import keras
 import tensorflow as tf
 
 
 class AverageWeights(keras.callbacks.Callback):
-    """Shows validation, and the callbacks after this one, a running average of the weights.
+    """At each epoch's end, shows validation and the later callbacks a running average of the weights.
 
     It spans about the last ninth of the steps so far. The optimizers' own `use_ema` has a fixed span, which
     leaves a short run's average close to the random first weights.
     """
 
-    def on_train_begin(self, logs: object = None) -> None:
-        self._weights = [weight.value for weight in self.model.trainable_weights]
-        self._others = [tf.Variable(weight, trainable=False) for weight in self._weights]
+    def __init__(self) -> None:
+        super().__init__()
+        self._others: list[tf.Variable] = []
         self._showing_average = False
         self._update = tf.function(self._move_average, autograph=False)
+
+    def set_model(self, model: keras.Model) -> None:
+        super().set_model(model)
+        self._weights = [weight.value for weight in model.trainable_weights]
+        self._others = self._others or [
+            tf.Variable(weight.numpy(), trainable=False) for weight in self._weights
+        ]
+
+    def get_state(self) -> list[Any]:
+        return [average.numpy() for average in self._others]
+
+    def set_state(self, state: Sequence[Any]) -> None:
+        for average, value in zip(self._others, state, strict=True):
+            average.assign(value)
 
     def on_train_batch_end(self, batch: int, logs: object = None) -> None:
         self._update()
@@ -27,6 +44,9 @@ class AverageWeights(keras.callbacks.Callback):
     def on_epoch_begin(self, epoch: int, logs: object = None) -> None:
         self._show(average=False)
 
+    def on_train_end(self, logs: object = None) -> None:
+        self._show(average=False)
+
     def _move_average(self) -> None:
         rate = 9 / (tf.cast(self.model.optimizer.iterations, tf.float32) + 8)
         for weight, average in zip(self._weights, self._others, strict=True):
@@ -35,7 +55,7 @@ class AverageWeights(keras.callbacks.Callback):
     def _show(self, average: bool) -> None:
         if average != self._showing_average:
             for weight, other in zip(self._weights, self._others, strict=True):
-                shown = tf.identity(weight)
-                weight.assign(other)
+                shown = weight.numpy()
+                weight.assign(other.numpy())
                 other.assign(shown)
             self._showing_average = average

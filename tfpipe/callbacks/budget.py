@@ -5,22 +5,29 @@ import keras
 
 
 class Budget(keras.callbacks.Callback):
-    """Ends training after a number of steps or of minutes, whichever comes first."""
+    """Ends training after some steps or minutes, whichever comes first. Both count across resumes."""
 
     def __init__(self, steps: float = math.inf, minutes: float = math.inf) -> None:
         super().__init__()
-        self._steps, self._seconds = steps, 60 * minutes
-        self.steps_taken = 0
+        self.steps, self._seconds = steps, 60 * minutes
+        self.steps_taken, self._seconds_taken = 0, 0.0
 
     @property
     def spent(self) -> float:
         """The share that is used up."""
-        return max(self.steps_taken / self._steps, (time.monotonic() - self._started) / self._seconds)
+        return max(self.steps_taken / self.steps, self._seconds_taken / self._seconds)
+
+    def get_state(self) -> tuple[int, float]:
+        return self.steps_taken, self._seconds_taken
+
+    def set_state(self, state: tuple[int, float]) -> None:
+        self.steps_taken, self._seconds_taken = state
 
     def on_train_begin(self, logs: object = None) -> None:
-        self._started = time.monotonic()
+        self._zero = time.monotonic() - self._seconds_taken
 
     def on_train_batch_end(self, batch: int, logs: object = None) -> None:
         self.steps_taken += 1
+        self._seconds_taken = time.monotonic() - self._zero
         if self.spent >= 1:
             self.model.stop_training = True

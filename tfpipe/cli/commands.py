@@ -11,12 +11,15 @@ import typer
 from typer import Argument, Option
 
 import tfpipe
+from tfpipe.cli import service as service_commands
 from tfpipe.cli.output import print_evaluation, print_json, print_scores, printable, tell
 from tfpipe.errors import ConfigError
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
+
+app.add_typer(service_commands.app, name="service")
 
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="The folder that `tfpipe train` wrote.")]
 DataPaths = Annotated[list[str], Argument(metavar="PATH...", help="Files, globs or folders.")]
@@ -87,8 +90,9 @@ def demo(
         print(f"To try your own stories, one a line: tfpipe summarize {quote(str(out / 'run'))}")
 
 
-@app.command(cls=_TakesPathLists)
+@app.command(cls=_TakesPathLists, context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
 def prepare(
+    context: typer.Context,
     train: Annotated[list[str], Option(metavar="PATH...", help="Files, globs or folders to train on.")],
     out: Annotated[Path, Option(metavar="DIR", help="A new folder for the result.")],
     val: Annotated[list[str] | None, Option(metavar="PATH...", help="To choose the best model by.")] = None,
@@ -108,6 +112,10 @@ def prepare(
     seed: Annotated[int, Option(metavar="N", help="Decides the shuffle, and what is held out.")] = 0,
     on_error: OnError = "fail",
     force: Annotated[bool, Option("--force", help="Replace DIR, once the new one is whole.")] = False,
+    runner: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Run on Apache Beam, such as FnApiRunner. Its own options may follow."),
+    ] = None,
 ) -> None:
     """Turn your files into shuffled shards and a vocabulary.
 
@@ -118,7 +126,9 @@ def prepare(
 
     splits = {name: paths for name, paths in (("train", train), ("val", val), ("test", test)) if paths}
     read = ReadOptions(format, source_field, target_field, target_list, encoding, on_error)
-    options = PrepareOptions(read, vocab, vocab_size, tokenizer, val_share, test_share, seed, force)
+    options = PrepareOptions(
+        read, vocab, vocab_size, tokenizer, val_share, test_share, seed, force, runner, context.args
+    )
     manifest = prepare(splits, out, options)
     for name, split in manifest.splits.items():
         print(f"{name}: {split.records:,} records" + f", {split.skipped:,} skipped" * bool(split.skipped))
@@ -181,22 +191,27 @@ def inspect(
 @app.command()
 def train(
     data: Annotated[Path, Argument(help="A prepared folder, or one with train_*.bin, val_*.bin and vocab.")],
-    out: Annotated[Path, Option(metavar="RUN", help="A new folder for the model and its logs.")],
+    out: Annotated[Path, Option(metavar="RUN", help="A new folder, or a run to resume.")],
     preset: Preset = "small",
     epochs: Annotated[int | None, Option(metavar="N", help="Stop after this many epochs.")] = None,
     steps: Annotated[int | None, Option(metavar="N", help="Stop after this many batches.")] = None,
     minutes: Annotated[float | None, Option(metavar="M", help="Stop after this long.")] = None,
     seed: Annotated[int, Option(metavar="N", help="Decides the order and the first weights.")] = 0,
     batching: Annotated[Literal["window", "bucket"], Option(help="window is the faster.")] = "window",
+    checkpoint_every: Annotated[int, Option(metavar="N", help="The steps between checkpoints.")] = 200,
+    service: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Have this tf.data service encode.")
+    ] = None,
     on_error: OnError = "fail",
 ) -> None:
     """Train a pointer-generator, and keep the model that validates best.
 
     It stops at the first limit that it reaches. With none, it stops when validation no longer improves.
+    The same command resumes a run that was interrupted, and a larger limit extends it.
     """
     from tfpipe.training.train import TrainOptions, train
 
-    options = TrainOptions(preset, epochs, steps, minutes, seed, batching)
+    options = TrainOptions(preset, epochs, steps, minutes, seed, batching, checkpoint_every, service)
     corpus = tfpipe.load(data, on_error=on_error)
     outcome = train(corpus, out, options)
     name = "val_loss" if "val_loss" in outcome.metrics else "loss"

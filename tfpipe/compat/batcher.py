@@ -1,5 +1,6 @@
 """The classic `batcher.py`."""
 
+import itertools
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from tfpipe.compat.batch import Array, Batch, Originals
 from tfpipe.compat.example import Example, task_for
 from tfpipe.errors import check_integer
 from tfpipe.loader.loader import Loader
+from tfpipe.loader.padding import ports_by_name
 from tfpipe.ports import Port
 from tfpipe.sources.read import read
 from tfpipe.sources.selection import keep_usable
@@ -57,7 +59,7 @@ class Batcher:
             )
         else:
             texts = keep_usable(texts, task.usable, task.unusable)
-        self._gather = tf.function(texts.gather, [tf.TensorSpec([None], tf.int64)], autograph=False)
+        self._texts = texts
         source: Source = _Numbered(texts if single_pass else cached_ids(texts, vocab).source)
         if not single_pass and len(source) < batch_size:
             source = Concatenated([source] * batch_size)
@@ -70,13 +72,12 @@ class Batcher:
             epochs=1 if single_pass else None,
             drop_remainder=not single_pass,
         )
-        self._batches = iter(loader.dataset())
+        self._batches = _cut(loader)
 
     def next_batch(self) -> Batch | None:
         """None once a single pass is over."""
-        if (tensors := next(self._batches, None)) is None:
+        if (arrays := next(self._batches, None)) is None:
             return None
-        arrays: dict[str, Array] = {name: tensor.numpy() for name, tensor in tensors.items()}
         if self._decoding:
             rows = [0] * self._repeats or np.argsort(-arrays["enc_lens"], kind="stable")
             arrays = {name: array[rows] for name, array in arrays.items()}
@@ -86,11 +87,21 @@ class Batcher:
         return iter(self.next_batch, None)
 
     def _originals(self, numbers: Array) -> Originals:
-        records = self._gather(numbers)
-        articles, abstracts = (
-            [text.decode() for text in records[key].numpy()] for key in ("article", "abstract")
-        )
-        return articles, abstracts
+        records = [self._texts.record(number) for number in numbers]
+        return [record["article"] for record in records], [record["abstract"] for record in records]
+
+
+def _cut(loader: Loader) -> Iterator[dict[str, Array]]:
+    """The loader's batches. Cutting them here is several times cheaper than fetching each from TensorFlow."""
+    lengths = {(axis.name,): axis.lengths for axis in loader.task.axes if axis.limit}
+    axes = {port.name: port.axes for port in ports_by_name(loader.task).values()}
+    for window, ends in loader.windows().as_numpy_iterator():
+        for start, end in itertools.pairwise([0, *ends.tolist()]):
+            rows = slice(start, end)
+            index: dict[tuple[str, ...], Any] = {
+                axis: (rows, slice(window[name][rows].max())) for axis, name in lengths.items()
+            }
+            yield {name: array[index.get(axes[name], rows)].copy() for name, array in window.items()}
 
 
 class _Numbered(Source):

@@ -1,31 +1,32 @@
 """From a user's files to TFRecord shards, a vocabulary and a manifest."""
 
 import itertools
+import shutil
+import tempfile
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-import tensorflow as tf
 
+from tfpipe.corpus.beam_stages import BeamStages
+from tfpipe.corpus.corpus import SPLITS
 from tfpipe.corpus.manifest import Manifest, Split, Stored
 from tfpipe.corpus.mismatch import find_mismatches
 from tfpipe.corpus.splitting import find_leaks, hold_out
 from tfpipe.corpus.spool import Spool
+from tfpipe.corpus.stages import Stages, write_ids, write_shard
 from tfpipe.errors import ConfigError, DataWarning, check_integer
-from tfpipe.progress import Progress
-from tfpipe.sources.fields import Texts
 from tfpipe.sources.input import Record
 from tfpipe.sources.length_prefixed import LENGTH_PREFIXED
 from tfpipe.sources.record_file import RecordFile
 from tfpipe.sources.scan import ReadOptions, Scan
 from tfpipe.sources.selection import report_unusable
-from tfpipe.sources.stored_ids import id_records
-from tfpipe.sources.tfrecord import from_tfrecord
+from tfpipe.sources.tfrecord import records_of_sound_file
 from tfpipe.storage import atomic_folder, require_unused
-from tfpipe.tasks.summarize import Summarize, has_words
-from tfpipe.text.counting import groups
+from tfpipe.tasks.summarize import Summarize
 from tfpipe.text.sentences import has_marks
 from tfpipe.text.tokenizers import Tokenizer, get_tokenizer
 from tfpipe.text.vocab import NUM_SPECIALS, Vocab, store
@@ -44,10 +45,16 @@ class PrepareOptions:
     test_share: float | None = None
     seed: int = 0
     force: bool = False
+    runner: str | None = None
+    runner_flags: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         check_integer("--vocab-size", self.vocab_size, NUM_SPECIALS + 1)
         check_integer("--seed", self.seed, 0)
+        if self.runner_flags and not self.runner:
+            raise ConfigError(
+                f"There is no option or argument {self.runner_flags[0]}. Beam's options need --runner."
+            )
         if not (all(share > 0 for share in self.shares.values()) and sum(self.shares.values()) < 1):
             raise ConfigError(
                 "--val-share and --test-share must be above 0 and add up to less than 1, as 0.05 is."
@@ -68,32 +75,38 @@ def prepare(splits: Mapping[str, Path | Sequence[str]], out: Path, options: Prep
     tokenizer = get_tokenizer(options.tokenizer or default_tokenizer(scans["train"]))
     given = options.vocab and Vocab.load(options.vocab, max_size=options.vocab_size, tokenizer=tokenizer)
 
-    with atomic_folder(out, options.force) as draft:
-        read = {name: _spool(scan, draft / name, tokenizer, options.seed) for name, scan in scans.items()}
-        spools = read | hold_out(read["train"], options.shares)
-        spools = {name: spools[name] for name in ("train", "val", "test") if name in spools}
+    with atomic_folder(out, options.force) as draft, tempfile.TemporaryDirectory(dir=draft) as folder:
+        scratch = Path(folder)
+        stages = BeamStages(options.runner, options.runner_flags, scratch) if options.runner else Stages()
+        read = {}
+        for name, scan in scans.items():
+            read[name] = stages.spool(scan, scratch / name, tokenizer, options.seed)
+            report_unusable(scan.name, Summarize.unusable, scan.found - len(read[name]), scan.found)
         skipped = {name: scan.faults.count + scan.found - len(read[name]) for name, scan in scans.items()}
+        spools = _arranged(read, options)
         leaks = find_leaks(spools)
-        train = spools["train"]
-        vocab = given or Vocab.build(
-            _texts(train, "Counting words"), max_size=options.vocab_size, tokenizer=tokenizer
-        )
-        spools["train"] = train = train.select(np.random.default_rng(options.seed).permutation(len(train)))
-        for problem in find_mismatches(
-            (r["article"] for r in _texts(train.select(slice(_SAMPLE_SIZE)))), vocab
-        ):
-            warnings.warn(problem, DataWarning, stacklevel=2)
-
-        written = {
-            name: Split(
-                len(spool), skipped.get(name, 0), leaks[name], *_write_shards(name, spool, vocab, draft)
-            )
+        shards = {
+            name: stages.write(f"Writing the {name} split", write_shard, _shards(name, spool, draft))
             for name, spool in spools.items()
         }
-        for spool in read.values():
-            spool.path.unlink()
+        shutil.rmtree(scratch)  # Before the ids take room too.
+
+        paths = {name: [draft / shard.file for shard in files] for name, files in shards.items()}
+        vocab = given or _build_vocab(stages, paths["train"], tokenizer, options.vocab_size)
+        sample = itertools.islice(records_of_sound_file(paths["train"][0]), _SAMPLE_SIZE)
+        for problem in find_mismatches((record["article"] for record in sample), vocab):
+            warnings.warn(problem, DataWarning, stacklevel=2)
+        ids = {
+            name: stages.write(f"Encoding the {name} split", partial(write_ids, vocab), paths[name])
+            for name in paths
+        }
+
         if errors := [error.summary for scan in scans.values() for error in scan.faults.errors]:
             (draft / "skipped.txt").write_text("\n".join([*errors, ""]), "utf-8", "backslashreplace")
+        written = {
+            name: Split(len(spools[name]), skipped.get(name, 0), leaks[name], shards[name], ids[name])
+            for name in spools
+        }
         manifest = Manifest(vocab.tokenizer, len(vocab), [*map(Stored.of, store(vocab, draft))], written)
         manifest.save(draft)
     return manifest
@@ -123,41 +136,24 @@ def _check_out(out: Path, scans: Iterable[Scan], force: bool) -> None:
                 raise ConfigError(f"--force would delete {path}, which is in {out}.\nGive another --out.")
 
 
-def _spool(scan: Scan, path: Path, tokenizer: Tokenizer, seed: int) -> Spool:
-    spool = Spool.write(path, usable(scan.texts(), tokenizer), seed)
-    report_unusable(scan.name, Summarize.unusable, scan.found - len(spool), scan.found)
-    return spool
+def _arranged(read: Mapping[str, Spool], options: PrepareOptions) -> dict[str, Spool]:
+    """With the shares held out, and the training split shuffled."""
+    spools = {**read, **hold_out(read["train"], options.shares)}
+    spools["train"] = spools["train"].select(
+        np.random.default_rng(options.seed).permutation(len(spools["train"]))
+    )
+    return {name: spools[name] for name in SPLITS if name in spools}
 
 
-def usable(records: Iterable[Texts], tokenizer: Tokenizer) -> Iterator[Texts]:
-    for group in groups(records):
-        tensors = {key: tf.constant([record[key] for record in group]) for key in ("article", "abstract")}
-        yield from itertools.compress(group, has_words(tensors, tokenizer).numpy())
+def _shards(name: str, spool: Spool, folder: Path) -> list[tuple[Path, Spool]]:
+    starts = enumerate(range(0, len(spool), _RECORDS_PER_SHARD))
+    return [
+        (folder / f"{name}_{number:05}.tfrecord", spool.select(slice(start, start + _RECORDS_PER_SHARD)))
+        for number, start in starts
+    ]
 
 
-def _texts(spool: Spool, label: str | None = None) -> Iterator[Texts]:
-    with Progress(label, len(spool)) as progress:
-        for done, framed in enumerate(spool.framed_records(), 1):
-            yield from_tfrecord(framed)
-            progress.update(done)
-
-
-def _write_shards(name: str, spool: Spool, vocab: Vocab, folder: Path) -> tuple[list[Stored], list[Stored]]:
-    """The files of text, and those of ids."""
-
-    def write(path: Path, records: Iterable[bytes]) -> Stored:
-        with path.open("wb") as file:
-            file.writelines(records)
-        return Stored.of(path)
-
-    shards, ids = [], []
-    with Progress(f"Writing the {name} split", len(spool)) as progress:
-        for number, start in enumerate(range(0, len(spool), _RECORDS_PER_SHARD)):
-            part, path = (
-                spool.select(slice(start, start + _RECORDS_PER_SHARD)),
-                folder / f"{name}_{number:05}",
-            )
-            shards.append(write(path.with_suffix(".tfrecord"), part.framed_records()))
-            ids.append(write(folder / f"ids_{path.name}", id_records(_texts(part), vocab)))
-            progress.update(start + len(part))
-    return shards, ids
+def _build_vocab(stages: Stages, shards: Sequence[Path], tokenizer: Tokenizer, size: int) -> Vocab:
+    if not (entries := stages.count(shards, tokenizer, size - NUM_SPECIALS)):
+        raise ConfigError("The training split has no words to build a vocabulary from. Check its fields.")
+    return Vocab(entries, tokenizer, "default")

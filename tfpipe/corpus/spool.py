@@ -2,49 +2,74 @@
 
 import hashlib
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
 from tfpipe.sources.fields import Texts
 from tfpipe.sources.tfrecord import to_tfrecord
+from tfpipe.storage import atomic
+
+_INDEX = np.dtype([("file", "i4"), ("size", "i4"), ("start", "i8"), ("hash", "u8")])
 
 
 @dataclass(frozen=True)
 class Spool:
-    """Some of the records of one TFRecord file, in any order."""
+    """Some of the records of some TFRecord files, in any order."""
 
-    path: Path
-    starts: npt.NDArray[np.int64]
-    sizes: npt.NDArray[np.int32]
-    hashes: npt.NDArray[np.uint64]  # Of each article.
+    paths: Sequence[Path]
+    index: npt.NDArray[Any]
 
     @classmethod
     def write(cls, path: Path, records: Iterable[Texts], seed: int) -> "Spool":
         sizes, hashes = array("i"), array("Q")
-        with path.open("wb") as file:
+        with atomic(path) as draft, draft.open("wb") as file:
             for record in records:
                 sizes.append(file.write(to_tfrecord(record)))
-                hashes.append(article_hash(record["article"], seed))
-        return cls(path, np.cumsum(sizes, dtype=np.int64) - sizes, np.asarray(sizes), np.asarray(hashes))
+                hashes.append(_article_hash(record["article"], seed))
+        index = np.zeros(len(sizes), _INDEX)
+        index["size"], index["start"], index["hash"] = sizes, np.cumsum(sizes, dtype=np.int64) - sizes, hashes
+        return cls([path], index)
+
+    @classmethod
+    def load(cls, path: Path) -> "Spool":
+        return cls([path], np.load(path.with_suffix(".npy")))
+
+    @classmethod
+    def join(cls, spools: Sequence["Spool"]) -> "Spool":
+        """Of spools that have one file each."""
+        index = np.concatenate([spool.index for spool in spools])
+        index["file"] = np.repeat(np.arange(len(spools)), [len(spool) for spool in spools])
+        return cls([spool.paths[0] for spool in spools], index)
+
+    def save(self) -> None:
+        """Leaves the index for another process to `load`."""
+        with atomic(self.paths[0].with_suffix(".npy")) as draft:
+            np.save(draft, self.index)
 
     def __len__(self) -> int:
-        return len(self.sizes)
+        return len(self.index)
+
+    @property
+    def hashes(self) -> npt.NDArray[np.uint64]:
+        """Of each article."""
+        return self.index["hash"]
 
     def select(self, which: npt.NDArray[np.integer | np.bool_] | slice) -> "Spool":
-        return Spool(self.path, self.starts[which], self.sizes[which], self.hashes[which])
+        return Spool(self.paths, self.index[which])
 
     def framed_records(self) -> Iterator[bytes]:
-        with self.path.open("rb", buffering=0) as file:
-            for start, size in zip(self.starts, self.sizes, strict=True):
+        for number, size, start, _ in self.index:
+            with self.paths[number].open("rb", buffering=0) as file:
                 file.seek(start)
                 yield file.read(size)
 
 
-def article_hash(article: str, seed: int) -> int:
+def _article_hash(article: str, seed: int) -> int:
     """Copies that differ in case or spacing alone are the same article."""
     plain = " ".join(article.lower().split()).encode()
     return int.from_bytes(hashlib.blake2b(plain, digest_size=8, key=b"%d" % seed).digest(), "little")

@@ -1,6 +1,7 @@
 """The conventional batcher, on `bucket_by_sequence_length` and `padded_batch`."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import numpy.typing as npt
@@ -8,6 +9,7 @@ import tensorflow as tf
 
 from tfpipe.errors import ConfigError, check_integer
 from tfpipe.loader.padding import check_boundaries, fill_rows, pad_to_boundaries, with_example_mask
+from tfpipe.loader.token_budget import check_budget
 from tfpipe.tasks.task import Task, Tensors
 
 _NUM_BUCKETS = 10
@@ -32,45 +34,58 @@ def bucket_and_pad(
     spec = examples.element_spec
     if not isinstance(spec, dict) or spec.get(task.axes[0].lengths) != tf.TensorSpec([], tf.int32):
         raise ConfigError("bucket_and_pad takes single examples, as from Loader.examples(), not batches.")
-    if boundaries is None:
-        return bucketed(examples, task, batch_size, default_buckets(task))
-    lengths = check_boundaries(boundaries, task)
-    return bucketed(examples, task, batch_size, lengths).map(
+    lengths = None if boundaries is None else check_boundaries(boundaries, task)
+    batches = Buckets.plan(task, lengths, batch_size).batches(examples)
+    if lengths is None:
+        return batches
+    return batches.map(
         lambda batch: fill_rows(pad_to_boundaries(batch, task, lengths), task, batch_size), name="fix_shapes"
     )
 
 
-def default_buckets(task: Task) -> tuple[int, ...]:
-    """Greatest lengths that grow by two fifths, which keeps padding a steady share at any scale."""
-    limit = task.axes[0].limit or 1024
-    return tuple(sorted({max(1, round(limit / 1.4**step)) for step in range(_NUM_BUCKETS)}))
+@dataclass(frozen=True)
+class Buckets:
+    task: Task
+    lengths: Sequence[int]  # The greatest of each.
+    rows: Sequence[int]  # In a full batch of each.
+    drop_remainder: bool
 
+    @classmethod
+    def plan(
+        cls,
+        task: Task,
+        lengths: Sequence[int] | None,
+        batch_size: int | None,
+        max_tokens: int | None = None,
+        drop_remainder: bool = False,
+    ) -> "Buckets":
+        """By default the lengths grow by two fifths, which keeps padding a steady share at any scale."""
+        first, *others = (axis.limit for axis in task.axes if axis.limit)
+        lengths = lengths or sorted({max(1, round(first / 1.4**step)) for step in range(_NUM_BUCKETS)})
+        if max_tokens:
+            check_budget(max_tokens, lengths[-1] + sum(others))
+        rows = [batch_size or (max_tokens or 0) // (length + sum(others)) for length in lengths]
+        return cls(task, lengths, rows, drop_remainder)
 
-def bucketed(
-    examples: tf.data.Dataset,
-    task: Task,
-    batch_size: int,
-    buckets: Sequence[int],
-    drop_remainder: bool = False,
-) -> tf.data.Dataset:
-    return examples.bucket_by_sequence_length(
-        lambda example: example[task.axes[0].lengths],
-        bucket_boundaries=[length + 1 for length in buckets],  # TensorFlow's are exclusive.
-        bucket_batch_sizes=[batch_size] * (len(buckets) + 1),
-        padding_values=_padding_values(examples, task),
-        drop_remainder=drop_remainder,
-        name="bucket",
-    ).map(lambda batch: with_example_mask(batch, task))
+    def steps(self, lengths: npt.NDArray[np.int64]) -> int:
+        sizes, rows = np.bincount(np.searchsorted(self.lengths, lengths), minlength=len(self.rows)), self.rows
+        return int(np.sum(sizes // rows if self.drop_remainder else -(-sizes // rows)))
+
+    def batches(self, examples: tf.data.Dataset) -> tf.data.Dataset:
+        return examples.bucket_by_sequence_length(
+            lambda example: example[self.task.axes[0].lengths],
+            bucket_boundaries=[length + 1 for length in self.lengths],  # TensorFlow's are exclusive.
+            bucket_batch_sizes=[*self.rows, self.rows[-1]],
+            padding_values=_padding_values(examples, self.task),
+            drop_remainder=self.drop_remainder,
+            name="bucket",
+        ).map(lambda batch: with_example_mask(batch, self.task))
 
 
 def padded(examples: tf.data.Dataset, task: Task, batch_size: int, drop_remainder: bool) -> tf.data.Dataset:
     return examples.padded_batch(
         batch_size, padding_values=_padding_values(examples, task), drop_remainder=drop_remainder, name="pad"
     ).map(lambda batch: with_example_mask(batch, task))
-
-
-def bucket_sizes(lengths: npt.NDArray[np.int32], buckets: Sequence[int]) -> list[int]:
-    return np.bincount(np.searchsorted(buckets, lengths)).tolist()
 
 
 def _padding_values(examples: tf.data.Dataset, task: Task) -> Tensors:

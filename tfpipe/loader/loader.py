@@ -3,21 +3,25 @@
 import os
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from tfpipe.errors import ConfigError, check_choice, check_integer
-from tfpipe.loader import bucketing, padding, windowing
-from tfpipe.loader.order import Order, Window
-from tfpipe.sources.source import Source, without_autograph
+from tfpipe.loader import bucketing, padding, service, windowing
+from tfpipe.loader.order import BLOCK_SIZE, ORDER_VERSION, BlockOrder, Order
+from tfpipe.loader.token_budget import Lengths, TokenBudgetOrder
+from tfpipe.loader.windowing import Encoded
+from tfpipe.sources.blend import parts_of
+from tfpipe.sources.selection import measure
+from tfpipe.sources.source import Concatenated, Source, without_autograph
 from tfpipe.tasks.task import Task, Tensors
 
-_MIN_WINDOW_RECORDS = 1024
-_MIN_WINDOW_BATCHES = 8
 _MAX_PARALLEL_WINDOWS = 8  # Each holds megabytes of text.
-_FOREVER = 2**62
+_FOREVER = 2**40
+_BUCKETED_TOGETHER = 8  # Rows to a batch, when windows only feed `bucket_by_sequence_length`.
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,25 +33,30 @@ class Loader:
         model.fit(loader.dataset(), epochs=3)
 
     Attributes:
-        source: The records, from `tfpipe.read` or a prepared corpus.
+        source: The records, from `tfpipe.read`, `tfpipe.blend` or a prepared corpus.
         task: What to make of them.
         batch_size: The rows in a batch, over all ranks.
+        max_tokens: Instead, the most positions in a batch: its rows times its longest source and target.
         shuffle: If off, records keep file order exactly, with no sorting by length.
         seed: Decides the order.
         epochs: The passes over the data in one iteration of a dataset. None never ends.
         batching: "window" sorts and cuts many batches at once; "bucket" is `bucket_by_sequence_length`.
-        boundaries: Pads sources up to one of these lengths, targets to their limit and rows to
-            `batch_size`, so that XLA sees few shapes.
+        boundaries: Pads sources up to one of these lengths, targets to their limit and rows to a full
+            batch, so that XLA sees few shapes.
         drop_remainder: Leaves out each epoch's short batch (with "bucket", each bucket's).
         rank: Which of `world_size` equal slices of each batch to give.
         world_size: The number of processes that share each batch.
+        sharding: With "batch", every rank makes the whole batch and keeps its slice. With "files", each
+            reads only its own stretch of the files, which is faster but ties the order to `world_size`.
+        service: The HOST:PORT of a tf.data service's dispatcher, whose workers then do the encoding.
         keep_text: Adds the task's string ports, which XLA and `MirroredStrategy` cannot take.
     """
 
     source: Source
     task: Task
     _: KW_ONLY
-    batch_size: int = None  # type: ignore[assignment]  # Required, and checked for a clear error.
+    batch_size: int | None = None
+    max_tokens: int | None = None
     shuffle: bool = True
     seed: int = 0
     epochs: int | None = 1
@@ -56,50 +65,44 @@ class Loader:
     drop_remainder: bool = False
     rank: int = 0
     world_size: int = 1
+    sharding: str = "batch"
+    service: str | None = None
     keep_text: bool = False
 
     def __post_init__(self) -> None:
-        if not isinstance(self.source, Source):
-            raise ConfigError(
-                f'source must be tfpipe.read(paths) or corpus["train"], not {self.source!r:.60}.'
-            )
-        if not hasattr(self.task, "ports"):
-            raise ConfigError(f"task must be one such as tfpipe.Summarize(vocab), not {self.task!r:.60}.")
-        check_integer("batch_size", self.batch_size, 1)
-        check_integer("seed", self.seed, 0, 2**63 - 1)
-        check_choice("batching", self.batching, ("window", "bucket"))
-        check_integer("world_size", self.world_size, 1)
-        check_integer("rank", self.rank, 0, self.world_size - 1)
-        if self.epochs is not None:
-            check_integer("epochs", self.epochs, 1)
-        if self.batch_size % self.world_size:
-            raise ConfigError(f"world_size ({self.world_size}) must divide batch_size ({self.batch_size}).")
+        self._check_each_setting()
+        self._check_combinations()
         if self.boundaries is not None:
             object.__setattr__(self, "boundaries", padding.check_boundaries(self.boundaries, self.task))
         if self.steps_per_epoch == 0:
             raise ConfigError(
                 f"{len(self._records):,} records fill no batch of {self.batch_size:,}"
-                f"{' within a bucket' * (self.batching == 'bucket')}.\n"
-                "Lower batch_size, or turn drop_remainder off."
+                f"{' within a bucket' * self._uses_buckets}.\nLower batch_size, or turn drop_remainder off."
             )
 
     @cached_property
-    @without_autograph
     def steps_per_epoch(self) -> int:
         """The number of batches in an epoch."""
-        groups = [len(self._records)]
-        if self.batching == "bucket" and self.shuffle:
-            lengths = self._records.windows().map(
-                lambda raw: self.task.encode(raw)[self.task.axes[0].lengths]
-            )
-            groups = bucketing.bucket_sizes(np.concatenate(list(lengths.as_numpy_iterator())), self._buckets)
-        round_up = 0 if self.drop_remainder else self.batch_size - 1
-        return sum(int((size + round_up) // self.batch_size) for size in groups)
+        return self._buckets.steps(self._lengths[:, 0]) if self._uses_buckets else self._order.steps
 
     @property
     def skipped(self) -> int:
         """The number of records that the task cannot use. Bad ones are in `source.skipped`."""
-        return self._records.skipped
+        return len(self.source) - len(self._records)
+
+    @cached_property
+    def fingerprint(self) -> dict[str, Any]:
+        """All that decides the global batches, by name, as JSON values."""
+        parts, schedule = parts_of(self.source)
+        names = ["batch_size", "max_tokens", "shuffle", "seed", "batching", "drop_remainder", "sharding"]
+        return {
+            "data": ", ".join(f"{len(part):,} records with digest {part.fingerprint[:16]}" for part in parts),
+            "weights": schedule.shares,
+            **self.task.fingerprint,
+            **{name: np.asarray(getattr(self, name)).tolist() for name in (*names, "boundaries")},
+            "world_size": int(self.world_size) if self.sharding == "files" else None,
+            "order": {"version": ORDER_VERSION, "block": BLOCK_SIZE, "window": self._order.window_batches},
+        }
 
     @without_autograph
     def dataset(self, start_batch: int | None = None, as_supervised: bool = False) -> tf.data.Dataset:
@@ -112,16 +115,15 @@ class Loader:
         if start_batch is not None:
             check_integer("start_batch", start_batch, 0, _FOREVER)
         first_epoch, first_batch = divmod(start_batch or 0, self.steps_per_epoch)
-        epochs = self._advancing_epochs() if start_batch is None else self._epochs_from(0).skip(first_epoch)
+        epochs = self._advancing_epochs() if start_batch is None else self._epochs(0, first_epoch)
 
-        if self.batching == "window":
-            first_window, skip = divmod(first_batch, self._order.window_size // self.batch_size)
-            windows = epochs.enumerate().flat_map(
-                lambda nth, epoch: self._order.windows(epoch, tf.cast(nth == 0, tf.int64) * first_window)
-            )
-            batches = self._window_batches(windows).skip(skip)
-        else:
+        if self._uses_buckets or (self.batching == "bucket" and self.batch_size and self.sharding == "batch"):
             batches = epochs.flat_map(self._bucket_batches).skip(first_batch)
+        else:
+            first_window = min(first_batch // self._order.window_batches, self._order.num_windows - 1)
+            windows = self._windows(epochs, first_epoch, first_window)
+            batches = windows.flat_map(lambda window: windowing.into_batches(window, self.task), name="batch")
+            batches = batches.skip(first_batch - first_window * self._order.window_batches)
 
         if self.boundaries is not None or self.world_size > 1:
             batches = batches.map(self._fix_shapes, name="fix_shapes")
@@ -142,74 +144,153 @@ class Loader:
             raise ConfigError(
                 "Ranks take slices of batches, so examples() needs world_size=1. Use dataset()."
             )
-        examples = self._examples(self._advancing_epochs().flat_map(self._order.windows))
-        return examples.with_options(_options())
+        return self._examples(self._advancing_epochs()).with_options(_options())
+
+    @without_autograph
+    def windows(self) -> tf.data.Dataset:
+        """The `Encoded` windows that the batches are cut from."""
+        return self._windows(self._advancing_epochs()).prefetch(1).with_options(_options())
+
+    def _check_each_setting(self) -> None:
+        if not isinstance(self.source, Source):
+            raise ConfigError(
+                f'source must be tfpipe.read(paths) or corpus["train"], not {self.source!r:.60}.'
+            )
+        if not hasattr(self.task, "ports"):
+            raise ConfigError(f"task must be one such as tfpipe.Summarize(vocab), not {self.task!r:.60}.")
+        if (self.batch_size is None) == (self.max_tokens is None):
+            raise ConfigError("Give either batch_size or max_tokens.")
+        for name in ("batch_size", "max_tokens", "epochs"):
+            if getattr(self, name) is not None:
+                check_integer(name, getattr(self, name), 1)
+        check_integer("seed", self.seed, 0, 2**63 - 1)
+        check_choice("batching", self.batching, ("window", "bucket"))
+        check_choice("sharding", self.sharding, ("batch", "files"))
+        check_integer("world_size", self.world_size, 1)
+        check_integer("rank", self.rank, 0, self.world_size - 1)
+        if self.service is not None:
+            service.require_dispatcher(self.service)
+
+    def _check_combinations(self) -> None:
+        if self.batch_size and self.batch_size % self.world_size:
+            raise ConfigError(f"world_size ({self.world_size}) must divide batch_size ({self.batch_size}).")
+        if self.max_tokens and self.drop_remainder:
+            raise ConfigError("With max_tokens no batch is a remainder. Turn drop_remainder off.")
+        if self.max_tokens or self._uses_buckets:  # Their number of batches depends on the records drawn.
+            fix = 'needs a batch_size and batching="window", to take as many steps in each epoch and rank.'
+            if len(parts_of(self.source)[0]) > 1:
+                raise ConfigError(f"A blend {fix}")
+            if self.sharding == "files":
+                raise ConfigError(f'sharding="files" {fix}')
+
+    @property
+    def _uses_buckets(self) -> bool:
+        return self.batching == "bucket" and self.shuffle
 
     @cached_property
-    def _records(self) -> Source:
-        return self.task.select([self.source], self.keep_text)[0]
+    def _records(self) -> Concatenated:
+        """Those that the task can use, with a blend's sources end to end."""
+        parts = self.task.select(parts_of(self.source)[0], self.keep_text)
+        scattered = self.max_tokens and self.shuffle and not self._uses_buckets
+        return Concatenated([part.for_scattered_reads() if scattered else part for part in parts])
+
+    @cached_property
+    def _lengths(self) -> Lengths:
+        def lengths(records: Tensors) -> tf.Tensor:
+            encoded = self.task.encode(records)
+            return tf.stack([encoded[axis.lengths] for axis in self.task.axes if axis.limit], 1)
+
+        return measure(self._records, lengths, "Measuring").astype(np.int64)
+
+    @cached_property
+    def _buckets(self) -> bucketing.Buckets:
+        return bucketing.Buckets.plan(
+            self.task, self.boundaries, self.batch_size, self.max_tokens, self.drop_remainder
+        )
 
     @cached_property
     def _order(self) -> Order:
-        batches = max(_MIN_WINDOW_BATCHES, -(-_MIN_WINDOW_RECORDS // self.batch_size))
-        return Order(len(self._records), batches * self.batch_size, self.shuffle, self.seed)
+        seed = int(self.seed) if self.shuffle else None
+        if self.max_tokens and not self._uses_buckets:
+            lengths = padding.padded_lengths(self._lengths, self.task, self.boundaries)
+            return TokenBudgetOrder(lengths, self.max_tokens, seed)
+        rank, shards = (self.rank, self.world_size) if self.sharding == "files" else (0, 1)
+        ranges = [_share(span, rank, shards) for span in self._records.ranges]
+        total, rows = len(self._records), self.batch_size or 0
+        if self._uses_buckets:
+            rows = _BUCKETED_TOGETHER
+        steps = total // rows if self.drop_remainder and not self._uses_buckets else -(-total // rows)
+        draws = len(_share(range(total), rank, shards))
+        return BlockOrder(ranges, parts_of(self.source)[1], draws, rows // shards, steps, seed)
 
-    @property
-    def _buckets(self) -> Sequence[int]:
-        return self.boundaries or bucketing.default_buckets(self.task)
-
-    def _epochs_from(self, first: tf.Tensor | int) -> tf.data.Dataset:
-        return tf.data.Dataset.range(first, first + (self.epochs or _FOREVER))
+    def _epochs(self, first: tf.Tensor | int, skipped: int = 0) -> tf.data.Dataset:
+        return tf.data.Dataset.range(first + skipped, first + (self.epochs or 2 * _FOREVER))
 
     def _advancing_epochs(self) -> tf.data.Dataset:
         # An iterator, unlike a variable, counts atomically and is not mirrored by a strategy.
         iterations = iter(tf.data.Dataset.counter())
         once = tf.data.Dataset.range(1)
-        return once.flat_map(lambda _: self._epochs_from(iterations.get_next() * (self.epochs or 1)))
+        return once.flat_map(lambda _: self._epochs(iterations.get_next() * (self.epochs or 1)))
 
-    def _encode(self, window: Window) -> Tensors:
-        tensors = self.task.encode(self._records.gather(window.records))
-        return {name: value for name, value in tensors.items() if self.keep_text or value.dtype != tf.string}
+    def _windows(
+        self, epochs: tf.data.Dataset, first_epoch: int = 0, first_window: int = 0, sort: bool = True
+    ) -> tf.data.Dataset:
+        def first(epoch: tf.Tensor) -> tf.Tensor:
+            return tf.cast(epoch == first_epoch, tf.int64) * first_window
 
-    def _window_batches(self, windows: tf.data.Dataset) -> tf.data.Dataset:
-        def encode_and_sort(window: Window) -> Tensors:
-            tensors, rows = self._encode(window), window.rows
-            if self.shuffle:
-                with tf.name_scope("sort"):
-                    batch_order = self._order.batch_order(window, tf.size(rows) // self.batch_size)
-                    rows = windowing.group_by_length(rows, tensors, self.task, self.batch_size, batch_order)
-                    tensors = windowing.take_rows(tensors, rows)
-            return padding.with_example_mask(tensors, self.task)
-
-        return windows.map(encode_and_sort, _parallel_windows(), name="encode").flat_map(
-            lambda window: windowing.into_batches(window, self.task, self.batch_size, self.drop_remainder),
-            name="batch",
+        encode, stop = partial(self._encode, sort=sort), self._order.num_windows
+        if (address := self.service) is not None:
+            return epochs.flat_map(
+                lambda epoch: service.windows_through(address, partial(encode, epoch), first(epoch), stop)
+            )
+        places = epochs.flat_map(
+            lambda epoch: tf.data.Dataset.range(epoch * stop + first(epoch), (epoch + 1) * stop)
         )
+        threads = min(os.cpu_count() or 1, _MAX_PARALLEL_WINDOWS)
+        return places.map(lambda place: encode(place // stop, place % stop), threads, name="encode")
 
-    def _examples(self, windows: tf.data.Dataset) -> tf.data.Dataset:
-        def encode(window: Window) -> Tensors:
-            return windowing.take_rows(self._encode(window), window.rows)
+    def _encode(self, epoch: tf.Tensor, number: tf.Tensor, sort: bool) -> Encoded:
+        with tf.name_scope("order"):
+            window = self._order.window(epoch, number)
+        encoded = self.task.encode(self._records.gather(window.records))
+        tensors = {
+            name: value for name, value in encoded.items() if self.keep_text or value.dtype != tf.string
+        }
+        if window.lanes is not None:
+            with tf.name_scope("sort"):
+                if sort and self.batch_size:
+                    size = self.batch_size // (self.world_size if self.sharding == "files" else 1)
+                    rows = windowing.sorted_rows(window, tensors, self.task, size)
+                else:
+                    rows = windowing.shuffled_rows(window)
+                tensors = windowing.take_rows(tensors, rows)
+        return Encoded(padding.with_example_mask(tensors, self.task) if sort else tensors, window.batch_ends)
 
-        return windows.map(encode, _parallel_windows(), name="encode").flat_map(
+    def _examples(self, epochs: tf.data.Dataset) -> tf.data.Dataset:
+        return self._windows(epochs, sort=False).flat_map(
             lambda window: windowing.into_examples(window, self.task), name="unbatch"
         )
 
     def _bucket_batches(self, epoch: tf.Tensor) -> tf.data.Dataset:
-        examples = self._examples(self._order.windows(epoch))
+        examples = self._examples(tf.data.Dataset.from_tensors(epoch))
         if self.shuffle:
-            return bucketing.bucketed(
-                examples, self.task, self.batch_size, self._buckets, self.drop_remainder
-            )
-        return bucketing.padded(examples, self.task, self.batch_size, self.drop_remainder)
+            return self._buckets.batches(examples)
+        return bucketing.padded(examples, self.task, self._buckets.rows[0], self.drop_remainder)
 
     def _fix_shapes(self, batch: Tensors) -> Tensors:
         if self.boundaries is not None:
             batch = padding.pad_to_boundaries(batch, self.task, self.boundaries)
-        share = self.batch_size // self.world_size
-        rows = slice(self.rank * share, (self.rank + 1) * share)
-        return {
-            name: value[rows] for name, value in padding.fill_rows(batch, self.task, self.batch_size).items()
-        }
+        if self.batch_size:
+            share = self.batch_size // self.world_size
+        else:
+            share = -(
+                -padding.rows_in_budget(batch, self.task, self.max_tokens if self.boundaries else None)
+                // self.world_size
+            )
+        if self.sharding == "files":
+            return padding.fill_rows(batch, self.task, share)
+        whole = padding.fill_rows(batch, self.task, share * self.world_size)
+        return {name: value[self.rank * share : (self.rank + 1) * share] for name, value in whole.items()}
 
     def _as_supervised(self, batch: Tensors) -> tuple[Tensors, tf.Tensor, tf.Tensor]:
         target, weights = self.task.supervision
@@ -217,8 +298,12 @@ class Loader:
         return inputs, batch[target], batch[weights]
 
 
-def _parallel_windows() -> int:
-    return min(os.cpu_count() or 1, _MAX_PARALLEL_WINDOWS)
+def _share(records: range, rank: int, shards: int) -> range:
+    if len(records) < shards:
+        raise ConfigError(
+            f'{len(records)} records cannot be shared among {shards} ranks. Use sharding="batch".'
+        )
+    return records[len(records) * rank // shards : len(records) * (rank + 1) // shards]
 
 
 def _options() -> tf.data.Options:
@@ -226,4 +311,5 @@ def _options() -> tf.data.Options:
     options.deterministic = True
     # Keras makes iterators that it never reads. Started early, each would use up an epoch.
     options.experimental_warm_start = False
+    options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
     return options

@@ -1,69 +1,102 @@
-"""The order of records in an epoch: a pure function of the seed and the epoch.
+"""The order of records: a pure function of the seed and the position.
 
-Records are cut into small blocks, from a point that moves each epoch. The blocks are permuted, so that
+A source is cut into small blocks, from a point that moves each time round. The blocks are permuted, so that
 reading stays mostly sequential; a window is a stretch of that order, and is shuffled again inside.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
+import numpy as np
 import tensorflow as tf
 
+from tfpipe.loader.chance import key, permute
+from tfpipe.sources.blend import Schedule
+
+ORDER_VERSION = 1  # Raise it whenever the same data and settings would give other batches.
 BLOCK_SIZE = 16
+
+_WINDOW_BATCHES = 128
+_WINDOW_RECORDS = (1024, 8192)  # The least and the most, where batches allow.
+_MIN_WINDOW_BATCHES = 4
 
 
 class Window(NamedTuple):
-    epoch: tf.Tensor
-    number: tf.Tensor
-    records: tf.Tensor  # [n] int64: what to read, in the order that is fast to read
-    rows: tf.Tensor  # [n] int32: the order in which to use what was read
+    """Some consecutive batches."""
+
+    records: tf.Tensor  # [n] int64: what to read, in an order that is fast to read
+    batch_ends: tf.Tensor  # [batches] int32
+    lanes: tf.Tensor | None = None  # [n]: records may swap places within a lane. None for a final order.
+    key: tf.Tensor | None = None  # Decides how they swap.
 
 
-class _Draw(IntEnum):
-    """Keeps the uses of chance independent of each other."""
+class Order(Protocol):
+    """An epoch has `steps` batches in `num_windows` windows. All but the last have `window_batches`."""
 
-    ROTATION = 0
-    BLOCKS = 1
-    ROWS = 2
-    BATCHES = 3
+    @property
+    def steps(self) -> int: ...
+
+    @property
+    def num_windows(self) -> int: ...
+
+    @property
+    def window_batches(self) -> int: ...
+
+    def window(self, epoch: tf.Tensor, number: tf.Tensor) -> Window: ...
+
+
+def batches_in_a_window(batch_size: int) -> int:
+    """More batches are sorted better, and more records take more memory."""
+    records = np.clip(_WINDOW_BATCHES * batch_size, *_WINDOW_RECORDS)
+    return max(_MIN_WINDOW_BATCHES, -(-int(records) // batch_size))
 
 
 @dataclass(frozen=True)
-class Order:
-    size: int
-    window_size: int
-    shuffle: bool
-    seed: int
+class BlockOrder:
+    """Batches of a fixed size, from one or more sources that lie end to end.
 
-    def windows(self, epoch: tf.Tensor, first: tf.Tensor | int = 0) -> tf.data.Dataset:
-        """The `Window`s of an epoch, from number `first` on."""
-        full_blocks = self.size // BLOCK_SIZE
-        # The short block stays last, so that a position tells its block by division.
-        blocks = tf.concat([self._permutation(full_blocks, _Draw.BLOCKS, epoch), [full_blocks]], 0)
-        rotation = self._keys([], _Draw.ROTATION, epoch) % self.size if self.shuffle else 0
+    Attributes:
+        ranges: The records of each source that are drawn from.
+        schedule: Which source gives each draw.
+        draws: The records in an epoch.
+        steps: The batches in an epoch. They may leave records out, or end with an empty one.
+        seed: None for no shuffling.
+    """
 
-        def window(number: tf.Tensor) -> Window:
-            start = number * self.window_size
-            positions = tf.range(start, tf.minimum(start + self.window_size, self.size))  # [n]
-            block = tf.cast(tf.gather(blocks, positions // BLOCK_SIZE), tf.int64)
-            records = (block * BLOCK_SIZE + positions % BLOCK_SIZE + rotation) % self.size
-            return Window(
-                epoch, number, records, self._permutation(tf.size(records), _Draw.ROWS, epoch, number)
-            )
+    ranges: Sequence[range]
+    schedule: Schedule
+    draws: int
+    batch_size: int
+    steps: int
+    seed: int | None
 
-        return tf.data.Dataset.range(first, -(-self.size // self.window_size)).map(window, name="order")
+    @property
+    def window_batches(self) -> int:
+        return batches_in_a_window(self.batch_size)
 
-    def batch_order(self, window: Window, num_batches: tf.Tensor) -> tf.Tensor:
-        return self._permutation(num_batches, _Draw.BATCHES, window.epoch, window.number)
+    @property
+    def num_windows(self) -> int:
+        """A window has a record at least, and a batch."""
+        return -(-min(self.steps, -(-self.draws // self.batch_size)) // self.window_batches)
 
-    def _permutation(self, size: tf.Tensor | int, *path: tf.Tensor | int) -> tf.Tensor:
-        if not self.shuffle:
-            return tf.range(size)
-        return tf.argsort(self._keys([size], *path), direction="DESCENDING", stable=True)
+    def window(self, epoch: tf.Tensor, number: tf.Tensor) -> Window:
+        is_last = number == self.num_windows - 1
+        first = number * self.window_batches
+        batches = tf.where(is_last, self.steps - first, self.window_batches)
+        size = tf.where(is_last, self.draws - first * self.batch_size, batches * self.batch_size)
+        ends = tf.cast(tf.minimum(tf.range(1, batches + 1) * self.batch_size, size), tf.int32)
 
-    def _keys(self, shape: list[tf.Tensor | int], *path: tf.Tensor | int) -> tf.Tensor:
-        seed = tf.constant([self.seed, 0], tf.int64)
-        for step in path:
-            seed = tf.random.fold_in(seed, tf.cast(step, tf.int64), alg="philox")
-        return tf.random.stateless_uniform(shape, seed, maxval=2**62, dtype=tf.int64, alg="philox")
+        sources, before = self.schedule(epoch * self.draws + first * self.batch_size + tf.range(size))  # [n]
+        spans = tf.constant([[span.start, len(span)] for span in self.ranges], tf.int64)
+        starts, sizes = tf.unstack(tf.gather(spans, sources), 2, axis=1)
+        cycles, places = before // sizes, before % sizes
+        if self.seed is None:
+            return Window(starts + places, ends)
+        lanes = cycles * len(self.ranges) + sources
+        keys = key(self.seed, lanes)
+        blocks, full_blocks = places // BLOCK_SIZE, sizes // BLOCK_SIZE
+        # The short block stays last, so that a place tells its block by division.
+        moved = tf.where(blocks < full_blocks, permute(blocks, tf.maximum(full_blocks, 1), keys), blocks)
+        records = starts + (places + (moved - blocks) * BLOCK_SIZE + keys) % sizes
+        return Window(records, ends, tf.unique(lanes, tf.int64).idx, keys[0] + number)

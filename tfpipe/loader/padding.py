@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 import tensorflow as tf
 
 from tfpipe.errors import ConfigError, check_integer
+from tfpipe.loader.token_budget import Lengths
 from tfpipe.ports import Port
 from tfpipe.tasks.task import Task, Tensors
 
@@ -15,12 +17,22 @@ def ports_by_name(task: Task) -> dict[str, Port]:
     return {port.name: port for port in (*task.ports, EXAMPLE_MASK)}
 
 
-def cut(window: Tensors, task: Task, rows: slice | tf.Tensor) -> Tensors:
+def longest(window: Tensors, task: Task, edges: tf.Tensor) -> Tensors:
+    """For each axis, the [batches] greatest lengths between `edges`. An empty batch has room for fillers."""
+    batches = tf.size(edges) - 1
+    batch_ids = tf.searchsorted(edges[1:], tf.range(edges[-1]), side="right")
+    widths = {}
+    for axis in task.axes:
+        greatest = tf.math.unsorted_segment_max(window[axis.lengths][: edges[-1]], batch_ids, batches)
+        widths[axis.name] = tf.where(greatest < 0, 1, greatest)
+    return widths
+
+
+def cut(window: Tensors, task: Task, rows: slice | tf.Tensor, widths: Tensors) -> Tensors:
     """Some rows of a window, or the one row with that number, without the padding that they all share."""
-    longest = {axis.name: tf.reduce_max(window[axis.lengths][rows]) for axis in task.axes}
     ports = ports_by_name(task)
     return {
-        name: tensor[(rows, *(slice(longest[axis]) for axis in ports[name].axes))]
+        name: tensor[(rows, *(slice(widths[axis]) for axis in ports[name].axes))]
         for name, tensor in window.items()
     }
 
@@ -46,14 +58,31 @@ def check_boundaries(boundaries: Sequence[int], task: Task) -> tuple[int, ...]:
 def pad_to_boundaries(batch: Tensors, task: Task, boundaries: Sequence[int]) -> Tensors:
     """Pads the first axis up to one of `boundaries`, and the other axes to their limits."""
     first, *others = task.axes
-    longest = tf.reduce_max(batch[first.lengths])
+    greatest = tf.reduce_max(batch[first.lengths])
     widths = {axis.name: axis.limit for axis in others if axis.limit is not None}
-    widths[first.name] = tf.gather(boundaries, tf.searchsorted(boundaries, [longest])[0])
+    widths[first.name] = tf.gather(boundaries, tf.searchsorted(boundaries, [greatest])[0])
     padded = {port.name: _widen(batch[port.name], port, widths) for port in task.ports if port.name in batch}
     return batch | padded
 
 
-def fill_rows(batch: Tensors, task: Task, batch_size: int) -> Tensors:
+def padded_lengths(lengths: Lengths, task: Task, boundaries: Sequence[int] | None) -> Lengths:
+    """What `pad_to_boundaries` makes of each record's lengths."""
+    if boundaries is None:
+        return lengths
+    padded = np.tile([axis.limit for axis in task.axes if axis.limit], (len(lengths), 1))
+    padded[:, 0] = np.take(boundaries, np.searchsorted(boundaries, lengths[:, 0]))
+    return padded
+
+
+def rows_in_budget(batch: Tensors, task: Task, max_tokens: int | None) -> tf.Tensor:
+    """The most rows of this batch's width that fit, or without `max_tokens` the rows that it has."""
+    if max_tokens is None:
+        return tf.size(batch[EXAMPLE_MASK.name])
+    widths = {port.axes: tf.shape(batch[port.name])[-1] for port in task.ports if port.name in batch}
+    return max_tokens // sum(widths[(axis.name,)] for axis in task.axes if axis.limit)
+
+
+def fill_rows(batch: Tensors, task: Task, batch_size: int | tf.Tensor) -> Tensors:
     ports = ports_by_name(task)
     missing = batch_size - tf.shape(batch[EXAMPLE_MASK.name])[0]
     filled = {}
@@ -61,10 +90,10 @@ def fill_rows(batch: Tensors, task: Task, batch_size: int) -> Tensors:
         shape = tf.concat([[missing], tf.shape(tensor)[1:]], 0)
         rows = _fillers(shape, ports[name]) if name in ports else tf.zeros(shape, tensor.dtype)
         filled[name] = tf.concat([tensor, rows], 0)
-    return declare_rows(filled, batch_size)
+    return filled if tf.is_tensor(batch_size) else declare_rows(filled, batch_size)
 
 
-def declare_rows(batch: Tensors, rows: int) -> Tensors:
+def declare_rows(batch: Tensors, rows: int | None) -> Tensors:
     return {name: tf.ensure_shape(tensor, [rows, *tensor.shape[1:]]) for name, tensor in batch.items()}
 
 

@@ -160,7 +160,28 @@ class PointerGenerator(keras.Model):
         self, x: Batch, y: None = None, y_pred: Any = None, sample_weight: None = None, training: bool = True
     ) -> tf.Tensor:
         mask = x["dec_padding_mask"]
-        return tf.math.divide_no_nan(tf.reduce_sum(self._token_losses(y_pred) * mask), tf.reduce_sum(mask))
+        # Replicas' gradients are summed, so each divides by the tokens of all.
+        tokens = tf.distribute.get_replica_context().all_reduce("SUM", tf.reduce_sum(mask))
+        return tf.math.divide_no_nan(tf.reduce_sum(self._token_losses(y_pred) * mask), tokens)
+
+    def train_step(self, data: Batch) -> dict[str, Any]:
+        """Keras's, but the optimizer gets the gradient that one device would give it, whole and dense.
+
+        It would otherwise clip each replica's part, and square each use of a word apart from the others.
+        """
+        batch, _, _ = keras.utils.unpack_x_y_sample_weight(data)
+        with tf.GradientTape() as tape:
+            outputs = self(batch, training=True)
+            loss = self.optimizer.scale_loss(self.compute_loss(batch, y_pred=outputs))
+        gradients = [
+            tf.convert_to_tensor(gradient) for gradient in tape.gradient(loss, self.trainable_weights)
+        ]
+        replica = tf.distribute.get_replica_context()
+        if replica.num_replicas_in_sync > 1:  # The optimizer sums again, so one replica brings it all.
+            is_first = tf.cast(tf.equal(replica.replica_id_in_sync_group, 0), tf.float32)
+            gradients = [is_first * total for total in replica.all_reduce("SUM", gradients)]
+        self.optimizer.apply(gradients, self.trainable_weights)
+        return self.compute_metrics(batch, None, outputs)
 
     def compute_metrics(self, x: Batch, y: None, y_pred: Batch, sample_weight: None = None) -> dict[str, Any]:
         values = {
@@ -180,6 +201,14 @@ class PointerGenerator(keras.Model):
 
     def _token_losses(self, outputs: Batch) -> tf.Tensor:
         return outputs["coverage_loss"] - outputs["log_prob"] if self.coverage else -outputs["log_prob"]
+
+    @property
+    def fingerprint(self) -> dict[str, Any]:
+        """What must not change in a resumed run."""
+        config = self.get_config()
+        return {
+            f"the model's {name}": config[name] for name in sorted(config.keys() - {"name", "format_version"})
+        }
 
     def get_config(self) -> dict[str, Any]:
         return {

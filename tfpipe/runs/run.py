@@ -1,25 +1,26 @@
-"""A run folder: `run.json`, `vocab`, `model.keras` and `logs/`."""
+"""A run folder: `run.json`, `vocab`, `model.keras`, `checkpoints/` and `logs/`."""
 
 import inspect
-import shutil
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 import keras
 
-from tfpipe.errors import DataError
+from tfpipe.errors import ConfigError, DataError
 from tfpipe.models import PointerGenerator
-from tfpipe.storage import atomic_folder, read_versioned, write_versioned
+from tfpipe.runs.checkpoints import Checkpoints
+from tfpipe.storage import locked, read_versioned, require_unused, write_versioned
 from tfpipe.tasks.summarize import Summarize
-from tfpipe.text.tokenizers import STORED_MODEL
 from tfpipe.text.vocab import Vocab, restore, store
 
 T = TypeVar("T")
 
 _FORMAT_VERSION = 1
+_CHECKPOINTS = "checkpoints"
 _FIX = "Give the whole folder that `tfpipe train --out` wrote."
 
 
@@ -50,11 +51,17 @@ class Run:
             folder / "run.json", _FORMAT_VERSION, lambda stored: cls(folder, **stored), _FIX
         )
 
-    def create(self, vocab: Vocab) -> None:
+    def begin(self, vocab: Vocab) -> None:
+        """A run that is resumed keeps its decoding settings, which people edit."""
         stored = {name: value for name, value in asdict(self).items() if name != "folder"}
-        with atomic_folder(self.folder) as draft:
-            store(vocab, draft)
-            write_versioned(draft / "run.json", _FORMAT_VERSION, stored)
+        if self.checkpoints.paths:
+            stored["decoding"] = Run.open(self.folder).decoding
+        write_versioned(self.folder / "run.json", _FORMAT_VERSION, stored)
+        store(vocab, self.folder)
+
+    @property
+    def checkpoints(self) -> Checkpoints:
+        return Checkpoints(self.folder / _CHECKPOINTS)
 
     @property
     def model_path(self) -> Path:
@@ -63,12 +70,6 @@ class Run:
     @property
     def logs_path(self) -> Path:
         return self.folder / "logs"
-
-    def discard(self) -> None:
-        """Empties the folder of a run that came to nothing, so that it can be used again."""
-        shutil.rmtree(self.logs_path, ignore_errors=True)
-        for name in ("run.json", "vocab", STORED_MODEL):
-            (self.folder / name).unlink(missing_ok=True)
 
     def call(self, function: Callable[..., T], *args: Any, **settings: Any) -> T:
         """Calls with settings from `run.json`, which people edit."""
@@ -97,3 +98,27 @@ class Run:
         except Exception as error:  # Keras, h5py and zipfile each raise kinds of their own.
             cause = f"it does not load ({str(error).strip().splitlines()[-1]:.200})"
             raise DataError(self.model_path, cause, "Copy the file again.") from error
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Keeps other jobs out of a new folder, or of a run that can be resumed."""
+    if not (folder / "run.json").is_file():
+        require_unused(folder, "Give another --out. To resume a run, give its folder.")
+    is_new = not folder.exists()
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with locked(
+            folder / ".tfpipe-train.lock",
+            f"Another job is training {folder}.\nStop it, or give another --out.",
+        ):
+            if (folder / "model.keras").exists() and not Checkpoints(folder / _CHECKPOINTS).paths:
+                raise ConfigError(
+                    f"{folder} has a model, but no checkpoint to resume from.\nGive another --out."
+                )
+            for draft in folder.glob(".*.partial*"):  # Of a job that was killed.
+                draft.unlink()
+            yield
+    finally:
+        if is_new and not any(folder.iterdir()):
+            folder.rmdir()

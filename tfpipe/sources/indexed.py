@@ -1,9 +1,9 @@
 """What the graph readers of both binary formats share."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -12,6 +12,7 @@ import tensorflow as tf
 from tfpipe.sources.example import texts_of
 from tfpipe.sources.fields import Texts
 from tfpipe.sources.source import Records, Source
+from tfpipe.storage import reading
 
 
 class IndexedFile(NamedTuple):
@@ -32,11 +33,15 @@ class Run(NamedTuple):
 class IndexedSource(Source):
     """Files of `tf.train.Example`s whose places are known. `fields` maps our keys to their features."""
 
+    payload: ClassVar[slice]  # Of a framed record.
+
     def __init__(self, files: Sequence[IndexedFile], fields: dict[str, str]) -> None:
+        self._files = [IndexedFile(file.path.resolve(), file.spans) for file in files]
         self._fields = fields
-        self._paths = tf.constant([bytes(file.path.resolve()) for file in files])
+        self._file_starts = np.cumsum([0, *(len(file.spans) for file in files)])
+        self._paths = tf.constant([bytes(file.path) for file in self._files])
         self._file_sizes = tf.constant([file.path.stat().st_size for file in files], tf.int64)
-        self._file_ends = tf.constant(np.cumsum([len(file.spans) for file in files]), tf.int64)
+        self._file_ends = tf.constant(self._file_starts[1:], tf.int64)
         self._spans = tf.constant(np.concatenate([file.spans for file in files]))
 
     def __len__(self) -> int:
@@ -47,10 +52,13 @@ class IndexedSource(Source):
         features = tf.io.parse_example(self._examples(numbers), spec, name="parse")
         return {key: features[name] for key, name in self._fields.items()}
 
-    def __iter__(self) -> Iterator[Texts]:
-        """Parses in Python, since the graph leaves a record's alternative references out."""
-        for examples in self.windows(self._examples).as_numpy_iterator():
-            yield from (texts_of(example, self._fields) for example in examples)
+    def record(self, number: int) -> Texts:
+        index = np.searchsorted(self._file_starts, number, side="right") - 1
+        path, spans = self._files[index]
+        start, end = spans[number - self._file_starts[index]]
+        with reading(path), path.open("rb", buffering=0) as file:
+            file.seek(start)
+            return texts_of(file.read(end - start)[self.payload], self._fields)
 
     def _examples(self, numbers: tf.Tensor) -> tf.Tensor:
         with tf.name_scope("read"):

@@ -4,11 +4,14 @@ from collections.abc import Iterator, Sequence
 
 import tensorflow as tf
 
+from tfpipe.sources.cache import cached
 from tfpipe.sources.example import CUT, from_example, starts_example, to_example, too_long
-from tfpipe.sources.fields import Field, Texts
+from tfpipe.sources.fields import OWN_FIELDS, Field, Texts
 from tfpipe.sources.file import MAX_RECORD_BYTES, File
 from tfpipe.sources.format import Entry, Format, damage
 from tfpipe.sources.indexed import IndexedSource, Run, collect
+from tfpipe.sources.source import Source
+from tfpipe.sources.tfrecord import TFRecordSource, index_sound_file, to_tfrecord
 
 # FixedLengthRecordDataset reads its way to an offset instead of seeking, so a run costs more the deeper it
 # lies. That is cheap in the usual chunks of 1,000 records; a larger file is better converted.
@@ -19,6 +22,12 @@ _BUFFER_BYTES = 128 * 1024
 
 
 class LengthPrefixedSource(IndexedSource):
+    payload = slice(_HEADER_BYTES, None)
+
+    def for_scattered_reads(self) -> Source:
+        copy = cached(("text", self.fingerprint), lambda: map(to_tfrecord, self))
+        return TFRecordSource([index_sound_file(copy)], OWN_FIELDS)
+
     def _read(self, runs: tf.data.Dataset, sizes: tf.Tensor) -> tf.Tensor:
         def read_run(run: Run) -> tf.data.Dataset:
             return tf.data.FixedLengthRecordDataset(

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfpipe.sources.cache import converted
+from tfpipe.sources.conversion import converted
 from tfpipe.sources.fields import OWN_FIELDS
 from tfpipe.sources.indexed import IndexedFile, IndexedSource
 from tfpipe.sources.input import Input

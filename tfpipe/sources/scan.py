@@ -69,9 +69,14 @@ class Scan:
     """Stops at the first bad record, or with `on_error="skip"` counts them and warns once at the end."""
 
     def __init__(
-        self, data: Any, options: ReadOptions, fields: Sequence[Field] = (), label: str | None = "Reading"
+        self,
+        data: Any,
+        options: ReadOptions,
+        fields: Sequence[Field] = (),
+        label: str | None = "Reading",
+        announces: bool = True,
     ) -> None:
-        self.fields = fields or options.fields
+        self.options, self.fields, self._announces = options, fields or options.fields, announces
         self.inputs: list[Input]
         if isinstance(given := objects_or_paths(data), Objects):
             self.name, self.inputs = given.name, [given]
@@ -90,11 +95,14 @@ class Scan:
 
     def texts(self) -> Iterator[Texts]:
         """The whole pass, for those who want the records in Python."""
+        yield from self.good_texts()
+        self.finish()
+
+    def good_texts(self) -> Iterator[Texts]:
         with self.progress:
             for record in self.good_records(self.inputs, self.faults):
                 self.found += 1
                 yield record.texts
-        self.finish()
 
     def good_records(self, inputs: Iterable[Input], faults: Faults) -> Iterator[Record]:
         for input in inputs:
@@ -111,7 +119,7 @@ class Scan:
 
     def announce(self, files: Iterable[File]) -> None:
         """Warns of each guess, for the first few files that it was made for."""
-        for file in files:
+        for file in files if self._announces else ():
             for guess in file.guesses:
                 told = self._announced.setdefault(guess, set())
                 if file.path not in told and len(told) < _FILES_SHOWN:

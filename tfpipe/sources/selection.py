@@ -1,7 +1,7 @@
 """Some of the records of a source."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 import numpy.typing as npt
@@ -14,22 +14,23 @@ from tfpipe.sources.source import Records, Source, without_autograph
 
 
 class Subset(Source):
-    """`numbers` are in rising order. `skipped` counts the rest."""
+    """`numbers` are distinct, and in rising order. `skipped` counts the rest."""
 
     def __init__(self, source: Source, numbers: npt.NDArray[np.int64]) -> None:
         self.name, self.skipped = source.name, len(source) - len(numbers)
-        self._source, self._numbers = source, tf.constant(numbers, tf.int64)
+        self._source, self._numbers = source, numbers
 
     def __len__(self) -> int:
-        return len(self._source) - self.skipped
+        return len(self._numbers)
 
-    def __iter__(self) -> Iterator[Texts]:
-        kept = np.zeros(len(self._source), bool)
-        kept[self._numbers] = True
-        return (record for record, keep in zip(self._source, kept, strict=True) if keep)
+    def for_scattered_reads(self) -> Source:
+        return Subset(self._source.for_scattered_reads(), self._numbers)
+
+    def record(self, number: int) -> Texts:
+        return self._source.record(self._numbers[number])
 
     def gather(self, numbers: tf.Tensor) -> Records:
-        return self._source.gather(tf.gather(self._numbers, numbers))
+        return self._source.gather(tf.gather(self._numbers, numbers) if self.skipped else numbers)
 
 
 def spread(numbers: npt.NDArray[np.int64], at_most: int) -> npt.NDArray[np.int64]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
@@ -58,10 +59,19 @@ class Source(ABC):
             name="read",
         )
 
+    def for_scattered_reads(self) -> "Source":
+        """The same records, in a form in which a lone one is cheap to read."""
+        return self
+
+    def record(self, number: int) -> Texts:
+        """One record in Python, with any alternative references."""
+        raise NotImplementedError
+
+    def __getitem__(self, number: int) -> Texts:
+        return self.record(range(len(self))[operator.index(number)])
+
     def __iter__(self) -> Iterator[Texts]:
-        for window in self.windows().as_numpy_iterator():
-            for values in zip(*window.values(), strict=True):
-                yield dict(zip(window, map(bytes.decode, values), strict=True))
+        return map(self.record, range(len(self)))
 
     @cached_property
     def fingerprint(self) -> str:
@@ -84,20 +94,30 @@ class Concatenated(Source):
     """Several sources, end to end."""
 
     def __init__(self, parts: Sequence[Source]) -> None:
-        self._parts = parts
-        self._starts = np.cumsum([0, *map(len, parts)], dtype=np.int64)
+        self._parts, self.name = parts, parts[0].name
+        self.starts = np.cumsum([0, *map(len, parts)], dtype=np.int64)
 
     def __len__(self) -> int:
-        return int(self._starts[-1])
+        return int(self.starts[-1])
 
-    def __iter__(self) -> Iterator[Texts]:
-        return itertools.chain(*self._parts)
+    @property
+    def ranges(self) -> list[range]:
+        return [range(start, stop) for start, stop in itertools.pairwise(self.starts.tolist())]
+
+    def for_scattered_reads(self) -> Source:
+        return Concatenated([part.for_scattered_reads() for part in self._parts])
+
+    def record(self, number: int) -> Texts:
+        part = int(np.searchsorted(self.starts, number, side="right")) - 1
+        return self._parts[part].record(number - self.starts[part])
 
     def gather(self, numbers: tf.Tensor) -> Records:
-        part_ids = tf.searchsorted(self._starts[1:], numbers, side="right")  # [n]
+        if len(self._parts) == 1:
+            return self._parts[0].gather(numbers)
+        part_ids = tf.searchsorted(self.starts[1:], numbers, side="right")  # [n]
         places = tf.dynamic_partition(tf.range(tf.size(numbers)), part_ids, len(self._parts))
         pieces = [
             part.gather(tf.gather(numbers, at) - start)
-            for part, at, start in zip(self._parts, places, self._starts, strict=False)
+            for part, at, start in zip(self._parts, places, self.starts, strict=False)
         ]
         return {key: tf.dynamic_stitch(places, [piece[key] for piece in pieces]) for key in pieces[0]}

@@ -29,6 +29,8 @@ _BUFFER_BYTES = 32 * 1024  # Runs are short, and what is read past their end is 
 
 
 class TFRecordSource(IndexedSource):
+    payload = slice(_HEADER_BYTES, -_CHECKSUM_BYTES)
+
     def _read(self, runs: tf.data.Dataset, sizes: tf.Tensor) -> tf.Tensor:
         def read_run(run: Run) -> tf.data.Dataset:
             # The public TFRecordDataset is this operation without the offsets.
@@ -48,7 +50,7 @@ def to_tfrecord(texts: Texts) -> bytes:
 
 
 def from_tfrecord(record: bytes) -> Texts:
-    return texts_of(record[_HEADER_BYTES:-_CHECKSUM_BYTES])
+    return texts_of(record[TFRecordSource.payload])
 
 
 def index_sound_file(path: Path) -> IndexedFile:
@@ -59,6 +61,11 @@ def index_sound_file(path: Path) -> IndexedFile:
             rest = _LENGTH.unpack(length)[0] + 2 * _CHECKSUM_BYTES
             edges.append(stream.seek(rest, os.SEEK_CUR))
     return IndexedFile(path, np.stack([edges[:-1], edges[1:]], 1))
+
+
+def records_of_sound_file(path: Path) -> Iterator[Texts]:
+    with path.open("rb") as stream:
+        yield from (from_tfrecord(stream.read(end - start)) for start, end in index_sound_file(path).spans)
 
 
 def _matches(file: File, head: bytes) -> bool:

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 import tensorflow as tf
 
@@ -73,6 +74,15 @@ class Summarize:
     def axes(self) -> tuple[Axis, ...]:
         axes = (Axis("source", "enc_lens", self.max_enc_steps), Axis("target", "dec_lens", self.max_target))
         return (*axes, Axis("unknown", "art_oov_counts")) if self.pointer_gen else axes
+
+    @property
+    def fingerprint(self) -> dict[str, Any]:
+        return {
+            "vocabulary": f"{len(self.vocab):,} ids with digest {self.vocab.fingerprint[:16]}",
+            "max_enc_steps": int(self.max_enc_steps),
+            "max_dec_steps": int(self.max_dec_steps),
+            "pointer_gen": bool(self.pointer_gen),
+        }
 
     @property
     def max_target(self) -> int:

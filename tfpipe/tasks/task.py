@@ -1,7 +1,7 @@
 """All that the loader knows of a task."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import tensorflow as tf
 
@@ -23,6 +23,10 @@ class Task(Protocol):
     @property
     def supervision(self) -> tuple[str, str]:
         """The ports that hold the target and its weights."""
+
+    @property
+    def fingerprint(self) -> dict[str, Any]:
+        """All that decides a record's tensors, by name, as JSON values."""
 
     def select(self, sources: Sequence[Source], keep_text: bool) -> list[Source]:
         """For each source, the records that can be trained on, in a form that `encode` takes."""

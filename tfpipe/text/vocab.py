@@ -9,7 +9,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfpipe.errors import ConfigError, check_choice, check_integer
-from tfpipe.storage import PathLike
+from tfpipe.storage import PathLike, atomic
 from tfpipe.text.counting import commonest, count_words
 from tfpipe.text.tokenizers import STORED_MODEL, FromFile, Tokenizer, get_tokenizer, stored_tokenizer
 from tfpipe.text.vocab_file import read_entries, warn_of_other_tokenizer, write_entries
@@ -84,6 +84,9 @@ class Vocab:
         """Writes the words and counts. Give `load` the same tokenizer and convention again."""
         write_entries(Path(path), self._entries)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Vocab, (self._entries, self.splitter, self.convention)
+
     def __len__(self) -> int:
         return len(self._words)
 
@@ -139,7 +142,8 @@ def store(vocab: Vocab, folder: Path) -> list[Path]:
     vocab.save(folder / "vocab")
     if not isinstance(vocab.splitter, FromFile):
         return [folder / "vocab"]
-    (folder / STORED_MODEL).write_bytes(vocab.splitter.model)
+    with atomic(folder / STORED_MODEL) as draft:
+        draft.write_bytes(vocab.splitter.model)
     return [folder / "vocab", folder / STORED_MODEL]
 
 

@@ -2,7 +2,7 @@ import hashlib
 from abc import ABC, abstractmethod
 from pathlib import Path
 from types import ModuleType
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import tensorflow as tf
 
@@ -23,6 +23,10 @@ class Spelling(NamedTuple):
 
 class Tokenizer(ABC):
     name: ClassVar[str]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """TensorFlow's objects cannot be sent to another process, so they are made anew there."""
+        return type(self), ()
 
     @property
     def identity(self) -> str:
@@ -61,6 +65,10 @@ class FromFile(Tokenizer):
     def __init__(self, path: Path) -> None:
         with reading(path):
             self.model = path.read_bytes()
+        self._path = path.resolve()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._path,)
 
     @property
     def identity(self) -> str:

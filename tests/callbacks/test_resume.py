@@ -1,0 +1,120 @@
+import os
+import signal
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tfpipe
+from tests.support import make_vocab, pairs
+
+RECORDS = pairs(*((f"a b {'c ' * (n % 3)}x{n}", f"x{n} a") for n in range(20)))
+
+
+class Small(keras.Model):
+    """Quick to trace, with dropout and an optimizer that has state."""
+
+    def __init__(self):
+        super().__init__()
+        self.embedding, self.dropout = keras.layers.Embedding(9, 9), keras.layers.Dropout(0.5)
+        self({"dec_batch": tf.zeros([1, 1], tf.int32)})
+        self.compile(keras.optimizers.Adam(0.1), keras.losses.SparseCategoricalCrossentropy(True))
+
+    def call(self, batch, training=False):
+        return self.dropout(self.embedding(batch["dec_batch"]), training=training)
+
+
+class CrashError(Exception):
+    pass
+
+
+def crash():
+    raise CrashError
+
+
+@pytest.fixture(scope="module")
+def loader(tmp_path_factory):
+    task = tfpipe.Summarize(make_vocab(tmp_path_factory.mktemp("resume"), "abc"))
+    usual = {"source": tfpipe.read(RECORDS), "task": task, "batch_size": 4, "epochs": None}
+    return lambda **options: tfpipe.Loader(**usual | options)
+
+
+def fit(folder, loader, epochs=3, at=None, then=crash):
+    """Calls `then` after step number `at`. Returns the model, its epochs' losses, and where it started."""
+    keras.utils.set_random_seed(0)
+    model, losses = Small(), []
+    slowing = keras.callbacks.ReduceLROnPlateau("loss", patience=1, min_delta=9)
+    resume = tfpipe.callbacks.Resume(folder, loader, every=3, callbacks=[slowing])
+    hooks = keras.callbacks.LambdaCallback(
+        on_train_batch_end=lambda *_: int(model.optimizer.iterations) == at and then(),
+        on_epoch_end=lambda _, logs: losses.append(logs["loss"]),
+    )
+    fit.model, start = model, resume.restore(model)
+    for arguments in resume.remaining(epochs, as_supervised=True):
+        model.fit(**arguments, callbacks=[resume, slowing, hooks], verbose=0)
+    return [variable.numpy() for variable in model.variables + model.optimizer.variables], losses, start
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory, loader):
+    return fit(tmp_path_factory.mktemp("unbroken"), loader())
+
+
+def test_a_crash_a_damaged_checkpoint_and_an_extension_change_nothing(tmp_path, loader, unbroken):
+    assert fit(tmp_path, loader(), epochs=1)[2] == 0
+    with pytest.raises(CrashError):
+        fit(tmp_path, loader(), at=10)
+    assert [path.name[-6:] for path in sorted(tmp_path.iterdir())] == ["06.npz", "09.npz"]
+    newest = max(tmp_path.iterdir())
+    newest.write_bytes(newest.read_bytes().replace(b'"batches_trained": 9', b'"batches_trained": 8'))
+    with pytest.warns(tfpipe.DataWarning, match="09.npz is damaged"):
+        variables, losses, start = fit(tmp_path, loader())
+    np.testing.assert_equal(variables, unbroken[0])
+    assert (start, losses) == (6, unbroken[1][1:])
+    assert fit(tmp_path, loader())[1:] == ([], 15)
+
+
+def test_ctrl_c_saves_first(tmp_path, loader, unbroken):
+    with pytest.raises(KeyboardInterrupt):
+        fit(tmp_path, loader(), at=7, then=lambda: os.kill(os.getpid(), signal.SIGINT))
+    variables, _, start = fit(tmp_path, loader())
+    np.testing.assert_equal((start, variables), (7, unbroken[0]))
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+def test_a_loss_that_is_not_finite_is_named_and_not_saved(tmp_path, loader):
+    def poison():
+        fit.model.embedding.embeddings.assign(np.full([9, 9], np.nan))
+
+    with pytest.raises(tfpipe.Error, match=r"loss of batch 7 is not finite.*of 6 batches"):
+        fit(tmp_path, loader(), at=7, then=poison)
+    with pytest.raises(tfpipe.Error, match="After batch 8 some weights are not finite"):
+        fit(tmp_path, loader(), at=9, then=poison)
+    model = Small()
+    assert tfpipe.callbacks.Resume(tmp_path, loader()).restore(model) == 6
+    assert np.isfinite(model.get_weights()[0]).all()
+
+
+def test_the_short_form_and_what_is_refused(tmp_path, loader):
+    model, resume = Small(), tfpipe.callbacks.Resume(tmp_path, one := loader(epochs=1))
+    model.fit(one.dataset(resume.restore(model), True), callbacks=[resume], shuffle=False, verbose=0)
+    assert tfpipe.callbacks.Resume(tmp_path, loader(rank=1, world_size=2)).restore(Small()) == 5
+    changes = {
+        "batch_size was 4, and is now 2": {"batch_size": 2},
+        "data was 20 records with digest": {"source": tfpipe.read(RECORDS[::-1])},
+        "max_enc_steps was 400": {"task": tfpipe.Summarize(one.task.vocab, max_enc_steps=9)},
+        "sharding was batch": {"sharding": "files"},
+    }
+    for message, options in changes.items():
+        with pytest.raises(tfpipe.ConfigError, match=message):
+            tfpipe.callbacks.Resume(tmp_path, loader(**options)).restore(Small())
+    model.compile(keras.optimizers.Adam(0.5), "mse")
+    with pytest.raises(tfpipe.ConfigError, match="learning_rate was"):
+        tfpipe.callbacks.Resume(tmp_path, one).restore(model)
+    with pytest.raises(tfpipe.ConfigError, match=r"resume\.restore"):
+        tfpipe.callbacks.Resume(tmp_path, one).on_train_begin()
+    for path in tmp_path.iterdir():
+        path.write_bytes(path.read_bytes()[:99])
+    with pytest.raises(tfpipe.DataError, match="every checkpoint is damaged"):
+        tfpipe.callbacks.Resume(tmp_path, one).restore(Small())

@@ -1,0 +1,62 @@
+"""A dispatcher and two workers, of which one after another dies. It must run in a network namespace."""
+
+import subprocess
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tfpipe
+from tfpipe.loader import order, service
+from tfpipe.training.train import TrainOptions, train
+
+ADDRESS = "localhost:5050"
+order._WINDOW_RECORDS = order._WINDOW_BATCHES, order._MIN_WINDOW_BATCHES = (1, 1)  # A batch a window.
+corpus = tfpipe.load(sys.argv[1])
+
+
+def loader(**options):
+    task = tfpipe.Summarize(corpus.vocab)
+    return tfpipe.Loader(corpus["train"], task, batch_size=4, keep_text=True, **options)
+
+
+def start(*arguments):
+    return subprocess.Popen([sys.executable, "-m", "tfpipe", "service", *arguments], stdout=subprocess.PIPE)
+
+
+def check(dataset, expected, kill=()):
+    """Returns the warnings of records that did not come."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for number, (ours, local) in enumerate(zip(dataset.as_numpy_iterator(), expected, strict=True)):
+            np.testing.assert_equal(ours, local)
+            for process in kill if number == 3 else ():
+                process.kill()
+    return [str(warning.message) for warning in caught if warning.category is tfpipe.DataWarning]
+
+
+with pytest.raises(tfpipe.ConfigError, match="No dispatcher answers"):
+    loader(service=ADDRESS)
+servers = dispatcher, first, second = [
+    start("dispatcher"),
+    *(start("worker", "--dispatcher", ADDRESS) for _ in "12"),
+]
+try:
+    local, steps = list(loader(epochs=4).dataset().as_numpy_iterator()), loader().steps_per_epoch
+    epochs = [local[epoch * steps : (epoch + 1) * steps] for epoch in range(4)]
+    assert all(server.stdout.readline() for server in servers)
+    remote = loader(service=ADDRESS)
+    assert train(corpus, Path(sys.argv[2], "run"), TrainOptions(steps=2, service=ADDRESS)).steps == 2
+    assert not check(remote.dataset(start_batch=5), epochs[0][5:])
+
+    service._PATIENCE_SECONDS = 8
+    dataset = remote.dataset()
+    assert not check(dataset, epochs[0])
+    check(dataset, epochs[1], kill=[first])
+    assert "did not deliver" in check(dataset, epochs[2], kill=[second, dispatcher])[0]
+    assert check(dataset, epochs[3])
+finally:
+    for server in servers:
+        server.kill()

@@ -1,0 +1,233 @@
+import json
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from tfpipe.callbacks.interrupts import Interrupts
+from tfpipe.errors import ConfigError, Error, check_integer
+from tfpipe.loader.loader import Loader
+from tfpipe.runs.checkpoints import Checkpoints, State
+from tfpipe.storage import PathLike
+
+# What Keras's EarlyStopping, ModelCheckpoint and ReduceLROnPlateau remember.
+_KERAS_STATE = ("best", "best_epoch", "best_weights", "cooldown_counter", "stopped_epoch", "wait")
+
+
+class Resume(keras.callbacks.Callback):
+    """Saves all that decides the rest of a run, so that after a stop it goes on as if there had been none.
+
+    It saves every so many batches, at the end of each epoch and of `fit`, and on Ctrl-C or SIGTERM. A loss
+    that is not finite raises a `tfpipe.Error`, and is never saved.
+
+    Example:
+        loader = tfpipe.Loader(source, task, batch_size=16, epochs=3)
+        resume = tfpipe.callbacks.Resume("checkpoints", loader)
+        model.fit(loader.dataset(start_batch=resume.restore(model)), callbacks=[resume])
+
+    Args:
+        folder: Holds the two newest checkpoints.
+        loader: A checkpoint is refused if this would give other batches.
+        every: The batches between checkpoints.
+        callbacks: Those of `fit` whose state is saved too: Keras's own, and any with `get_state()` and
+            `set_state(state)`, where a state holds JSON values and NumPy arrays.
+        settings: Further JSON values that must not change.
+    """
+
+    def __init__(
+        self,
+        folder: PathLike,
+        loader: Loader,
+        *,
+        every: int = 200,
+        callbacks: Sequence[keras.callbacks.Callback] = (),
+        settings: Mapping[str, Any] | None = None,
+    ) -> None:
+        super().__init__()
+        check_integer("every", every, 1)
+        self._checkpoints, self._loader, self._every = Checkpoints(Path(folder).expanduser()), loader, every
+        names = [type(callback).__name__ for callback in callbacks]
+        self._callbacks = {f"{name} {names[:at].count(name)}": callbacks[at] for at, name in enumerate(names)}
+        self._own_settings = dict(settings or {})
+        self._settings: State | None = None  # Known once `restore` has been called.
+        self._carried: State | None = None  # What a new `fit` resets, and must be put back.
+        self._interrupts = Interrupts()
+        self.batches_trained = self.batches_saved = 0
+
+    def restore(self, model: keras.Model) -> int:
+        """Loads the newest sound checkpoint, if any, into a compiled model, and returns the `start_batch`."""
+        if getattr(model, "optimizer", None) is None:
+            raise ConfigError(
+                "Compile the model before Resume.restore, so that its optimizer is restored too."
+            )
+        self.set_model(model)
+        self._settings = self._current_settings()
+        if (state := self._checkpoints.newest()) is None:
+            return self.batches_trained
+        self._require_same(state["settings"])
+        if not model.built:
+            raise ConfigError("Build the model, or call it on a batch, before Resume.restore.")
+        with model.distribute_strategy.scope():
+            if not model.optimizer.built:
+                model.optimizer.build(model.trainable_variables)
+        if not _assign(self._variables, state["variables"]):
+            raise ConfigError(
+                f"{self._checkpoints.folder} holds a model of other shapes.\nUse another folder."
+            )
+        for name, callback in self._callbacks.items():
+            if hasattr(callback, "set_state") and name in state["callbacks"]:
+                callback.set_model(model)
+                callback.set_state(state["callbacks"][name])
+        self._checkpoints.clear_drafts()
+        self._carried = {"metrics": state["metrics"], "callbacks": state["callbacks"]}
+        self.batches_trained = self.batches_saved = state["batches_trained"]
+        return self.batches_trained
+
+    def remaining(self, epochs: int, as_supervised: bool = False) -> Iterator[dict[str, Any]]:
+        """Arguments for the calls of `fit` that keep its epochs in step with the loader's.
+
+        Example:
+            resume.restore(model)
+            for arguments in resume.remaining(epochs=10):
+                model.fit(**arguments, validation_data=validation, callbacks=[resume])
+        """
+        steps = self._loader.steps_per_epoch
+        if self._loader.epochs is not None and self._loader.epochs < epochs:
+            raise ConfigError(f"The loader ends after {self._loader.epochs} epochs. Give it epochs=None.")
+        while (start := self.batches_trained) < epochs * steps:
+            epoch, done = divmod(start, steps)
+            yield {
+                "x": self._loader.dataset(start, as_supervised),
+                "initial_epoch": epoch,
+                "epochs": epoch + 1 if done else epochs,
+                "steps_per_epoch": steps - done,
+                "shuffle": False,  # The loader shuffles, and Keras warns that it cannot.
+            }
+            if self.batches_trained == start or getattr(self.model, "stop_training", False):
+                return
+
+    def on_train_begin(self, logs: object = None) -> None:
+        if self._settings is None and self._checkpoints.paths:
+            raise ConfigError(
+                f"{self._checkpoints.folder} has checkpoints.\n"
+                "Pass start_batch=resume.restore(model) to dataset(), or use another folder."
+            )
+        self._settings = self._settings or self._current_settings()
+        self._interrupts.hold()
+
+    def on_train_batch_begin(self, batch: int, logs: object = None) -> None:
+        """Saving here, not at a batch's end, lets all other callbacks finish first, in any order."""
+        self._put_back()
+        self._first_of_execution = batch
+        # Validation follows an epoch's last batch. With this one saved, it can be broken off at no loss.
+        is_last = batch + 1 == self.params.get("steps")
+        if (
+            self._interrupts.pending
+            or is_last
+            or not self.batches_trained
+            or self.batches_trained // self._every > self.batches_saved // self._every
+        ):
+            self._save()
+
+    def on_train_batch_end(self, batch: int, logs: Mapping[str, float] | None = None) -> None:
+        if not math.isfinite((logs or {}).get("loss", 0)):
+            self._stop(f"The loss of batch {self.batches_trained:,} is not finite", self.batches_trained)
+        self.batches_trained += (
+            min(batch + 1, self.params.get("steps") or batch + 1) - self._first_of_execution
+        )
+
+    def on_test_batch_end(self, batch: int, logs: object = None) -> None:
+        if self._interrupts.pending and self.batches_trained - self.batches_saved <= 1:
+            self._interrupts.release()
+
+    def on_train_end(self, logs: object = None) -> None:
+        self._put_back()
+        self._save()
+        self._carried = self._transient_state()
+        self._interrupts.release()
+
+    @property
+    def _variables(self) -> list[keras.Variable]:
+        return [
+            *self.model.variables,
+            *self.model.optimizer.variables,
+        ]  # Dropout's seeds are among the first.
+
+    def _save(self) -> None:
+        is_complete = self.model.built and self.model.optimizer.built
+        if is_complete and (self.batches_trained > self.batches_saved or not self._checkpoints.paths):
+            values = [variable.numpy() for variable in self._variables]
+            if not all(np.isfinite(value).all() for value in values):
+                batch = self.batches_trained - 1
+                self._stop(f"After batch {batch:,} some weights are not finite", batch)
+            state = {"batches_trained": self.batches_trained, "settings": self._settings, "variables": values}
+            self._checkpoints.save(self.batches_trained, state | self._transient_state())
+            self.batches_saved = self.batches_trained
+        if self._interrupts.pending:
+            self._interrupts.release()
+
+    def _transient_state(self) -> State:
+        def state_of(callback: keras.callbacks.Callback) -> Any:
+            if hasattr(callback, "get_state"):
+                return callback.get_state()
+            return {name: getattr(callback, name) for name in _KERAS_STATE if hasattr(callback, name)}
+
+        return {
+            "metrics": [variable.numpy() for variable in self.model.metrics_variables],
+            "callbacks": {name: state_of(callback) for name, callback in self._callbacks.items()},
+        }
+
+    def _put_back(self) -> None:
+        carried, self._carried = self._carried, None
+        if carried is None:
+            return
+        if self.batches_trained % self._loader.steps_per_epoch:
+            _assign(self.model.metrics_variables, carried["metrics"])
+        for name, callback in self._callbacks.items():
+            if not hasattr(callback, "set_state"):
+                vars(callback).update(carried["callbacks"].get(name, {}))
+
+    def _stop(self, problem: str, batch: int) -> None:
+        self._interrupts.release()
+        raise Error(
+            f"{problem}. The last good checkpoint, of {self.batches_saved:,} batches, "
+            f"is kept in {self._checkpoints.folder}.\n"
+            f"Look at loader.dataset(start_batch={batch}), or start a run with another seed or a lower rate."
+        )
+
+    def _current_settings(self) -> State:
+        optimizer = {
+            name: value for name, value in self.model.optimizer.get_config().items() if name != "name"
+        }
+        settings = {
+            **self._own_settings,
+            **self._loader.fingerprint,
+            **getattr(self.model, "fingerprint", {}),
+            "optimizer": type(self.model.optimizer).__name__,
+            **{f"the optimizer's {name}": value for name, value in optimizer.items()},
+        }
+        return json.loads(json.dumps(settings, default=lambda value: type(value).__name__))
+
+    def _require_same(self, saved: State) -> None:
+        now = self._settings or {}
+        changes = [
+            f"\n  {name} was {saved[name]}, and is now {now[name]}"
+            for name in now
+            if saved.get(name, now[name]) != now[name]
+        ]
+        if changes:
+            raise ConfigError(
+                f"The run in {self._checkpoints.folder} cannot be resumed with other data or settings:"
+                f"{''.join(changes)}\nChange them back, or start a new run in another folder."
+            )
+
+
+def _assign(variables: Sequence[keras.Variable], values: Sequence[Any]) -> bool:
+    """Assigns all, or if their shapes differ, none."""
+    if fits := [tuple(variable.shape) for variable in variables] == [np.shape(value) for value in values]:
+        for variable, value in zip(variables, values, strict=True):
+            variable.assign(value)
+    return fits
