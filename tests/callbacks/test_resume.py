@@ -47,7 +47,7 @@ def fit(folder, loader, epochs=3, at=None, then=crash):
     slowing = keras.callbacks.ReduceLROnPlateau("loss", patience=1, min_delta=9)
     resume = tfpipe.callbacks.Resume(folder, loader, every=3, callbacks=[slowing])
     hooks = keras.callbacks.LambdaCallback(
-        on_train_batch_end=lambda *_: int(model.optimizer.iterations) == at and then(),
+        on_train_batch_end=lambda *_, **__: int(model.optimizer.iterations) == at and then(),
         on_epoch_end=lambda _, logs: losses.append(logs["loss"]),
     )
     fit.model, start = model, resume.restore(model)
@@ -76,6 +76,7 @@ def test_a_crash_a_damaged_checkpoint_and_an_extension_change_nothing(tmp_path, 
 
 
 def test_ctrl_c_saves_first(tmp_path, loader, unbroken):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell ignores it in background jobs.
     with pytest.raises(KeyboardInterrupt):
         fit(tmp_path, loader(), at=7, then=lambda: os.kill(os.getpid(), signal.SIGINT))
     variables, _, start = fit(tmp_path, loader())

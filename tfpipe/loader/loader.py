@@ -16,10 +16,11 @@ from tfpipe.loader.token_budget import Lengths, TokenBudgetOrder
 from tfpipe.loader.windowing import Encoded
 from tfpipe.sources.blend import parts_of
 from tfpipe.sources.selection import measure
-from tfpipe.sources.source import Concatenated, Source, without_autograph
+from tfpipe.sources.source import Concatenated, Source, dataset_options, without_autograph
 from tfpipe.tasks.task import Task, Tensors
 
 _MAX_PARALLEL_WINDOWS = 8  # Each holds megabytes of text.
+_PREFETCHED_BATCHES = 16
 _FOREVER = 2**40
 _BUCKETED_TOGETHER = 8  # Rows to a batch, when windows only feed `bucket_by_sequence_length`.
 
@@ -74,6 +75,7 @@ class Loader:
         self._check_combinations()
         if self.boundaries is not None:
             object.__setattr__(self, "boundaries", padding.check_boundaries(self.boundaries, self.task))
+        _ = self._order  # Its tensors must not be made inside a traced function.
         if self.steps_per_epoch == 0:
             raise ConfigError(
                 f"{len(self._records):,} records fill no batch of {self.batch_size:,}"
@@ -135,7 +137,7 @@ class Loader:
         if self.epochs is not None:
             length = max(0, self.epochs * self.steps_per_epoch - (start_batch or 0))
         batches = batches.apply(tf.data.experimental.assert_cardinality(length))
-        return batches.prefetch(tf.data.AUTOTUNE, name="prefetch").with_options(_options())
+        return batches.prefetch(_PREFETCHED_BATCHES, name="prefetch").with_options(dataset_options())
 
     @without_autograph
     def examples(self) -> tf.data.Dataset:
@@ -144,12 +146,12 @@ class Loader:
             raise ConfigError(
                 "Ranks take slices of batches, so examples() needs world_size=1. Use dataset()."
             )
-        return self._examples(self._advancing_epochs()).with_options(_options())
+        return self._examples(self._advancing_epochs()).with_options(dataset_options())
 
     @without_autograph
     def windows(self) -> tf.data.Dataset:
         """The `Encoded` windows that the batches are cut from."""
-        return self._windows(self._advancing_epochs()).prefetch(1).with_options(_options())
+        return self._windows(self._advancing_epochs()).prefetch(1).with_options(dataset_options())
 
     def _check_each_setting(self) -> None:
         if not isinstance(self.source, Source):
@@ -228,7 +230,7 @@ class Loader:
 
     def _advancing_epochs(self) -> tf.data.Dataset:
         # An iterator, unlike a variable, counts atomically and is not mirrored by a strategy.
-        iterations = iter(tf.data.Dataset.counter())
+        iterations = iter(tf.data.Dataset.counter().with_options(dataset_options()))
         once = tf.data.Dataset.range(1)
         return once.flat_map(lambda _: self._epochs(iterations.get_next() * (self.epochs or 1)))
 
@@ -304,12 +306,3 @@ def _share(records: range, rank: int, shards: int) -> range:
             f'{len(records)} records cannot be shared among {shards} ranks. Use sharding="batch".'
         )
     return records[len(records) * rank // shards : len(records) * (rank + 1) // shards]
-
-
-def _options() -> tf.data.Options:
-    options = tf.data.Options()
-    options.deterministic = True
-    # Keras makes iterators that it never reads. Started early, each would use up an epoch.
-    options.experimental_warm_start = False
-    options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
-    return options

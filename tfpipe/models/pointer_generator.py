@@ -1,6 +1,6 @@
 """The pointer-generator of See, Liu and Manning (2017), "Get To The Point"."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import keras
@@ -155,6 +155,38 @@ class PointerGenerator(keras.Model):
     def compile_from_config(self, config: dict[str, Any]) -> None:
         """Keras leaves this to a model that has its own `compile`."""
         self.compile(**keras.saving.deserialize_keras_object(config))
+
+    def make_train_function(self, force: bool = False) -> None:
+        if force or self.train_function is None:
+            super().make_train_function(force)
+            self.train_function = self._traced_once(self.train_step) or self.train_function
+
+    def make_test_function(self, force: bool = False) -> None:
+        if force or self.test_function is None:
+            super().make_test_function(force)
+            self.test_function = self._traced_once(self.test_step) or self.test_function
+
+    def _traced_once(self, step: Callable[[Batch], Any]) -> Callable[[Any], Any] | None:
+        """Keras traces for a batch's exact shape, and again for each axis that changes: seconds every time."""
+        if (
+            self.run_eagerly
+            or self.jit_compile
+            or self.steps_per_execution > 1
+            or self.distribute_strategy.num_replicas_in_sync > 1
+        ):
+            return None
+        traced: dict[str, Any] = {}
+
+        def on_next(iterator: Any) -> Any:
+            batch, _, _ = keras.utils.unpack_x_y_sample_weight(next(iterator))
+            specs = tf.nest.map_structure(
+                lambda value: tf.TensorSpec([None] * len(value.shape), value.dtype), batch
+            )
+            if (signature := repr(specs)) not in traced:
+                traced[signature] = tf.function(step, [specs], autograph=False)
+            return traced[signature](batch)
+
+        return on_next
 
     def compute_loss(
         self, x: Batch, y: None = None, y_pred: Any = None, sample_weight: None = None, training: bool = True

@@ -26,6 +26,17 @@ _RECORDS_AT_ONCE = 1024
 without_autograph = tf.autograph.experimental.do_not_convert
 
 
+def dataset_options() -> tf.data.Options:
+    options = tf.data.Options()
+    options.deterministic = True
+    # The autotuner's thread can miss its cancellation, and then holds up an iterator's deletion for a minute.
+    options.autotune.enabled = False
+    # Keras makes iterators that it never reads. Started early, each would use up an epoch.
+    options.experimental_warm_start = False
+    options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
+    return options
+
+
 class Source(ABC):
     """Numbered records, which the graph can read in any order.
 
@@ -51,12 +62,16 @@ class Source(ABC):
     @without_autograph
     def windows(self, read: Callable[[tf.Tensor], Any] | None = None) -> tf.data.Dataset:
         """All records in order, many at a time: what `read`, by default `gather`, makes of their numbers."""
-        return tf.data.Dataset.range(0, len(self), _RECORDS_AT_ONCE).map(
-            lambda start: (read or self.gather)(
-                tf.range(start, tf.minimum(start + _RECORDS_AT_ONCE, len(self)))
-            ),
-            num_parallel_calls=2,
-            name="read",
+        return (
+            tf.data.Dataset.range(0, len(self), _RECORDS_AT_ONCE)
+            .map(
+                lambda start: (read or self.gather)(
+                    tf.range(start, tf.minimum(start + _RECORDS_AT_ONCE, len(self)))
+                ),
+                num_parallel_calls=2,
+                name="read",
+            )
+            .with_options(dataset_options())
         )
 
     def for_scattered_reads(self) -> "Source":
