@@ -42,6 +42,9 @@ class PointerGenerator(keras.Model):
         dropout: The rate on embeddings, encoder states and the input of the projection.
     """
 
+    train_function: Any
+    test_function: Any
+
     def __init__(
         self,
         vocab_size: int,
@@ -167,7 +170,7 @@ class PointerGenerator(keras.Model):
             self.test_function = self._traced_once(self.test_step) or self.test_function
 
     def _traced_once(self, step: Callable[[Batch], Any]) -> Callable[[Any], Any] | None:
-        """Keras traces for a batch's exact shape, and again for each axis that changes: seconds every time."""
+        """Keras traces for a batch's exact shape, and again for each axis that changes, at seconds a time."""
         if (
             self.run_eagerly
             or self.jit_compile
