@@ -15,9 +15,9 @@ _LOG_EVERY_SECONDS = 15
 class Progress:
     """A context manager that follows work of a known size, in any unit. With no label it is silent."""
 
-    def __init__(self, label: str | None, total: float, done: float = 0) -> None:
+    def __init__(self, label: str | None, total: float) -> None:
         self._label = label
-        self._total, self._done_before = total, done
+        self._total, self._done_before = total, 0.0
         self._started = time.monotonic()
         self._next_report = self._started + (_QUIET_SECONDS if console.is_terminal else _LOG_EVERY_SECONDS)
         self._bar = rich.progress.Progress(
@@ -39,6 +39,10 @@ class Progress:
     def close(self) -> None:
         if self._bar.live.is_started:
             self._bar.stop()
+
+    def restart(self, done: float) -> None:
+        """Leaves what has been done so far out of the estimate."""
+        self._started, self._done_before = time.monotonic(), done
 
     def update(self, done: float, note: str = "") -> None:
         now = time.monotonic()

@@ -45,14 +45,15 @@ def fit(folder, loader, epochs=3, at=None, then=crash):
     keras.utils.set_random_seed(0)
     model, losses = Small(), []
     slowing = keras.callbacks.ReduceLROnPlateau("loss", patience=1, min_delta=9)
-    resume = tfpipe.callbacks.Resume(folder, loader, every=3, callbacks=[slowing])
+    stopping = keras.callbacks.EarlyStopping("loss", 9, patience=9, restore_best_weights=True)
+    resume = tfpipe.callbacks.Resume(folder, loader, every=3, callbacks=[slowing, stopping])
     hooks = keras.callbacks.LambdaCallback(
         on_train_batch_end=lambda *_, **__: int(model.optimizer.iterations) == at and then(),
         on_epoch_end=lambda _, logs: losses.append(logs["loss"]),
     )
     fit.model, start = model, resume.restore(model)
     for arguments in resume.remaining(epochs, as_supervised=True):
-        model.fit(**arguments, callbacks=[resume, slowing, hooks], verbose=0)
+        model.fit(**arguments, callbacks=[stopping, resume, slowing, hooks], verbose=0)
     return [variable.numpy() for variable in model.variables + model.optimizer.variables], losses, start
 
 
@@ -110,6 +111,10 @@ def test_the_short_form_and_what_is_refused(tmp_path, loader):
     for message, options in changes.items():
         with pytest.raises(tfpipe.ConfigError, match=message):
             tfpipe.callbacks.Resume(tmp_path, loader(**options)).restore(Small())
+    with pytest.raises(tfpipe.ConfigError, match="setting seed was None, and is now 1"):
+        tfpipe.callbacks.Resume(tmp_path, one, settings={"seed": 1}).restore(Small())
+    model.optimizer.learning_rate = 0.05
+    assert tfpipe.callbacks.Resume(tmp_path, one).restore(model) == 5
     model.compile(keras.optimizers.Adam(0.5), "mse")
     with pytest.raises(tfpipe.ConfigError, match="learning_rate was"):
         tfpipe.callbacks.Resume(tmp_path, one).restore(model)

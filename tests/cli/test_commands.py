@@ -14,6 +14,8 @@ from tests.support import pairs, write_jsonl
 from tfpipe.cli.demo_corpus import stories
 from tfpipe.cli.main import main
 from tfpipe.runs.run import claimed
+from tfpipe.sources.articles import from_files
+from tfpipe.sources.scan import ReadOptions
 
 
 def tfpipe_process(*args, **options):
@@ -83,6 +85,8 @@ def test_summarize_gives_a_line_for_each_article(cli, folder, tmp_path):
     write_jsonl(tmp_path / "records", [{"body": articles[0]}, {"other": "x"}, {"body": articles[2]}])
     assert cli("summarize", folder / "run", stdin="\n".join(articles).encode()).out == expected
     assert cli("summarize", folder / "run", tmp_path / "text").out == expected
+    (tmp_path / "prose").write_text("Report, as promised, is here\nWe met, we ate, we left\n")
+    assert len(list(from_files(str(tmp_path / "prose"), ReadOptions()))) == 2
     (tmp_path / "table").write_text("".join(f'{n},"{text}",x\n' for n, text in enumerate(articles)))
     assert cli("summarize", folder / "run", tmp_path / "table", "--source-field", 2).out == expected
     skipping = cli("summarize", folder / "run", tmp_path / "records", "--on-error", "skip")
@@ -166,7 +170,7 @@ def test_cat_keeps_text_exact_and_harmless(cli, tmp_path):
         ("train data --out data", "data exists"),
         ("train data --out run --steps 9 --seed 1", "seed was 0, and is now 1"),
         ("train data --out run --steps 3", "already taken 4 steps"),
-        ("prepare --train a --out new --tset b", "no option or argument --tset"),
+        ("prepare --train a --out new --tset b", "no option --tset. Did you mean --test"),
         ("train data --out new --steps 0", "--steps must be"),
         ("train data --out new --minutes nan", "--minutes must be"),
         ("train data --out new --preset huge", "--preset"),
@@ -195,7 +199,7 @@ def test_an_edited_run_names_the_file(cli, folder, tmp_path, name, old, new):
 
 def test_a_finished_run_stays_as_it_is_and_one_in_use_is_refused(cli, folder):
     before = (folder / "run" / "model.keras").read_bytes()
-    assert "is finished" in cli("train", folder / "data", "--out", folder / "run", "--steps", 4).err
+    assert "reached its limit" in cli("train", folder / "data", "--out", folder / "run", "--steps", 4).err
     with claimed(folder / "run"):
         assert "Another job" in cli("train", folder / "data", "--out", folder / "run", status=2).err
     assert (folder / "run" / "model.keras").read_bytes() == before

@@ -166,8 +166,9 @@ def test_the_graph_has_named_stages_and_no_python(small):
     parsed = tf.compat.v1.GraphDef.FromString(graph)
     nodes = [*parsed.node, *(node for function in parsed.library.function for node in function.node_def)]
     stages = {node.attr["metadata"].s[2:] for node in nodes if "metadata" in node.attr}
-    assert stages >= {b"order", b"encode", b"batch", b"prefetch"}
+    assert stages >= {b"encode", b"batch", b"prefetch"}
     assert {node.name.partition("/")[0] for node in nodes} >= {
+        "order",
         "read",
         "parse",
         "tokenize",

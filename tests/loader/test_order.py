@@ -206,7 +206,7 @@ def test_a_token_budget(loader, options):
 def test_a_token_budget_with_boundaries_and_ranks_has_a_shape_for_each_boundary(loader):
     ranks = [loader(**BUDGET, boundaries=[8, 30], rank=rank, world_size=2).dataset() for rank in range(2)]
     batches = [batch for dataset in ranks for batch in dataset.as_numpy_iterator()]
-    assert {batch["enc_batch"].shape for batch in batches} == {(20, 8), (7, 30)}
+    assert {batch["enc_batch"].shape for batch in batches} == {(20, 8), (6, 30)}
     assert sorted(flat(real_numbers(batches))) == list(range(COUNT))
 
 

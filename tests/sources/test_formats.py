@@ -70,11 +70,14 @@ def test_real_texts_are_those_that_other_readers_give(data):
         ARRAY,
         json.dumps(RECORDS),
         json.dumps({"version": [1], "data": RECORDS, "more": 2}),
-        json.dumps({"data": RECORDS}, indent=2),
+        json.dumps({"anything": RECORDS}, indent=2),
         "\n".join(json.dumps(record, indent=2) for record in RECORDS),
         json.dumps([list(record.values()) for record in RECORDS]),
+        json.dumps([["Summary", "text"], *(list(record.values())[::-1] for record in RECORDS)]),
+        json.dumps({key: [record[key] for record in RECORDS] for key in RECORDS[0]}),
+        json.dumps({key: dict(enumerate(record[key] for record in RECORDS)) for key in RECORDS[0]}, indent=1),
     ],
-    ids=range(6),
+    ids=range(9),
 )
 @pytest.mark.parametrize("chunk_bytes", [3, 2**16])
 def test_json_documents(tmp_path, monkeypatch, text, chunk_bytes):
@@ -109,6 +112,13 @@ def test_a_cut_array(tmp_path, cut, kept):
         assert scanned(tmp_path / "a", on_error="skip") == RECORDS[:kept]
 
 
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_list_of_objects_in_a_long_record_is_not_the_records(tmp_path, indent):
+    (record,) = pairs(("x" * 150_000, "y"))
+    (tmp_path / "a").write_text((json.dumps({"authors": [{"name": "z"}]} | record, indent=indent) + "\n") * 2)
+    assert scanned(tmp_path / "a") == [record] * 2
+
+
 def test_json_in_windows_1252(tmp_path):
     (tmp_path / "a").write_bytes(write_jsonl(tmp_path / "a", RECORDS).read_text("utf-8").encode("cp1252"))
     with pytest.warns(tfpipe.DataWarning, match="Windows-1252"):
@@ -138,7 +148,7 @@ def test_an_element_over_the_limit(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("write", [write_jsonl, write_tfrecord])
 def test_lists(tmp_path, write):
-    path = write(tmp_path / "a", [{"src": ["A.", "B."], "summary": ["a", "b"], "targets": ["c", "d"]}])
+    path = write(tmp_path / "a.jsonl", [{"src": ["A.", "B."], "summary": ["a", "b"], "targets": ["c", "d"]}])
     with pytest.warns(tfpipe.DataWarning, match="taken as sentences"):
         assert list(tfpipe.read(path, target_field="summary")) == pairs(("A. B.", "a\nb"))
     with pytest.warns(tfpipe.DataWarning, match="taken as alternative references"):

@@ -131,12 +131,13 @@ def test_a_flipped_byte_costs_one_record(tmp_path):
     assert_fault(path, 8, "checksum", RECORDS[:7] + RECORDS[8:])
 
 
-def test_a_damaged_tfrecord_header_costs_one_record(tmp_path):
-    start = write_tfrecord(tmp_path / "a", RECORDS[:3]).stat().st_size
+@pytest.mark.parametrize("number", [0, 3])
+def test_a_damaged_tfrecord_header_costs_one_record(tmp_path, number):
+    start = write_tfrecord(tmp_path / "a", RECORDS[:number]).stat().st_size
     content = bytearray(write_tfrecord(tmp_path / "a", RECORDS).read_bytes())
     content[start] ^= 1
     (tmp_path / "a").write_bytes(content)
-    assert_fault(tmp_path / "a", 4, "header is corrupt", RECORDS[:3] + RECORDS[4:])
+    assert_fault(tmp_path / "a", number + 1, "header is corrupt", RECORDS[:number] + RECORDS[number + 1 :])
 
 
 @pytest.mark.parametrize("write", [write_bin, write_tfrecord])

@@ -41,7 +41,7 @@ SAVED = {
     "pipes": table([HEADER, *ROWS], delimiter="|").encode(),
     "all quoted": table([HEADER, *ROWS], delimiter="\t", quoting=csv.QUOTE_ALL).encode(),
     "sep line": ("sep=~\n" + table([HEADER, *ROWS], delimiter="~")).encode(),
-    "title rows": ('Summary,\n\nExported today, by us, in full\n"A title"\n' + CLEAN).encode(),
+    "title rows": ('Summary,\nReport,2024,x\n\nExported today, by us, in full\n"A title"\n' + CLEAN).encode(),
     "header case and spaces": CLEAN.replace("article,highlights", "ARTICLE ,Highlights ").encode(),
     "blank rows": table([HEADER, [], ROWS[0], ["", ""], ["  "], *ROWS[1:], [], ["", ""]]).encode(),
     "index column": table([["", *HEADER], *([n, *row] for n, row in enumerate(ROWS))]).encode(),
@@ -78,10 +78,22 @@ def test_a_guess_is_announced_also_from_the_cache(tmp_path, content, guess):
         assert (len(caught), list(source)) == (1, pairs(*ROWS))
 
 
+def test_a_doubtful_field_is_pointed_out(tmp_path):
+    (tmp_path / "a").write_text(f"source,words,title\nCNN,{'long ' * 50},x\n")
+    with pytest.warns(tfpipe.DataWarning, match="'words' is far longer"):
+        scanned(tmp_path / "a")
+
+
 def test_choices_leave_nothing_to_guess(tmp_path):
     (tmp_path / "a").write_bytes("Мир,x,Привет всем\nДом,y,Дом стоит\n".encode("cp1251"))
     records = scanned(tmp_path / "a", encoding="cp1251", source_field=3, target_field="1", format="csv")
     assert records == pairs(("Привет всем", "Мир"), ("Дом стоит", "Дом"))
+
+
+@pytest.mark.parametrize("header", ["", "id,article,summary,stars\n"])
+def test_column_numbers_are_not_taken_for_names(tmp_path, header):
+    (tmp_path / "a.csv").write_text(f"{header}1,one,a,3\n2,two,b,5\n")
+    assert scanned(tmp_path / "a.csv", source_field=2, target_field=3) == pairs(("one", "a"), ("two", "b"))
 
 
 def test_windows_1252_that_shows_late(tmp_path):
@@ -130,9 +142,11 @@ def test_fields_of_several_megabytes(tmp_path):
         (b'article,summary\n"a\nb",c\n\xff,e\ng,h\n', 4, "not valid UTF-8"),
         (b'article,summary,x\n"a\nb",c,\xc3\xa9\ncaf\xe9,e,\ng,h,\n', 4, "not valid UTF-8"),
         (b'article,summary\n"a\nb",c\ng,h\nd,"cut, in\nthe mid', 5, "ends inside"),
+        (b'article,summary\n"a\nb",c\ng,h\nd,"cut at a\nline, end\n', 5, "ends inside"),
+        (b'article,summary,url\n"a\nb",c,\nd, e,f,\ng,h,i\n', 4, "4 fields, not 3"),
         (gzip.compress(b'article,summary\n"a\nb",c\ng,h\n')[:-8], 5, "cut short"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_a_bad_row(tmp_path, content, line, cause):
     (tmp_path / "a").write_bytes(content)

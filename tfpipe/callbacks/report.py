@@ -10,8 +10,12 @@ class Report(keras.callbacks.Callback):
     def __init__(self, budget: Budget, progress: Progress) -> None:
         super().__init__()
         self._budget, self._progress = budget, progress
+        self._has_traced = False
 
     def on_train_batch_end(self, batch: int, logs: dict[str, float]) -> None:
+        if not self._has_traced:  # The first step's seconds say nothing of the others'.
+            self._has_traced = True
+            self._progress.restart(self._budget.spent)
         self._progress.update(
             self._budget.spent, f"step {self._budget.steps_taken:,}, loss {logs['loss']:.3f}"
         )

@@ -14,14 +14,15 @@ from tfpipe.runs.checkpoints import Checkpoints, State
 from tfpipe.storage import PathLike
 
 # What Keras's EarlyStopping, ModelCheckpoint and ReduceLROnPlateau remember.
+_RATE = "the optimizer's learning_rate"
 _KERAS_STATE = ("best", "best_epoch", "best_weights", "cooldown_counter", "stopped_epoch", "wait")
 
 
 class Resume(keras.callbacks.Callback):
     """Saves all that decides the rest of a run, so that after a stop it goes on as if there had been none.
 
-    It saves every so many batches, at the end of each epoch and of `fit`, and on Ctrl-C or SIGTERM. A loss
-    that is not finite raises a `tfpipe.Error`, and is never saved.
+    It saves every so many batches, before each epoch's last, at the end of `fit`, and on Ctrl-C or
+    SIGTERM. A loss that is not finite raises a `tfpipe.Error`, and is never saved.
 
     Example:
         loader = tfpipe.Loader(source, task, batch_size=16, epochs=3)
@@ -51,9 +52,12 @@ class Resume(keras.callbacks.Callback):
         self._checkpoints, self._loader, self._every = Checkpoints(Path(folder).expanduser()), loader, every
         names = [type(callback).__name__ for callback in callbacks]
         self._callbacks = {f"{name} {names[:at].count(name)}": callbacks[at] for at, name in enumerate(names)}
-        self._own_settings = dict(settings or {})
+        self._own_settings = {f"the setting {name}": value for name, value in (settings or {}).items()}
         self._settings: State | None = None  # Known once `restore` has been called.
         self._carried: State | None = None  # What a new `fit` resets, and must be put back.
+        self._latest: list[Any] | None = (
+            None  # The variables, before EarlyStopping put the best weights back.
+        )
         self._interrupts = Interrupts()
         self.batches_trained = self.batches_saved = 0
 
@@ -67,6 +71,8 @@ class Resume(keras.callbacks.Callback):
         self._settings = self._current_settings()
         if (state := self._checkpoints.newest()) is None:
             return self.batches_trained
+        if int(model.optimizer.iterations):  # It has trained, and a callback may have changed its rate.
+            self._settings[_RATE] = state["settings"].get(_RATE)
         self._require_same(state["settings"])
         if not model.built:
             raise ConfigError("Build the model, or call it on a batch, before Resume.restore.")
@@ -97,6 +103,11 @@ class Resume(keras.callbacks.Callback):
         steps = self._loader.steps_per_epoch
         if self._loader.epochs is not None and self._loader.epochs < epochs:
             raise ConfigError(f"The loader ends after {self._loader.epochs} epochs. Give it epochs=None.")
+        if self._carried and any(
+            isinstance(state, dict) and state.get("stopped_epoch")
+            for state in self._carried["callbacks"].values()
+        ):
+            return
         while (start := self.batches_trained) < epochs * steps:
             epoch, done = divmod(start, steps)
             yield {
@@ -116,12 +127,14 @@ class Resume(keras.callbacks.Callback):
                 "Pass start_batch=resume.restore(model) to dataset(), or use another folder."
             )
         self._settings = self._settings or self._current_settings()
+        if self._latest:
+            _assign(self._variables, self._latest)
         self._interrupts.hold()
 
     def on_train_batch_begin(self, batch: int, logs: object = None) -> None:
         """Saving here, not at a batch's end, lets all other callbacks finish first, in any order."""
         self._put_back()
-        self._first_of_execution = batch
+        self._first_of_execution, self._latest = batch, None
         # Validation follows an epoch's last batch. With this one saved, it can be broken off at no loss.
         is_last = batch + 1 == self.params.get("steps")
         if (
@@ -143,6 +156,10 @@ class Resume(keras.callbacks.Callback):
         if self._interrupts.pending and self.batches_trained - self.batches_saved <= 1:
             self._interrupts.release()
 
+    def on_epoch_end(self, epoch: int, logs: object = None) -> None:
+        if any(getattr(callback, "restore_best_weights", False) for callback in self._callbacks.values()):
+            self._latest = [variable.numpy() for variable in self._variables]
+
     def on_train_end(self, logs: object = None) -> None:
         self._put_back()
         self._save()
@@ -159,7 +176,7 @@ class Resume(keras.callbacks.Callback):
     def _save(self) -> None:
         is_complete = self.model.built and self.model.optimizer.built
         if is_complete and (self.batches_trained > self.batches_saved or not self._checkpoints.paths):
-            values = [variable.numpy() for variable in self._variables]
+            values = self._latest or [variable.numpy() for variable in self._variables]
             if not all(np.isfinite(value).all() for value in values):
                 batch = self.batches_trained - 1
                 self._stop(f"After batch {batch:,} some weights are not finite", batch)
@@ -213,16 +230,22 @@ class Resume(keras.callbacks.Callback):
 
     def _require_same(self, saved: State) -> None:
         now = self._settings or {}
+        names = [name for name in saved | now if saved.get(name) != now.get(name)]
+        # Another version of Keras may give its optimizers other settings.
         changes = [
-            f"\n  {name} was {saved[name]}, and is now {now[name]}"
-            for name in now
-            if saved.get(name, now[name]) != now[name]
+            f"\n  {name} was {_shown(saved.get(name))}, and is now {_shown(now.get(name))}"
+            for name in names
+            if (name in saved and name in now) or name.startswith("the setting")
         ]
         if changes:
             raise ConfigError(
                 f"The run in {self._checkpoints.folder} cannot be resumed with other data or settings:"
                 f"{''.join(changes)}\nChange them back, or start a new run in another folder."
             )
+
+
+def _shown(value: object) -> object:
+    return f"{value:.7g}" if isinstance(value, float) else value
 
 
 def _assign(variables: Sequence[keras.Variable], values: Sequence[Any]) -> bool:

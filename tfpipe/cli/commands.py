@@ -1,6 +1,7 @@
 """The commands and their flags."""
 
 import dataclasses
+import difflib
 import sys
 import tempfile
 from pathlib import Path
@@ -31,7 +32,7 @@ TargetList = Annotated[
     Literal["sentences", "references"] | None, Option(help="What a list in the summary's field holds.")
 ]
 Format = Annotated[
-    Literal["csv", "tsv", "jsonl", "json", "parquet", "story", "tfrecord", "bin"] | None,
+    Literal["csv", "tsv", "jsonl", "json", "parquet", "story", "tfrecord", "bin", "text"] | None,
     Option(help="By default each file's content tells."),
 ]
 Encoding = Annotated[str | None, Option(metavar="NAME", help="By default UTF-8, UTF-16 or Windows-1252.")]
@@ -124,6 +125,10 @@ def prepare(
     from tfpipe.corpus.prepare import PrepareOptions, prepare
     from tfpipe.sources.scan import ReadOptions
 
+    if context.args and not runner:
+        flags = [flag for parameter in context.command.params for flag in parameter.opts]
+        hints = [f" Did you mean {flag}?" for flag in difflib.get_close_matches(context.args[0], flags, 1)]
+        raise ConfigError(f"There is no option {context.args[0]}.{''.join(hints)}")
     splits = {name: paths for name, paths in (("train", train), ("val", val), ("test", test)) if paths}
     read = ReadOptions(format, source_field, target_field, target_list, encoding, on_error)
     options = PrepareOptions(

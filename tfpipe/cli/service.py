@@ -6,7 +6,6 @@ import signal
 import threading
 import time
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -27,19 +26,13 @@ Port = Annotated[int, Option(metavar="N", min=0, max=65_535, help="0 takes any f
 
 
 @app.command()
-def dispatcher(
-    port: Port = 5050,
-    work_dir: Annotated[
-        Path | None, Option(metavar="DIR", help="Keep a journal here, to survive a restart.")
-    ] = None,
-) -> None:
+def dispatcher(port: Port = 5050) -> None:
     """Share the work out among the workers."""
     import tensorflow as tf
 
     service = tf.data.experimental.service
-    journal = {"work_dir": str(work_dir.resolve()), "fault_tolerant_mode": True} if work_dir else {}
     with _starting(port):
-        server = service.DispatchServer(service.DispatcherConfig(port, **journal))
+        server = service.DispatchServer(service.DispatcherConfig(port))
     _serve(f"The dispatcher is at {server.target.removeprefix('grpc://')}")
 
 

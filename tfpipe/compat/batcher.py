@@ -95,7 +95,7 @@ def _cut(loader: Loader) -> Iterator[dict[str, Array]]:
     """The loader's batches. Cutting them here is several times cheaper than fetching each from TensorFlow."""
     lengths = {(axis.name,): axis.lengths for axis in loader.task.axes if axis.limit}
     axes = {port.name: port.axes for port in ports_by_name(loader.task).values()}
-    for window, ends in loader.windows().as_numpy_iterator():
+    for window, ends in loader._encoded_windows().as_numpy_iterator():
         for start, end in itertools.pairwise([0, *ends.tolist()]):
             rows = slice(start, end)
             index: dict[tuple[str, ...], Any] = {

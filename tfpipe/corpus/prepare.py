@@ -51,10 +51,6 @@ class PrepareOptions:
     def __post_init__(self) -> None:
         check_integer("--vocab-size", self.vocab_size, NUM_SPECIALS + 1)
         check_integer("--seed", self.seed, 0)
-        if self.runner_flags and not self.runner:
-            raise ConfigError(
-                f"There is no option or argument {self.runner_flags[0]}. Beam's options need --runner."
-            )
         if not (all(share > 0 for share in self.shares.values()) and sum(self.shares.values()) < 1):
             raise ConfigError(
                 "--val-share and --test-share must be above 0 and add up to less than 1, as 0.05 is."

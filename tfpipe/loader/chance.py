@@ -27,7 +27,7 @@ def permute(numbers: tf.Tensor, sizes: tf.Tensor, keys: tf.Tensor) -> tf.Tensor:
     mask, shift = tf.bitwise.left_shift(tf.ones_like(bits), bits) - 1, bits // 2 + 1
     for mix, mix_keys in enumerate(tf.unstack(key(keys[None], tf.range(_MIXES, dtype=tf.int64)[:, None]))):
         numbers = sizes - 1 - numbers if mix % 2 else (numbers + mix_keys) % sizes
-        scrambled = _fold((numbers + mix_keys // 2**31) * _MULTIPLIERS[mix % 2], shift, mask)
+        scrambled = _fold((numbers + mix_keys // 2**31) * (2 * mix_keys + 1), shift, mask)
         numbers = tf.where(numbers <= mask, scrambled, numbers)
     return numbers
 

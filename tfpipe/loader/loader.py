@@ -149,7 +149,7 @@ class Loader:
         return self._examples(self._advancing_epochs()).with_options(dataset_options())
 
     @without_autograph
-    def windows(self) -> tf.data.Dataset:
+    def _encoded_windows(self) -> tf.data.Dataset:
         """The `Encoded` windows that the batches are cut from."""
         return self._windows(self._advancing_epochs()).prefetch(1).with_options(dataset_options())
 

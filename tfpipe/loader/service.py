@@ -8,6 +8,7 @@ import re
 import socket
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import tensorflow as tf
@@ -16,7 +17,7 @@ from tfpipe.errors import ConfigError, DataWarning
 from tfpipe.loader.windowing import Encoded
 
 _PATIENCE_SECONDS = 20
-_MAX_WAITING_WINDOWS = 16
+_MAX_WAITING_WINDOWS = 128
 _TICK = -1
 
 
@@ -24,7 +25,7 @@ class _Queue(NamedTuple):
     next: tf.Tensor  # The number of the window that is due.
     numbers: tf.Tensor  # [waiting]: those that came early,
     packed: tf.Tensor  # [waiting]: and their content.
-    silent_seconds: tf.Tensor
+    seconds_waited: tf.Tensor  # For the one that is due.
 
 
 def host_and_port(address: str) -> tuple[str, int]:
@@ -67,11 +68,15 @@ def windows_through(
         workers = tf.data.Dataset.range(tf.cast(is_up & ~is_clock, tf.int64)).flat_map(from_workers)
         return workers.concatenate(_ticks().take(-tf.cast(is_clock, tf.int64)))
 
-    def encode_here(number: tf.Tensor) -> Encoded:
-        window = encode(number)
-        lost = tf.numpy_function(lambda count: _report(address, count), [window.batch_ends[-1]], tf.bool)
-        with tf.control_dependencies([lost]):
-            return tf.nest.map_structure(tf.identity, window)
+    def receive(lost: tf.Tensor, due: tuple[tf.Tensor, tf.Tensor]) -> tuple[tf.Tensor, Encoded]:
+        number, packed = due
+        window = tf.cond(packed == "", lambda: encode(number), lambda: _unpack(packed, spec))
+        total = lost + tf.where(packed == "", window.batch_ends[-1], 0)
+        is_last = number == stop - 1
+        report = partial(tf.numpy_function, partial(_report, address), [total, is_last], tf.int32)
+        return tf.cond(
+            (total > 0) & ((lost == 0) | is_last), lambda: tf.reshape(report(), []), lambda: total
+        ), window
 
     arrivals = tf.data.Dataset.from_tensor_slices([False, True]).interleave(
         stream, 2, 1, 2, deterministic=False
@@ -82,11 +87,7 @@ def windows_through(
         arrivals.scan(empty, lambda queue, arrival: _release(queue, arrival[0], arrival[1], stop))
         .flat_map(lambda *released: tf.data.Dataset.from_tensor_slices(released))
         .take(stop - first)
-        .map(
-            lambda number, packed: tf.cond(
-                packed == "", lambda: encode_here(number), lambda: _unpack(packed, spec)
-            )
-        )
+        .scan(0, receive)
     )
 
 
@@ -108,16 +109,18 @@ def _release(
     is_wanted = tf.cast(number >= queue.next, tf.int32)
     numbers = tf.concat([queue.numbers, number[None][:is_wanted]], 0)
     waiting = tf.concat([queue.packed, packed[None][:is_wanted]], 0)
-    silence = tf.where(number == _TICK, queue.silent_seconds + 1, 0)
+    waited = queue.seconds_waited + tf.cast(number == _TICK, tf.int32)
 
-    start = tf.where(tf.size(numbers) > _MAX_WAITING_WINDOWS, tf.reduce_min(numbers), queue.next)
-    in_a_row = tf.math.count_nonzero(tf.sort(numbers) == start + tf.range(tf.size(numbers, tf.int64)))
-    end = tf.where(silence > _PATIENCE_SECONDS, tf.constant(stop, tf.int64), start + in_a_row)
+    # Giving up skips to the first window that has come, or if none has, to the end.
+    gives_up = (waited > _PATIENCE_SECONDS) | (tf.size(numbers) > _MAX_WAITING_WINDOWS)
+    start = tf.where(gives_up, tf.minimum(tf.reduce_min(numbers), stop), queue.next)
+    end = start + tf.math.count_nonzero(tf.sort(numbers) == start + tf.range(tf.size(numbers, tf.int64)))
+    waited = tf.where(end > queue.next, 0, waited)
     is_due = numbers < end
     released = tf.tensor_scatter_nd_update(
         tf.fill([end - queue.next], ""), numbers[is_due][:, None] - queue.next, waiting[is_due]
     )
-    return _Queue(end, numbers[~is_due], waiting[~is_due], silence), (tf.range(queue.next, end), released)
+    return _Queue(end, numbers[~is_due], waiting[~is_due], waited), (tf.range(queue.next, end), released)
 
 
 def _pack(window: Encoded) -> tf.Tensor:
@@ -133,10 +136,12 @@ def _unpack(packed: tf.Tensor, spec: Encoded) -> Encoded:
     return tf.nest.pack_sequence_as(spec, tensors)
 
 
-def _report(address: str, records: int) -> bool:
+def _report(address: str, records: int, is_final: bool) -> int:
+    """Called at an epoch's first loss, and at its end."""
+    when = "in this epoch" if is_final else "so far"
     message = (
-        f"The service at {address} did not deliver {records:,} records, so they are encoded here and none is "
-        "lost. Check its dispatcher and its workers."
+        f"The service at {address} did not deliver {records:,} records {when}. They are encoded here, and "
+        "none is lost. Check its dispatcher and its workers."
     )
     warnings.warn(message, DataWarning, stacklevel=1)
-    return True
+    return records

@@ -31,9 +31,7 @@ class Checkpoints:
         arrays: dict[str, Any] = {}
 
         def set_aside(value: object) -> object:
-            if isinstance(value, np.generic):
-                return value.item()
-            if not isinstance(value, np.ndarray) or value.dtype == object:
+            if not isinstance(value, np.ndarray | np.generic) or value.dtype == object:
                 raise ConfigError(f"A checkpoint holds JSON values and numeric arrays, not {value!r:.60}.")
             arrays[name := str(len(arrays))] = value
             return {_ARRAY: name}
@@ -76,7 +74,7 @@ def _load(path: Path) -> State | None:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
             text = arrays["state"].tobytes()
             return json.loads(
-                text, object_hook=lambda value: arrays[value[_ARRAY]] if _ARRAY in value else value
+                text, object_hook=lambda value: arrays[value[_ARRAY]][()] if _ARRAY in value else value
             )
     except PermissionError:
         raise

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+from array import array
 from collections.abc import Sequence
 from fractions import Fraction
 
@@ -58,20 +59,22 @@ class Schedule:
         period, shares = _periodic(shares) if len(shares) > 1 else (1, [1.0])
         counts = [0] * len(shares)
         drawn = [source for source, share in enumerate(shares) if share > 0]
-        draws = []
+        draws = array("i")
         for step in range(2 * period):  # The first period differs, for the max(step, 1).
             deficits = [shares[source] * (step or 1) - counts[source] for source in drawn]
             source = drawn[deficits.index(max(deficits))]
-            draws.append((source, counts[source]))
+            draws.extend((source, counts[source]))
             counts[source] += 1
         self._period = period
-        self._draws = tf.constant(np.array(draws, np.int64))
+        self._draws = tf.constant(np.reshape(draws, [-1, 2]))
         self._per_period = tf.constant(np.array(counts, np.int64) // 2)
 
     def __call__(self, steps: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """[n] int64 steps → each one's source, and how many draws that source gave before."""
         periods = tf.maximum(steps // self._period - 1, 0)
-        sources, before = tf.unstack(tf.gather(self._draws, steps - periods * self._period), 2, axis=1)
+        sources, before = tf.unstack(
+            tf.cast(tf.gather(self._draws, steps - periods * self._period), tf.int64), 2, axis=1
+        )
         return sources, before + periods * tf.gather(self._per_period, sources)
 
 
@@ -82,6 +85,7 @@ class Blend(Source):
         self.parts, self.schedule = parts, schedule
         self.name = f"the blend of {' and '.join(part.name for part in parts)}"
         self.skipped = sum(part.skipped for part in parts)
+        self.errors = [error for part in parts for error in part.errors]
         self._all = Concatenated(parts)
 
     def __len__(self) -> int:

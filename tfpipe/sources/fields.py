@@ -17,15 +17,15 @@ OWN_FIELDS = {"article": "article", "abstract": "abstract"}  # The features of t
 _SOURCES = (
     "article articles",
     "document documents body source src input inputs prompt dialogue story report text texts content "
-    "article_text source_text input_text maintext",
+    "article_text source_text input_text maintext article_body full_text",
     "abstract",  # A paper's abstract is the source of its title or its highlights.
 )
 _TARGETS = (
     "abstract abstracts",
-    "highlights summary summaries subject target targets tgt output outputs completion tldr "
-    "abstract_text target_text output_text subject_line",
+    "highlights summary summaries target targets tgt output outputs completion tldr "
+    "abstract_text target_text output_text",
     "reference references",
-    "headline headlines title titles",
+    "headline headlines title titles subject subject_line",
 )
 _USUALLY_REFERENCES = f"target targets tldr summaries outputs {_TARGETS[2]} {_TARGETS[3]}".split()
 _LISTED_NAMES = 20
@@ -93,7 +93,9 @@ class Field:
         return {self.key: first, ALTERNATIVES: others} if others else {self.key: first}
 
     def missing(self, name: str, present: Collection[str]) -> BadRecordError:
-        cause = f"it has no field {name!r}, only {_listed(present)}"
+        cause = f"it has no field {name!r}, only {_listed(present)}" + " (columns count from 1)" * (
+            name == "0"
+        )
         return BadRecordError(cause, f"Mend the record, name another field with {self.flag}")
 
 
@@ -137,6 +139,22 @@ def choose(fields: Sequence[Field], present: Collection[str]) -> dict[str, str]:
 def as_fields(row: Sequence[object]) -> dict[str, object]:
     """A pair is an article and its abstract. The items of a longer row go by number."""
     return dict(zip(OWN_FIELDS if len(row) == 2 else map(str, range(1, len(row) + 1)), row, strict=True))
+
+
+def doubt(fields: Sequence[Field], names: Mapping[str, str], values: Mapping[str, object]) -> str | None:
+    """A field called `source` may as well name a newspaper."""
+    source = fields[0]
+    sizes = {name: len(value) for name, value in values.items() if isinstance(value, str | bytes)}
+    others = [name for name in sizes if name not in names.values()]
+    longest = max(others, key=sizes.__getitem__, default=None)
+    if (
+        source.name
+        or longest is None
+        or not 0 < sizes.get(names[source.key], 0) < min(40, sizes[longest] / 5)
+    ):
+        return None
+    taken = f"{names[source.key]!r} is taken as the {source.key}"
+    return f"{taken}, though {longest!r} is far longer. If that is wrong, pass {source.flag}"
 
 
 def recognised(fields: Sequence[Field], present: Collection[str]) -> int:

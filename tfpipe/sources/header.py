@@ -4,6 +4,7 @@ import re
 import statistics
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from tfpipe.sources.fields import BadRecordError, Field, recognised
@@ -21,29 +22,39 @@ class Header(NamedTuple):
 
 def named_header(sample: Sequence[Row], fields: Sequence[Field], lone: bool) -> Header | None:
     """The row that names the wanted fields, below any titles. With `lone`, one column can be a table."""
+    fields = [
+        field if field.column is None else replace(field, name=None) for field in fields
+    ]  # 3 is no name.
     names = [[cell for cell in row.cells if len(cell) <= _LONGEST_NAME] for row in sample]
     first_full = next((at for at, row in enumerate(sample) if _filled(row) > 1), None)
-    for at, row in enumerate(sample):
-        wanted = recognised(fields, names[at])
-        # A cell of data can say "summary" too, so one name counts only where a header is expected.
-        in_place = at == first_full or (lone and at == 0 and len(row.cells) == 1 == usual_width(sample))
-        if wanted > 1 or (wanted and in_place and _all_short(row)):
-            return _header(row, sample[at + 1 :])
-    return None
+    found = [recognised(fields, row) for row in names]
+    if 2 in found:
+        return _header(sample[found.index(2)], sample[found.index(2) + 1 :])
+    # A cell of data can say "summary" too, so one name counts only where a header is expected.
+    at = 0 if lone and usual_width(sample) == 1 == len(sample[0].cells) else first_full
+    return (
+        _header(sample[at], sample[at + 1 :])
+        if at is not None and found[at] and _all_short(sample[at])
+        else None
+    )
 
 
-def guessed_header(sample: Sequence[Row], fields: Sequence[Field]) -> Header:
+def guessed_header(sample: Sequence[Row], fields: Sequence[Field], announce: Callable[[str], None]) -> Header:
     """A first full row is a header if it is much shorter than the data, unless columns go by number."""
     width = usual_width(sample)
     at = next((at for at, row in enumerate(sample) if _filled(row) > 1), 0)
     first, data = sample[at], [row for row in sample[at + 1 :] if len(row.cells) == width]
-    if data and _all_short(first) and not any(field.column is not None for field in fields):
+    if data and _all_short(first):
         typical = statistics.median(max(map(len, row.cells)) for row in data)
         is_prose = any(
             len(cell.split()) > 3 or cell.strip().endswith((".", "!", "?")) for cell in first.cells
         )
         if typical > 3 * max(map(len, first.cells)) and not is_prose:
-            return _header(first, sample[at + 1 :])
+            if all(field.column is None for field in fields):
+                return _header(first, sample[at + 1 :])
+            announce(
+                f"line {first.lines.stop} is read as a record. If it is a header, give the fields by name"
+            )
     return Header([str(column) for column in range(1, width + 1)], None, list(sample))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tfpipe.errors import DataError, Unit
-from tfpipe.sources.fields import BadRecordError, Field, Texts, choose, read_texts
+from tfpipe.sources.fields import BadRecordError, Field, Texts, choose, doubt, read_texts
 from tfpipe.sources.file import File
 from tfpipe.sources.format import Entry
 
@@ -65,5 +65,7 @@ class Input(ABC):
             raise BadRecordError(entry.problem, entry.fix)
         names = self.names or choose(fields, entry.fields)
         texts = read_texts(fields, names, entry.fields, self.announce)
+        if not self.names and (guess := doubt(fields, names, entry.fields)):
+            self.announce(guess)
         self.names = names  # Only now: a bad record must not choose the fields for the rest.
         return texts

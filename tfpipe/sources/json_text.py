@@ -3,6 +3,8 @@
 import json
 import re
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from typing import Any
 
 from tfpipe.sources.fields import Field, as_fields, recognised
 from tfpipe.sources.file import MAX_RECORD_BYTES, OVER_THE_LIMIT, BrokenFileError, File
@@ -16,6 +18,21 @@ _TOO_DEEP = "its JSON is nested too deeply"
 
 _OBJECT = r'\{\s*["}]'
 _ARRAY = r"\[\s*(?:\{|\[|\]\s*$)"
+_WRAPPERS = {
+    "data",
+    "records",
+    "rows",
+    "items",
+    "examples",
+    "instances",
+    "results",
+    "dataset",
+    "documents",
+    "articles",
+    "train",
+    "validation",
+    "test",
+}
 _LIST_OF_OBJECTS = r"\[\s*\{"
 _VISIBLE = re.compile(r"[^\s\ufeff]")  # Files joined with `cat` keep their byte-order marks.
 _LONGEST_LITERAL = len(r"\ud83d\ude00")
@@ -53,9 +70,33 @@ def _matches_document(file: File, head: bytes) -> bool:
         return re.match(_ARRAY, text) is not None
     first, _, rest = text.strip().partition("\n")
     if not rest:
-        return re.search(rf'":\s*{_LIST_OF_OBJECTS}', first) is not None
+        return re.search(r'":\s*[\[{]', first) is not None and not _has_second_line(file)
     # In JSON Lines an object ends with its line, and a name never starts one.
     return re.match(r'\s*"', rest) is not None or first.rstrip().endswith(("[", "{", "},"))
+
+
+def _has_second_line(file: File) -> bool:
+    if file.suffix in (".jsonl", ".ndjson"):
+        return True
+    size, in_first = 0, True
+    with suppress(BrokenFileError):
+        for piece in file.text(_MIN_SIGNS):
+            if in_first:
+                start, line_end, piece = piece.partition("\n")
+                in_first, size = not line_end, size + len(start)
+            if piece.strip() or size > MAX_RECORD_BYTES:
+                return bool(piece.strip())
+    return False
+
+
+def _rows_of_columns(columns: dict[str, Any]) -> list[dict[str, object]]:
+    """None unless all values are lists, or as pandas writes them objects, of one length."""
+    cells = [list(column.values()) if isinstance(column, dict) else column for column in columns.values()]
+    if len(cells) < 2 or not all(
+        isinstance(column, list) and len(column) == len(cells[0]) for column in cells
+    ):
+        return []
+    return [dict(zip(columns, row, strict=True)) for row in zip(*cells, strict=True)]
 
 
 class _Cursor:
@@ -141,24 +182,33 @@ class _Document:
                 return
 
     def _outer_object(self) -> Iterator[Entry]:
-        """A record, or else a wrapper such as {"version": 1, "data": [...]}, whose array is streamed."""
+        """A record, or a wrapper such as {"data": [...]}, whose array streams if it has a usual name."""
         cursor, before = self._cursor, self._count
         values: dict[str, object] = {}
         cursor.take("{")
         while not cursor.take("}"):
             if not isinstance(key := cursor.value(), str) or not cursor.take(":"):
                 raise ValueError("it is not valid JSON (a name and a colon are expected)")
-            if cursor.starts(_LIST_OF_OBJECTS) and not self._is_record([*values, key]):
+            is_wrapper = key.lower() in _WRAPPERS and not self._is_record([*values, key])
+            if is_wrapper and cursor.starts(_LIST_OF_OBJECTS):
                 if self._count > before:
                     raise ValueError(f"it has a second list of records, {key!r}, which needs its own file")
                 yield from self._array()
             else:
                 values[key] = cursor.value()
             cursor.take(",")
-        if self._count == before:
-            yield Entry(self._number(), fields=values)
-        elif self._is_record(values):
+        if self._count > before and self._is_record(values):
             raise ValueError("both an object and a list inside it could be the records")
+        if self._count == before:
+            lists = [
+                value
+                for value in values.values()
+                if isinstance(value, list) and value and isinstance(value[0], dict)
+            ]
+            records = lists[0] if len(lists) == 1 and not self._is_record(values) else [values]
+            is_alone = self._count == 0 and not cursor.find(_VISIBLE)
+            for record in (is_alone and _rows_of_columns(values)) or records:
+                yield _entry(self._number(), record)
 
     def _is_record(self, names: Collection[str]) -> bool:
         return recognised(self._fields, names) == len(self._fields)
@@ -166,6 +216,7 @@ class _Document:
     def _array(self) -> Iterator[Entry]:
         cursor = self._cursor
         cursor.take("[")
+        header: list[str] = []
         while not cursor.take("]"):
             if not cursor.find(_VISIBLE):
                 raise ValueError("the file ends before its closing bracket")
@@ -177,7 +228,11 @@ class _Document:
                     return
                 continue
             if isinstance(value, list):
-                value = as_fields(value)
+                if not header and self._count == 0 and self._is_record(names := list(map(str, value))):
+                    header = names
+                    cursor.take(",")
+                    continue
+                value = dict(zip(header, value, strict=False)) if header else as_fields(value)
             elif isinstance(value, dict) and value and self._count == 0:
                 # Quotes are escaped inside strings, so after damage this can only match an object.
                 self._record_start = re.compile(rf'\{{\s*"{re.escape(next(iter(value)))}"')

@@ -9,6 +9,7 @@ from tfpipe.sources.format import Entry, Format, damage
 from tfpipe.sources.input import Input
 from tfpipe.sources.json_text import JSON, JSONL
 from tfpipe.sources.length_prefixed import LENGTH_PREFIXED
+from tfpipe.sources.lines import PLAIN_TEXT
 from tfpipe.sources.parquet import PARQUET
 from tfpipe.sources.story import STORY
 from tfpipe.sources.table import SUFFIXES, TABLE, NotATableError
@@ -16,7 +17,7 @@ from tfpipe.sources.tfrecord import TFRECORD
 
 EXAMPLE_FORMATS = (LENGTH_PREFIXED, TFRECORD)
 _IN_ORDER_OF_TRIAL = (*EXAMPLE_FORMATS, PARQUET, JSON, JSONL, STORY, TABLE)
-FORMATS = {format.name: format for format in _IN_ORDER_OF_TRIAL} | {"tsv": TABLE}
+FORMATS = {format.name: format for format in _IN_ORDER_OF_TRIAL} | {"tsv": TABLE, "text": PLAIN_TEXT}
 
 
 class RecordFile(Input):
@@ -66,6 +67,8 @@ class RecordFile(Input):
             or head[257:262] == b"ustar"
         ):
             return DataError(self.name, "it is an archive or a workbook", "Unpack it, or save it as CSV.")
+        if head.startswith(b"version https://git-lfs"):
+            return DataError(self.name, "it is a Git LFS pointer", "Fetch the data with `git lfs pull`.")
         cause = (
             "it is not CSV, TSV, JSON, Parquet, a story, TFRecord or .bin, or is damaged: "
             f"it starts {self.file.preview(head).lstrip()[:30]!r}"

@@ -64,7 +64,7 @@ class _Cell(NamedTuple):
 
 class RowReader:
     def __init__(self, lines: Lines, delimiter: str, quoted: bool = True) -> None:
-        self.lines, self.delimiter, self._quoted = lines, delimiter, quoted
+        self.lines, self.delimiter, self.quoted = lines, delimiter, quoted
         self._closing = re.compile(f'" *(?={re.escape(delimiter)}|$)')
 
     def rows(self, first_line: int) -> Iterator[Row]:
@@ -79,7 +79,7 @@ class RowReader:
         return Row(range(index, index + 1), self.lines[index].split(self.delimiter))
 
     def _row(self, first: int) -> Row:
-        if not self._quoted or '"' not in self.lines[first]:
+        if not self.quoted or '"' not in self.lines[first]:
             return self.unquoted(first)
         cells, bare_quotes, unclosed = [], False, False
         index, column = first, 0

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tfpipe.sources.fields import BadRecordError, Field
+from tfpipe.sources.fields import BadRecordError, Field, recognised
 from tfpipe.sources.file import OVER_THE_LIMIT, File
 from tfpipe.sources.format import Entry, Format, damage
 from tfpipe.sources.header import Header, guess_columns, guessed_header, named_header, usual_width
@@ -44,11 +44,14 @@ class _Trial(NamedTuple):
 
 
 def has_named_header(file: File, fields: Sequence[Field]) -> bool:
-    return _trials(file, Lines(split_lines(file.text())), fields)[0].header is not None
+    header = _trials(file, Lines(split_lines(file.text())), fields)[0].header
+    return header is not None and recognised(fields, header.names) == len(fields)
 
 
 def _matches(file: File, head: bytes) -> bool:
     text = file.preview(head)
+    if text.startswith(("{'", "version https://git-lfs")):
+        return False
     return len(re.findall("[\0-\x08\x0e-\x1a]", text)) <= 2 + len(text) / 50  # Any text may be one.
 
 
@@ -60,7 +63,7 @@ def _scan(file: File, fields: Sequence[Field]) -> Iterator[Entry]:
         trial = trials[0]
         if trial.header is None:
             _check_delimiter(file, trials)
-        header = trial.header or guessed_header(trial.sample, fields)
+        header = trial.header or guessed_header(trial.sample, fields, file.announce)
         if header.row is None:
             header = header._replace(names=guess_columns(header, fields, file.announce))
         elif any(len(row.cells) == len(header.names) and all(row.cells) for row in _above(header.row, trial)):
@@ -116,29 +119,35 @@ def _data_rows(file: File, reader: RowReader, header: Header) -> Iterator[Row]:
     has_bare_quotes = any(row.bare_quotes and not row.unclosed for row in header.data)
     if is_tabbed and has_bare_quotes and not has_line_breaks and not is_header_quoted:
         reader = RowReader(lines, "\t", quoted=False)
+    uses_quotes = False
     for row in reader.rows(header.row.lines.stop if header.row else header.data[0].lines.start):
         if len(row.lines) > 1 and not has_line_breaks and is_whole_lines(row):
             file.announce("some lines could be one row in quotes, but are read as rows with bare quotes")
             yield from map(reader.unquoted, row.lines)
         else:
-            # A file that was cut seldom ends with a line end. In one that does, the quote is a bare one.
-            yield row._replace(unclosed=row.unclosed and not file.ends_a_line and not is_whole_lines(row))
+            # A quote that never closes is bare, if no row before was quoted and the last line is whole.
+            is_cut = uses_quotes or not (file.ends_a_line or is_whole_lines(row))
+            yield row._replace(unclosed=row.unclosed and is_cut)
+        uses_quotes = uses_quotes or (not row.bare_quotes and '"' in lines[row.lines.start] and reader.quoted)
         lines.release(row.lines.stop)
 
 
 def _entries(rows: Iterator[Row], header: Header) -> Iterator[Entry]:
-    names = [name or str(column) for column, name in enumerate(header.names, 1)]
+    names = [name or f"column {column}" for column, name in enumerate(header.names, 1)]
     needed = max(column for column, name in enumerate(header.names, 1) if name)
+    widest = max(len(names), usual_width(header.data))  # Each row may end with a separator.
     heading = header.row.cells if header.row else []
     is_spaced = len(heading) > 1 and all(cell.startswith(" ") for cell in heading[1:])
     for row in rows:
         number, cells = row.lines.start + 1, row.cells
+        if cells == ["\x1a"]:  # DOS ends a file so.
+            continue
         if cells == [TOO_LONG]:
             yield Entry(number, problem=OVER_THE_LIMIT)
         elif row.unclosed:
             yield damage(number, "the file ends inside this row's quotes")
             return
-        elif len(cells) < needed or any(map(str.strip, cells[len(names) :])):
+        elif not needed <= len(cells) <= widest or any(map(str.strip, cells[len(names) :])):
             fix = "Put quotes around a text that holds the separator or a line break"
             problem = f"it has {len(cells):,} field{'s' * (len(cells) > 1)}, not {len(names)}"
             yield Entry(number, problem=problem, fix=fix)

@@ -71,8 +71,11 @@ def records_of_sound_file(path: Path) -> Iterator[Texts]:
 def _matches(file: File, head: bytes) -> bool:
     if len(head) < _HEADER_BYTES:
         return False
-    # Either sign is enough, so that damage to the other is reported as damage.
-    return _header_is_sound(head) or starts_example(head[_HEADER_BYTES:], _LENGTH.unpack_from(head)[0])
+    # Any sign is enough, so that damage to another is reported as damage.
+    if _header_is_sound(head) or starts_example(head[_HEADER_BYTES:], _LENGTH.unpack_from(head)[0]):
+        return True
+    later = (head[match.start() : match.start() + _HEADER_BYTES] for match in _LIKELY_HEADER.finditer(head))
+    return head[: _LENGTH.size].count(0) >= 3 and any(map(_header_is_sound, later))
 
 
 def _scan(file: File, fields: Sequence[Field]) -> Iterator[Entry]:

@@ -52,8 +52,8 @@ def write(
     check_choice("format", format, _ENCODERS)
     if records_per_file is not None:
         check_integer("records_per_file", records_per_file, 1)
-    if path.is_dir() or path.suffix == ".gz":
-        raise ConfigError(f"{path} must name an uncompressed file, such as train.{format}.")
+    if path.is_dir() or path.suffix in (".csv", ".gz", ".json", ".jsonl", ".parquet", ".tsv", ".txt"):
+        raise ConfigError(f"{path} cannot be written. Name a file such as train.tfrecord or train.bin.")
     earlier = _chunks(path) if records_per_file else [*filter(Path.exists, [path])]
     if earlier and not force:
         raise ConfigError(f"{earlier[0]} exists.\nGive another path, or pass force=True to replace it.")
@@ -71,8 +71,14 @@ def write(
             rest = itertools.islice(texts, records_per_file and records_per_file - 1)
             with drafts.enter_context(atomic(written[-1])).open("wb") as file:
                 file.writelines(map(_ENCODERS[format], itertools.chain([first], rest)))
+    if len(written) > 1000:  # So that they still sort in order.
+        digits = len(str(len(written) - 1))
+        written = [
+            file.replace(path.with_stem(f"{path.stem}_{number:0{digits}}"))
+            for number, file in enumerate(written)
+        ]
     for stale in set(earlier) - set(written):
-        stale.unlink()
+        stale.unlink(missing_ok=True)
     return written
 
 

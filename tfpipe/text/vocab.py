@@ -49,9 +49,8 @@ class Vocab:
         self._ids = {word: word_id for word_id, word in enumerate(self._words)}
         self.pad_id, self.unk_id, self.start_id, self.stop_id = map(self.word2id, (PAD, UNK, START, STOP))
 
-    @classmethod
+    @staticmethod
     def load(
-        cls,
         path: PathLike,
         *,
         max_size: int | None = None,
@@ -61,11 +60,10 @@ class Vocab:
         """Reads `word count` lines until there are `max_size` ids, special tokens included."""
         splitter = get_tokenizer(tokenizer)
         warn_of_other_tokenizer(Path(path), splitter.name)
-        return cls(read_entries(Path(path), _room_for_words(max_size), RESERVED), splitter, convention)
+        return Vocab(read_entries(Path(path), _room_for_words(max_size), RESERVED), splitter, convention)
 
-    @classmethod
+    @staticmethod
     def build(
-        cls,
         corpus: Iterable[str | Mapping[str, Any]],
         *,
         max_size: int | None = None,
@@ -78,7 +76,7 @@ class Vocab:
         room, splitter = _room_for_words(max_size), get_tokenizer(tokenizer)
         if not (entries := commonest(count_words(corpus, splitter), room, RESERVED)):
             raise ConfigError("The corpus has no words to build a vocabulary from. Check its fields.")
-        return cls(entries, splitter, convention)
+        return Vocab(entries, splitter, convention)
 
     def save(self, path: PathLike) -> None:
         """Writes the words and counts. Give `load` the same tokenizer and convention again."""

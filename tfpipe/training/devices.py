@@ -1,11 +1,14 @@
 """Which of this machine's devices train."""
 
+import functools
+
 import tensorflow as tf
 
 from tfpipe.loader.padding import EXAMPLE_MASK, fill_rows
 from tfpipe.tasks.task import Task, Tensors
 
 
+@functools.cache  # The collective operations of two strategies in one process would collide.
 def local_strategy() -> tuple[tf.distribute.Strategy, str]:
     """All GPUs, or else all logical CPUs, and how to name them."""
     devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")

@@ -2,6 +2,8 @@
 
 import dataclasses
 import math
+import warnings
+import zipfile
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,7 +18,7 @@ from tfpipe.callbacks.report import Report
 from tfpipe.callbacks.resume import Resume
 from tfpipe.corpus.corpus import Corpus
 from tfpipe.corpus.statistics import sample
-from tfpipe.errors import ConfigError, check_integer
+from tfpipe.errors import ConfigError, DataWarning, Error, check_integer
 from tfpipe.loader.loader import Loader
 from tfpipe.models import PointerGenerator
 from tfpipe.progress import Progress, console
@@ -110,16 +112,27 @@ class Training:
         )
 
         start = resume.restore(self.model)
-        if start > budget.steps:
+        if not zipfile.is_zipfile(run.model_path) and best.logs:
+            warnings.warn(
+                f"{run.model_path} is missing or damaged. Further training writes another.",
+                DataWarning,
+                stacklevel=1,
+            )
+            best.set_state((-1, -1, {}))
+        if start > budget.steps or (budget.spent >= 1 and best.epoch < 0):
             raise ConfigError(
-                f"{out} has already taken {start:,} steps.\nTo extend it, raise --steps or --epochs."
+                f"{out} has already taken {start:,} steps.\nRaise --steps, --epochs or --minutes."
             )
         if budget.spent >= 1 or best.has_stalled:
-            console.print(f"{out} is finished. To extend it, give a larger --steps, --epochs or --minutes.")
+            console.print(
+                f"{out} has reached its limit. To extend it, give a larger --steps, --epochs or --minutes."
+            )
         else:
             run.begin(self._task.vocab)
             self._introduce(start, epochs if unlimited else None)
             self._fit(run, resume, epochs, budget, stateful)
+        if best.epoch < 0:
+            raise Error("The validation loss was never finite, so no model was kept.\nCheck the val split.")
         return Outcome(budget.steps_taken, best.epoch + 1, best.logs)
 
     def _describe(self, out: Path) -> Run:
@@ -162,7 +175,7 @@ class Training:
     ) -> None:
         validation = self._validation and self._share(self._validation.dataset(start_batch=0))
         try:
-            with Progress("Training", 1, done=budget.spent) as progress:
+            with Progress("Training", 1) as progress:
                 callbacks = [
                     *stateful,
                     keras.callbacks.TensorBoard(run.logs_path),
@@ -176,6 +189,6 @@ class Training:
                     )
         except (KeyboardInterrupt, SystemExit):
             console.print(
-                f"Interrupted, with {resume.batches_saved:,} steps saved. The same command resumes the run."
+                f"Interrupted. Step {resume.batches_saved:,} is saved. The same command resumes the run."
             )
             raise
