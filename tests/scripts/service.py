@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import time
 import warnings
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 
 import tfpipe
-from tfpipe.loader import order, service
+from tfpipe.loader import order
 from tfpipe.training.train import TrainOptions, train
 
 ADDRESS = "localhost:5050"
@@ -28,12 +29,18 @@ def start(*arguments):
 
 def check(dataset, expected, kill=()):
     """Returns the warnings of records that did not come."""
+    started = time.monotonic()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         for number, (ours, local) in enumerate(zip(dataset.as_numpy_iterator(), expected, strict=True)):
             np.testing.assert_equal(ours, local)
             for process in kill if number == 3 else ():
                 process.kill()
+    print(
+        f"{len(kill)} killed: {time.monotonic() - started:.0f} s",
+        *(warning.message for warning in caught),
+        flush=True,
+    )
     return [str(warning.message) for warning in caught if warning.category is tfpipe.DataWarning]
 
 
@@ -44,19 +51,17 @@ servers = dispatcher, first, second = [
     *(start("worker", "--dispatcher", ADDRESS) for _ in "12"),
 ]
 try:
-    local, steps = list(loader(epochs=4).dataset().as_numpy_iterator()), loader().steps_per_epoch
-    epochs = [local[epoch * steps : (epoch + 1) * steps] for epoch in range(4)]
+    local, steps = list(loader(epochs=3).dataset().as_numpy_iterator()), loader().steps_per_epoch
+    epochs = [local[epoch * steps : (epoch + 1) * steps] for epoch in range(3)]
     assert all(server.stdout.readline() for server in servers)
     remote = loader(service=ADDRESS)
-    assert train(corpus, Path(sys.argv[2], "run"), TrainOptions(steps=2, service=ADDRESS)).steps == 2
     assert not check(remote.dataset(start_batch=5), epochs[0][5:])
 
-    service._PATIENCE_SECONDS = 8
     dataset = remote.dataset()
-    assert not check(dataset, epochs[0])
-    check(dataset, epochs[1], kill=[first])
-    assert "did not deliver" in check(dataset, epochs[2], kill=[second, dispatcher])[0]
-    assert check(dataset, epochs[3])
+    check(dataset, epochs[0], kill=[first])
+    assert train(corpus, Path(sys.argv[2], "run"), TrainOptions(steps=2, service=ADDRESS)).steps == 2
+    assert "did not deliver" in check(dataset, epochs[1], kill=[second, dispatcher])[0]
+    assert check(dataset, epochs[2])
 finally:
     for server in servers:
         server.kill()

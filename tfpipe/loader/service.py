@@ -7,7 +7,8 @@ stream is merged with a clock's ticks and put back in order here, and what does 
 import re
 import socket
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ import tensorflow as tf
 
 from tfpipe.errors import ConfigError, DataWarning
 from tfpipe.loader.windowing import Encoded
+from tfpipe.sources.source import dataset_options
 
 _PATIENCE_SECONDS = 20
 _MAX_WAITING_WINDOWS = 128
@@ -58,11 +60,12 @@ def windows_through(
     is_up = tf.ensure_shape(tf.numpy_function(lambda: is_listening(address), [], tf.bool), [])
 
     def from_workers(_: tf.Tensor) -> tf.data.Dataset:
-        return windows.map(lambda number, window: (number, _pack(window))).apply(
-            tf.data.experimental.service.distribute(
-                tf.data.experimental.service.ShardingPolicy.DYNAMIC, address, max_outstanding_requests=4
+        service = tf.data.experimental.service
+        packed = windows.map(lambda number, window: (number, _pack(window)))
+        with _without_options_warning():
+            return packed.apply(
+                service.distribute(service.ShardingPolicy.DYNAMIC, address, max_outstanding_requests=4)
             )
-        )
 
     def stream(is_clock: tf.Tensor) -> tf.data.Dataset:
         workers = tf.data.Dataset.range(tf.cast(is_up & ~is_clock, tf.int64)).flat_map(from_workers)
@@ -81,6 +84,10 @@ def windows_through(
     arrivals = tf.data.Dataset.from_tensor_slices([False, True]).interleave(
         stream, 2, 1, 2, deterministic=False
     )
+    # Only deleting an iterator cancels a reader that waits for a dead worker, so the epoch gets its own.
+    with _without_options_warning():
+        iterator = iter(arrivals.with_options(dataset_options()))
+    arrivals = tf.data.Dataset.counter().map(lambda _: iterator.get_next())
     silence = tf.where(is_up, 0, _PATIENCE_SECONDS)
     empty = _Queue(first, tf.zeros([0], tf.int64), tf.zeros([0], tf.string), silence)
     return (
@@ -89,6 +96,14 @@ def windows_through(
         .take(stop - first)
         .scan(0, receive)
     )
+
+
+@contextmanager
+def _without_options_warning() -> Iterator[None]:
+    """TensorFlow warns that Python cannot read a dataset's options inside a graph. Nothing here needs to."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "To make it possible to preserve")
+        yield
 
 
 def _ticks() -> tf.data.Dataset:
