@@ -8,10 +8,10 @@ import sys
 import time
 from pathlib import Path
 
-import keras
 import numpy as np
 import pytest
 
+import tfpipe
 from tests.support import isolated, write_jsonl
 from tfpipe.cli.demo_corpus import stories
 from tfpipe.corpus.prepare import PrepareOptions, prepare
@@ -57,7 +57,7 @@ def test_a_run_that_is_killed_again_and_again_ends_like_an_unbroken_one(prepared
         subprocess.check_output(command(name), text=True).replace(name, "") for name in ("broken", "whole")
     ]
     assert outputs[0] == outputs[1]
-    broken, whole = (keras.saving.load_model(tmp_path / name / "model.keras") for name in ("broken", "whole"))
+    broken, whole = (tfpipe.Predictor.load(tmp_path / name).model for name in ("broken", "whole"))
     assert whole.dropout.rate > 0
     for ours, expected in zip(broken.get_weights(), whole.get_weights(), strict=True):
         np.testing.assert_allclose(ours, expected, atol=1e-5)
