@@ -8,7 +8,7 @@ demo: $(INSTALLED)
 	$(BIN)/tfpipe demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest -n 2 -m "not slow"
+	$(BIN)/pytest -n 2 --dist loadfile -m "not slow"
 
 test-slow: $(INSTALLED)
 	$(BIN)/pytest -n 2 -m slow

@@ -8,38 +8,18 @@ import queue
 import random
 import threading
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from itertools import islice, repeat
-from pathlib import Path
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
-PAD, UNK, START, STOP = range(4)
-SORTED_TOGETHER = 1024
-
-Example = tuple[list[int], list[int], list[int], list[int], int]  # plain, extended, input, target, unknown
-Batch = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Job:
-    files: list[Path]
-    ids: dict[bytes, int]  # Of words alone; the special tokens come before them.
-    batch_size: int
-    max_enc_steps: int
-    max_dec_steps: int
-
-    @property
-    def vocab_size(self) -> int:
-        return len(self.ids) + 4
+from benchmarks import tight
+from benchmarks.tight import SORTED_TOGETHER, START, STOP, UNK, Batch, Example, Job
 
 
 def python_loop(job: Job, epochs: int) -> Iterator[Batch]:
     """One thread and no queues: read, encode, sort a window, pad."""
     for _ in range(epochs):
-        yield from _batches(job, map(_encoder(job), _payloads(job)))
+        yield from tight.batches(map(_encoder(job), _payloads(job)), job.batch_size)
 
 
 def threaded_queues(job: Job, epochs: int) -> Iterator[Batch]:
@@ -56,7 +36,10 @@ def threaded_queues(job: Job, epochs: int) -> Iterator[Batch]:
         out.put(None)
 
     payloads = (payload for _ in range(epochs) for payload in _payloads(job))
-    stages = [(examples, map(_encoder(job), payloads)), (batches, _batches(job, iter(examples.get, None)))]
+    stages = [
+        (examples, map(_encoder(job), payloads)),
+        (batches, tight.batches(iter(examples.get, None), job.batch_size)),
+    ]
     for stage in stages:
         threading.Thread(target=fill, args=stage, daemon=True).start()
     return iter(batches.get, None)
@@ -119,6 +102,15 @@ def textbook_tf_data(job: Job, epochs: int) -> tf.data.Dataset:
     )
 
 
+def read_and_parse(job: Job, epochs: int) -> tf.data.Dataset:
+    """The ceiling for text: it encodes nothing, and does not shuffle."""
+    features = dict.fromkeys(["article", "abstract"], tf.io.FixedLenFeature([], tf.string))
+    payloads = tf.data.TFRecordDataset(list(map(str, job.files))).repeat(epochs).batch(job.batch_size)
+    return payloads.map(lambda batch: tf.io.parse_example(batch, features), tf.data.AUTOTUNE).prefetch(
+        tf.data.AUTOTUNE
+    )
+
+
 def _payloads(job: Job) -> Iterator[bytes]:
     for path in random.sample(job.files, len(job.files)):
         with path.open("rb", buffering=2**20) as file:
@@ -128,50 +120,10 @@ def _payloads(job: Job) -> Iterator[bytes]:
 
 
 def _encoder(job: Job) -> Callable[[bytes], Example]:
-    parse, get, size = tf.train.Example.FromString, job.ids.get, job.vocab_size
-    max_enc, max_dec = job.max_enc_steps, job.max_dec_steps
+    parse = tf.train.Example.FromString
 
     def encode(payload: bytes) -> Example:
         feature = parse(payload).features.feature
-        article = feature["article"].bytes_list.value[0].split(None, max_enc)[:max_enc]
-        abstract = feature["abstract"].bytes_list.value[0].replace(b"<s>", b" ").replace(b"</s>", b" ")
-        words = abstract.split(None, max_dec)[:max_dec]
-        plain, abstract_plain = list(map(get, article, repeat(UNK))), list(map(get, words, repeat(UNK)))
-        extended, unknown, at = plain.copy(), dict[bytes, int](), -1
-        for _ in range(plain.count(UNK)):  # Unknown words are few, and `index` finds them at C speed.
-            at = plain.index(UNK, at + 1)
-            extended[at] = unknown.setdefault(article[at], size + len(unknown))
-        target = list(map(unknown.get, words, abstract_plain))
-        return plain, extended, [START, *abstract_plain], [*target, STOP], len(unknown)
+        return job.encode(feature["article"].bytes_list.value[0], feature["abstract"].bytes_list.value[0])
 
     return encode
-
-
-def _batches(job: Job, examples: Iterator[Example]) -> Iterator[Batch]:
-    while window := list(islice(examples, SORTED_TOGETHER)):
-        window.sort(key=lambda example: len(example[0]))
-        starts = range(0, len(window), job.batch_size)
-        for start in random.sample(starts, len(starts)):
-            yield _padded(window[start : start + job.batch_size])
-
-
-def _padded(examples: list[Example]) -> Batch:
-    plain, extended, inputs, targets, unknown = zip(*examples, strict=True)
-    batch: Batch = {
-        "art_oov_counts": np.array(unknown, np.int32),
-        "example_mask": np.ones(len(plain), np.float32),
-    }
-    sides = {
-        "enc": {"enc_batch": plain, "enc_batch_extend_vocab": extended},
-        "dec": {"dec_batch": inputs, "target_batch": targets},
-    }
-    for side, columns in sides.items():
-        lengths = np.array([len(row) for row in columns[f"{side}_batch"]], np.int32)
-        longest = lengths.max()
-        batch[f"{side}_lens"] = lengths
-        batch[f"{side}_padding_mask"] = (np.arange(longest) < lengths[:, None]).astype(np.float32)
-        for key, rows in columns.items():
-            batch[key] = padded = np.full((len(rows), longest), PAD, np.int32)
-            for index, row in enumerate(rows):
-                padded[index, : len(row)] = row
-    return batch

@@ -1,122 +1,128 @@
-"""Times tfpipe and the usual alternatives on the same records, after checking that they give the same ids.
+"""Times tfpipe and its alternatives on the same records, after checking that they give the same ids.
 
-    python -m benchmarks.throughput [FOLDER]
+    python -m benchmarks.throughput [FOLDER] [--peers] [--out FILE]
 
 FOLDER holds `vocab` and tokenised records in any format that tfpipe reads. Without it, a corpus of
-CNN/Daily Mail's shape is generated. Batches are pulled from Python, and the first quarter is not
-timed. The rounds take turns, so that a change in the machine's load falls on all alike.
+CNN/Daily Mail's shape is generated. Batches are pulled from Python. The rounds take turns, so that a
+change in the machine's load falls on all alike. To use fewer cores, start it under `taskset`.
 """
 
 import argparse
-import glob
+import itertools
 import json
 import os
 import statistics
 import sys
 import tempfile
 import time
-from collections import Counter
-from collections.abc import Callable, Iterable
-from functools import partial
-from itertools import islice
+from collections.abc import Iterator
 from pathlib import Path
-from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 sys.path.insert(0, str(Path(__file__).parents[1]))  # So that it also runs as a plain script.
 
 import numpy as np
+import psutil
 
 import tfpipe
-from benchmarks import baselines
-from benchmarks.newslike import write_newslike
-from tfpipe import compat
-from tfpipe.corpus.prepare import PrepareOptions, prepare
-from tfpipe.loader.padding import ports_by_name
-from tfpipe.sources.selection import keep_usable
-from tfpipe.sources.source import Source
+from benchmarks.tight import Batch
 
-Pipeline = Callable[[int], Iterable[baselines.Batch]]  # From a number of epochs to batches.
+if TYPE_CHECKING:  # Grain's workers import this file again, and must not wait for TensorFlow.
+    from benchmarks.pipelines import Pipeline
 
-TEXTBOOK, LOOP = "textbook tf.data", "tight Python loop"
-_MAX_RECORDS = 20_000
+_ENDLESS = 10**6
+_SETTLE_SECONDS = 0.1
 
 
-def make_pipelines(folder: Path, scratch: Path, batch_size: int) -> tuple[dict[str, Pipeline], int]:
-    """Returns the pipelines, and the number of records that they all read."""
-    vocab = tfpipe.Vocab.load(folder / "vocab", max_size=50_000)
-    task = tfpipe.Summarize(vocab, max_enc_steps=400, max_dec_steps=100)
-    everything = keep_usable(tfpipe.read(f"{glob.escape(str(folder))}/*"), task.usable, task.unusable)
-    records = list(islice(everything, _MAX_RECORDS))
-    (path,) = tfpipe.write(records, scratch / "records.tfrecord")
-    source = tfpipe.read(path)
-    chunks = tfpipe.read(tfpipe.write(records, scratch / "chunk.bin", records_per_file=1000))
-    prepare(
-        {"train": path}, scratch / "prepared", PrepareOptions(vocab=folder / "vocab", tokenizer="whitespace")
-    )
-    prepared = tfpipe.load(scratch / "prepared")["train"]
-    hps = SimpleNamespace(batch_size=batch_size, mode="train", **vars(task))
-    ids = {vocab.id2word(word_id).encode(): word_id for word_id in range(4, len(vocab))}
-    job = baselines.Job([path], ids, batch_size, task.max_enc_steps, task.max_dec_steps)
+class Runner:
+    """One pipeline's endless stream, which is timed a stretch at a time."""
 
-    def ours(source: Source, batching: str, epochs: int) -> Iterable[baselines.Batch]:
-        return tfpipe.Loader(source, task, batch_size=batch_size, epochs=epochs, batching=batching).dataset()
+    def __init__(self, pipeline: "Pipeline", batch_size: int) -> None:
+        others = set(psutil.Process().children(True))
+        started = time.perf_counter()
+        self._batches: Iterator[Batch] = iter(pipeline(batch_size, _ENDLESS))
+        next(self._batches)
+        self.figures: dict[str, Any] = {"first_batch_seconds": time.perf_counter() - started}
+        self._batch_size = batch_size
+        self._processes = [psutil.Process(), *set(psutil.Process().children(True)) - others]
 
-    def classic(epochs: int) -> Iterable[baselines.Batch]:
-        """Checked in its single pass, since the endless one leaves each epoch's short batch out."""
-        batches = compat.Batcher(path, vocab, hps, single_pass=epochs == 1)
-        keys = [port.name for port in ports_by_name(task).values() if port.dtype != "string"]
-        steps = -(-epochs * len(source) // batch_size)
-        return ({key: getattr(batch, key) for key in keys} for batch in islice(batches, steps))
+        rows = real = positions = 0.0
+        for batch in itertools.islice(self._batches, 4096 // batch_size):
+            for mask in (np.asarray(batch[key]) for key in batch if key.endswith("padding_mask")):
+                rows, real, positions = rows + len(mask) / 2, real + float(mask.sum()), positions + mask.size
+        self._tokens_per_example = real / max(rows, 1)
+        self.figures["padding_share"] = 1 - real / positions if positions else None
+        self._wait_until_idle()
 
-    pipelines: dict[str, Pipeline] = {
-        "threaded queues": partial(baselines.threaded_queues, job),
-        "from_generator": partial(baselines.from_generator, job),
-        TEXTBOOK: partial(baselines.textbook_tf_data, job),
-        LOOP: partial(baselines.python_loop, job),
-        "tfpipe, bucket": partial(ours, source, "bucket"),
-        "tfpipe, window": partial(ours, source, "window"),
-        "tfpipe, window, .bin": partial(ours, chunks, "window"),
-        "tfpipe, prepared": partial(ours, prepared, "window"),
-        "compat.Batcher": classic,
-    }
-    return pipelines, len(source)
+    def time(self, examples: int) -> None:
+        """The CPU time of a stretch runs from one full buffer to the next, so none of it is hidden."""
+        cpu_started = self._cpu_seconds()
+        self._take(examples // 2)  # What was made ahead.
+        started = time.perf_counter()
+        self._take(examples)
+        speed = examples / (time.perf_counter() - started)
+        self._wait_until_idle()
+        for name, value in (
+            ("examples_per_second", speed),
+            ("tokens_per_second", speed * self._tokens_per_example),
+            ("cpu_microseconds", 1e6 * (self._cpu_seconds() - cpu_started) / (examples + examples // 2)),
+        ):
+            self.figures.setdefault(name, []).append(value)
 
+    def _take(self, examples: int) -> None:
+        for _ in itertools.islice(self._batches, examples // self._batch_size):
+            pass
 
-def check_same_ids(pipelines: dict[str, Pipeline]) -> None:
-    expected = _rows(pipelines[LOOP](1))
-    for name, pipeline in pipelines.items():
-        if _rows(pipeline(1)) != expected:
-            raise SystemExit(f"{name} does not give the ids of the {LOOP}.")
+    def _cpu_seconds(self) -> float:
+        return sum(sum(process.cpu_times()[:2]) for process in self._processes)
 
-
-def _rows(batches: Iterable[baselines.Batch]) -> Counter[tuple[bytes, ...]]:
-    """Every value of every example, without its padding and whatever its batch."""
-    rows: Counter[tuple[bytes, ...]] = Counter()
-    for batch in batches:
-        columns = [np.asarray(batch[key]) for key in sorted(batch)]
-        for values in zip(*columns, strict=True):
-            rows[tuple(np.trim_zeros(np.atleast_1d(value), "b").tobytes() for value in values)] += 1
-    return rows
+    def _wait_until_idle(self) -> None:
+        before = -1.0
+        while (now := self._cpu_seconds()) - before > _SETTLE_SECONDS / 3:
+            before = now
+            time.sleep(_SETTLE_SECONDS)
 
 
-def examples_per_second(batches: Iterable[baselines.Batch], total: int) -> float:
-    iterator, untimed = iter(batches), 0
-    while untimed < total // 4:  # Start-up, and whatever a pipeline made ahead during it.
-        untimed += len(next(iterator)["enc_lens"])
-    started = time.perf_counter()
-    for _ in iterator:
-        pass
-    return (total - untimed) / (time.perf_counter() - started)
+def print_table(batch_size: str, results: dict[str, dict[str, Any]]) -> None:
+    print(f"\n{'Batch ' + batch_size:38}examples/s  slowest  fastest   tokens/s  CPU µs  first s  padding")
+    for name, figures in results.items():
+        speeds, padding = figures["examples_per_second"], figures["padding_share"]
+        tokens, cpu = (statistics.median(figures[key]) for key in ("tokens_per_second", "cpu_microseconds"))
+        spread = f"{statistics.median(speeds):10,.0f}{min(speeds):9,.0f}{max(speeds):9,.0f}"
+        costs = f"{cpu:8.0f}{figures['first_batch_seconds']:9.1f}"
+        print(f"{name:38}{spread}{tokens:11,.0f}{costs}{'' if padding is None else format(padding, '9.1%')}")
 
 
-def print_table(speeds: dict[str, list[float]]) -> None:
-    medians = {name: statistics.median(values) for name, values in speeds.items()}
-    print(f"{'':22}{'examples/s':>11}{'slowest':>9}{'fastest':>9}{'/ textbook':>12}{'/ loop':>8}")
-    for name, values in speeds.items():
-        median = medians[name]
-        ratios = f"{median / medians[TEXTBOOK]:12.2f}{median / medians[LOOP]:8.2f}"
-        print(f"{name:22}{median:11,.0f}{min(values):9,.0f}{max(values):9,.0f}{ratios}")
+def run(args: argparse.Namespace, scratch: Path) -> dict[str, Any]:
+    from benchmarks.newslike import write_newslike
+    from benchmarks.pipelines import Pipelines, check_same_ids
+
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if (folder := args.folder) is None:
+        write_newslike(folder := scratch / "newslike", 2048)
+
+    def make(name: str, records: int) -> Pipelines:
+        pipelines = Pipelines(folder, scratch / name, records)
+        if args.peers:
+            pipelines.add_peers(cores)
+        return pipelines
+
+    check_same_ids(make("check", 2048))
+    print("All give the same ids.", file=sys.stderr)
+    pipelines, results = make("time", args.examples), {}
+    for batch_size in args.batch_size:
+        runners = {name: Runner(pipeline, batch_size) for name, pipeline in pipelines.items()}
+        for _, (name, runner) in itertools.product(range(args.rounds), runners.items()):
+            # Ours work ahead by whole windows, so they need the longer stretch.
+            runner.time(
+                args.examples
+                if name.startswith(("tfpipe", "compat")) and "bucket" not in name
+                else args.examples // 8
+            )
+        results[str(batch_size)] = {name: runner.figures for name, runner in runners.items()}
+        print_table(str(batch_size), results[str(batch_size)])
+    return {"cores": cores, "batch_sizes": results}
 
 
 def main() -> None:
@@ -124,30 +130,19 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("folder", nargs="?", type=Path)
-    parser.add_argument("--batch-size", type=int, default=16)
-    parser.add_argument("--examples", type=int, default=40_000, help="in each timing, at least")
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--json", action="store_true", help="print every timing as JSON")
+    parser.add_argument("--batch-size", type=int, nargs="+", default=[16, 256])
+    parser.add_argument("--examples", type=int, default=32_768, help="in the longer stretch")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument(
+        "--peers", action="store_true", help="add Grain and a DataLoader: needs the bench extra"
+    )
+    parser.add_argument("--out", type=Path, help="write every figure as JSON")
     args = parser.parse_args()
-
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["TFPIPE_CACHE"] = scratch
-        folder = args.folder or Path(scratch, "newslike")
-        if args.folder is None:
-            write_newslike(folder, min(args.examples, 4000))
-        pipelines, records = make_pipelines(folder, Path(scratch), args.batch_size)
-        check_same_ids(pipelines)
-        print(f"All give the same ids for {records:,} records.", file=sys.stderr)
-        epochs = -(-args.examples // records)
-        speeds: dict[str, list[float]] = {name: [] for name in pipelines}
-        for number in range(args.rounds):
-            print(f"Round {number + 1} of {args.rounds}", file=sys.stderr)
-            for name, pipeline in pipelines.items():
-                speeds[name].append(examples_per_second(pipeline(epochs), epochs * records))
-    if args.json:
-        print(json.dumps({"examples_per_second": speeds}))
-    else:
-        print_table(speeds)
+        results = run(args, Path(scratch))
+    if args.out:
+        args.out.write_text(json.dumps(results, indent=1))
 
 
 if __name__ == "__main__":

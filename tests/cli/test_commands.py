@@ -132,6 +132,14 @@ def test_a_tokenizers_file_travels_with_the_data_and_the_run(cli, folder, tmp_pa
     assert "##" not in cli("summarize", tmp_path / "run", stdin=b"Some words.").out
 
 
+@pytest.mark.slow
+def test_profile(cli, folder, tmp_path):
+    result = json.loads(cli("profile", folder / "data", "--logdir", tmp_path, "--steps", 3, "--json").out)
+    assert 0 < result["input_wait_fraction"] < 1
+    assert {"read", "extend_ids"} <= result["stage_seconds"].keys()
+    assert list(tmp_path.glob("plugins/profile/*/*.xplane.pb"))
+
+
 def test_evaluate(cli, folder):
     result = json.loads(cli("evaluate", folder / "run", "--limit", 5, "--json").out)
     assert result["records"] == 5
@@ -205,6 +213,7 @@ def test_a_finished_run_stays_as_it_is_and_one_in_use_is_refused(cli, folder):
     assert (folder / "run" / "model.keras").read_bytes() == before
 
 
+@pytest.mark.slow
 def test_with_no_limit_it_stops_when_validation_stalls(cli, tmp_path):
     write_jsonl(tmp_path / "train", pairs(("a b", "a a a")) * 32)
     write_jsonl(tmp_path / "val", pairs(("a b", "c d e f g h")))

@@ -173,7 +173,7 @@ def test_the_shuffle_is_global(epoch):
 
 def test_an_order_does_not_change_without_its_version(loader):
     first = [numbers(loader(**size).dataset().take(1))[0][:4] for size in ({}, BUDGET)]
-    assert (ORDER_VERSION, first) == (1, [])
+    assert (ORDER_VERSION, first) == (1, [[714, 774, 1734, 1477], [770, 993, 903, 320]])
 
 
 def test_seeking_reads_nothing_that_it_skips(loader, monkeypatch):
@@ -214,7 +214,7 @@ def real_numbers(batches):
     return [(batch["enc_batch"][batch["example_mask"] > 0, 0] - 4).tolist() for batch in batches]
 
 
-@pytest.mark.parametrize("size", [{"batch_size": 12}, BUDGET], ids=str)
+@pytest.mark.parametrize("size", [{"batch_size": 12}, pytest.param(BUDGET, marks=pytest.mark.slow)], ids=str)
 def test_ranks_share_each_batch_also_after_a_change_of_world_size(loader, size):
     whole = numbers(loader(**size, epochs=2).dataset())
     for world_size, start in ((2, 0), (4, 100)):

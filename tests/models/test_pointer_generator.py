@@ -111,10 +111,10 @@ def test_the_mode_is_that_of_the_whole_distribution():
     source = chance.integers(0, 9, (500, 9), dtype="int32")
     whole = np.pad(generate[:, None] * vocab, [(0, 0), (0, 3)])
     np.add.at(whole, (np.arange(500)[:, None], source), (1 - generate[:, None]) * attention)
-    logs = (tf.math.log(p) for p in (vocab, generate, (1 - generate[:, None]) * attention))
-    mixture = Mixture(*logs, tf.constant(source))
+    logs = (tf.math.log(p) for p in (generate, (1 - generate[:, None]) * attention))
+    mixture = Mixture(tf.constant(vocab), *logs, tf.constant(source))
     np.testing.assert_allclose(mixture.dense(3), whole, atol=1e-6)
-    np.testing.assert_array_equal(mixture.mode(), whole.argmax(1))
+    np.testing.assert_array_equal(mixture.mode(tf.argmax(vocab, 1, tf.int32)), whole.argmax(1))
 
 
 def test_padding_and_fillers_do_not_change_the_loss(loader):

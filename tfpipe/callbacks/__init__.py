@@ -1,5 +1,6 @@
 """Keras callbacks: a class in each file."""
 
+from tfpipe.callbacks.profile import Profile
 from tfpipe.callbacks.resume import Resume
 
-__all__ = ["Resume"]
+__all__ = ["Profile", "Resume"]

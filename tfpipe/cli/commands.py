@@ -13,7 +13,7 @@ from typer import Argument, Option
 
 import tfpipe
 from tfpipe.cli import service as service_commands
-from tfpipe.cli.output import print_evaluation, print_json, print_scores, printable, tell
+from tfpipe.cli.output import print_diagnosis, print_evaluation, print_json, print_scores, printable, tell
 from tfpipe.errors import ConfigError
 
 app = typer.Typer(
@@ -225,6 +225,31 @@ def train(
         f"{outcome.best_epoch}, with {name} {outcome.metrics[name]:.3f}."
     )
     print(f"Next: tfpipe {'evaluate' if 'test' in corpus else 'summarize'} {quote(str(out))}")
+
+
+@app.command()
+def profile(
+    data: Annotated[Path, Argument(help="A folder that `train` takes.")],
+    logdir: Annotated[Path, Option(metavar="DIR", help="Where to write the profile for TensorBoard.")],
+    preset: Preset = "small",
+    steps: Annotated[int, Option(metavar="N", min=1, help="The training steps to time.")] = 30,
+    batching: Annotated[Literal["window", "bucket"], Option(help="As for `train`.")] = "window",
+    as_json: Json = False,
+) -> None:
+    """Show where the time of a training step goes, and whether it waits for its input."""
+    from tfpipe.profiling.diagnosis import diagnose
+    from tfpipe.training.train import Training, TrainOptions
+
+    logdir.mkdir(parents=True, exist_ok=True)
+    training = Training(tfpipe.load(data), TrainOptions(preset, batching=batching))
+    diagnosis = diagnose(
+        training.model, training.loader, training.share(training.loader.dataset(0)), logdir, steps
+    )
+    if as_json:
+        print_json(dataclasses.asdict(diagnosis))
+    else:
+        print_diagnosis(diagnosis)
+        print(f"To see it, with the profile extra installed: tensorboard --logdir {quote(str(logdir))}")
 
 
 @app.command()

@@ -114,7 +114,7 @@ class Predictor:
         def step(ids: tf.Tensor, previous: Step) -> tuple[tf.Tensor, Step]:
             embedded = model.embedding(tf.where(ids < len(vocab), ids, vocab.unk_id))
             current = model.decoder(embedded, previous, memory)
-            probs = model.mixture(current, source_ids).dense(tf.shape(unknown_words)[1])
+            probs = model.mixture(current, model.head(current), source_ids).dense(tf.shape(unknown_words)[1])
             return tf.where(printable, tf.math.log(tf.maximum(probs, _TINY)), -math.inf), current
 
         return self._search(step, first, tf.shape(unknown_words)[0], vocab.start_id, vocab.stop_id)

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import NamedTuple
 
 import keras
@@ -35,8 +36,35 @@ class Attention(keras.layers.Layer):
 
     def call(self, query: tf.Tensor, memory: Memory, coverage: tf.Tensor) -> tf.Tensor:
         """[B, D] and coverage [B, S] → the logarithm of attention, [B, S]."""
-        features = memory.keys + self.query(query)[:, None]  # [B, S, D]
-        if self.coverage_weights is not None:
-            features += coverage[:, :, None] * self.coverage_weights
-        scores = tf.tensordot(tf.tanh(features), tf.convert_to_tensor(self.score_weights), 1)  # [B, S]
+        weights = [self.score_weights, *([] if self.coverage_weights is None else [self.coverage_weights])]
+        scores = _scores(memory.keys, self.query(query), coverage, *map(tf.convert_to_tensor, weights))
         return tf.nn.log_softmax(tf.where(memory.live, scores, LOG_ZERO))
+
+
+@tf.custom_gradient
+def _scores(
+    keys: tf.Tensor, query: tf.Tensor, coverage: tf.Tensor, weights: tf.Tensor, *coverage_weights: tf.Tensor
+) -> tuple[tf.Tensor, Callable[[tf.Tensor], list[tf.Tensor | None]]]:
+    """[B, S]. The [B, S, D] features are computed again for the gradient, instead of kept for every step."""
+    dim = weights.shape[0]
+
+    def features() -> tf.Tensor:
+        total = keys + query[:, None]
+        for vector in coverage_weights:
+            total += coverage[:, :, None] * vector
+        return tf.reshape(tf.tanh(total), [-1, dim])  # [B·S, D]
+
+    def gradient(upstream: tf.Tensor) -> list[tf.Tensor | None]:
+        upstream = tf.reshape(upstream, [-1, 1])
+        with tf.control_dependencies([upstream]):
+            squashed = features()
+        of_weights = tf.matmul(upstream, squashed, transpose_a=True)[0]
+        flat = tf.raw_ops.TanhGrad(y=squashed, dy=upstream * weights)  # [B·S, D]
+        of_keys = tf.reshape(flat, tf.shape(keys))
+        of_query = tf.matmul(tf.ones_like(coverage)[:, None], of_keys)[:, 0]  # Faster than reduce_sum.
+        if not coverage_weights:
+            return [of_keys, of_query, None, of_weights]
+        of_coverage = tf.reshape(tf.linalg.matvec(flat, coverage_weights[0]), tf.shape(coverage))
+        return [of_keys, of_query, of_coverage, of_weights, tf.matmul(tf.reshape(coverage, [1, -1]), flat)[0]]
+
+    return tf.reshape(tf.linalg.matvec(features(), weights), tf.shape(coverage)), gradient

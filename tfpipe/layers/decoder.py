@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import NamedTuple
 
 import keras
@@ -32,7 +33,14 @@ class Decoder(keras.layers.Layer):
     def before_first_step(self, memory: Memory, hidden: tf.Tensor, cell: tf.Tensor) -> Step:
         x = tf.zeros([tf.shape(hidden)[0], self.merge.units], hidden.dtype)
         no_attention = tf.zeros_like(memory.live, hidden.dtype)
-        return Step(x, hidden, cell, tf.zeros_like(memory.states[:, 0]), no_attention, no_attention)
+        return Step(
+            x,
+            hidden,
+            cell,
+            tf.zeros([tf.shape(hidden)[0], memory.states.shape[-1]], hidden.dtype),
+            no_attention,
+            no_attention,
+        )
 
     def call(self, embedded: tf.Tensor, previous: Step, memory: Memory) -> Step:
         x = self.merge(tf.concat([embedded, previous.context], -1))
@@ -41,3 +49,23 @@ class Decoder(keras.layers.Layer):
         attention = tf.exp(log_attention)  # [B, S]
         context = tf.matmul(attention[:, None], memory.states)[:, 0]  # [B, 2H]
         return Step(x, hidden, cell, context, log_attention, previous.coverage + attention)
+
+    def unroll(self, embedded: tf.Tensor, first: Step, memory: Memory) -> Step:
+        """All steps for [T, B, E] inputs, each tensor with a leading T.
+
+        Through the contexts, every step would add a [B, S, 2H] gradient to the states. So the loop does not
+        see them as inputs: zeros added to its contexts collect the gradients, for one product afterwards.
+        """
+
+        @tf.custom_gradient
+        def taps(states: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
+            zeros = tf.zeros([tf.shape(embedded)[0], tf.shape(states)[0], states.shape[-1]])
+            return zeros, lambda upstream: tf.einsum("tbs,tbd->bsd", tf.exp(steps.log_attention), upstream)
+
+        def advance(previous: Step, inputs: tuple[tf.Tensor, tf.Tensor]) -> Step:
+            word, tap = inputs
+            step = self(word, previous, memory._replace(states=tf.stop_gradient(memory.states)))
+            return step._replace(context=step.context + tap)
+
+        steps: Step = tf.scan(advance, (embedded, taps(memory.states)), first)
+        return steps

@@ -88,6 +88,10 @@ class Loader:
         return self._buckets.steps(self._lengths[:, 0]) if self._uses_buckets else self._order.steps
 
     @property
+    def window_batches(self) -> int:
+        return self._order.window_batches
+
+    @property
     def skipped(self) -> int:
         """The number of records that the task cannot use. Bad ones are in `source.skipped`."""
         return len(self.source) - len(self._records)

@@ -31,10 +31,11 @@ def longest(window: Tensors, task: Task, edges: tf.Tensor) -> Tensors:
 def cut(window: Tensors, task: Task, rows: slice | tf.Tensor, widths: Tensors) -> Tensors:
     """Some rows of a window, or the one row with that number, without the padding that they all share."""
     ports = ports_by_name(task)
-    return {
-        name: tensor[(rows, *(slice(widths[axis]) for axis in ports[name].axes))]
-        for name, tensor in window.items()
-    }
+    with tf.name_scope("cut"):
+        return {
+            name: tensor[(rows, *(slice(widths[axis]) for axis in ports[name].axes))]
+            for name, tensor in window.items()
+        }
 
 
 def with_example_mask(batch: Tensors, task: Task) -> Tensors:

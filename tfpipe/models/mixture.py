@@ -8,23 +8,22 @@ from tfpipe.layers.attention import LOG_ZERO
 
 
 class Mixture(NamedTuple):
-    """The distributions of N decoder steps, in log space. Only `dense` builds them in full."""
+    """The distributions of N decoder steps. Only `dense` builds them in full."""
 
-    log_vocab: tf.Tensor  # [N, V]
+    vocab: tf.Tensor  # [N, V]: P_vocab
     log_generate: tf.Tensor  # [N]: log p_gen
     log_copy: tf.Tensor  # [N, S]: log((1 - p_gen) · attention)
     source_ids: tf.Tensor  # [N, S]: extended ids
 
-    def log_prob(self, ids: tf.Tensor) -> tf.Tensor:
-        """[N] extended ids → [N]."""
-        generated = self._log_generated(ids[:, None])  # [N, 1]
+    def log_prob(self, ids: tf.Tensor, log_vocab: tf.Tensor) -> tf.Tensor:
+        """[N] extended ids, with their log P_vocab where they have one → [N]."""
+        generated = tf.where(ids < self.vocab.shape[-1], log_vocab + self.log_generate, LOG_ZERO)  # [N]
         copied = tf.where(self.source_ids == ids[:, None], self.log_copy, LOG_ZERO)  # [N, S]
-        return tf.reduce_logsumexp(tf.concat([generated, copied], 1), 1)
+        return tf.reduce_logsumexp(tf.concat([generated[:, None], copied], 1), 1)
 
-    def mode(self) -> tf.Tensor:
-        """[N] likeliest ids. Each is the vocabulary's favourite, or else a word of the source."""
-        favourite = tf.argmax(self.log_vocab, 1, tf.int32)[:, None]  # [N, 1]
-        candidates = tf.concat([favourite, self.source_ids], 1)  # [N, 1 + S]
+    def mode(self, favourite: tf.Tensor) -> tf.Tensor:
+        """[N] likeliest ids. Each is the vocabulary's `favourite`, or else a word of the source."""
+        candidates = tf.concat([favourite[:, None], self.source_ids], 1)  # [N, 1 + S]
         copied = tf.pad(tf.exp(self.log_copy), [[0, 0], [1, 0]])
 
         # Sorting puts a word's positions side by side, where a running total adds them up.
@@ -32,19 +31,19 @@ class Mixture(NamedTuple):
         candidates, copied = (tf.gather(values, order, batch_dims=1) for values in (candidates, copied))
         word_starts = tf.searchsorted(-candidates, -candidates)  # [N, 1 + S]
         before_word = tf.gather(tf.cumsum(copied, 1, exclusive=True), word_starts, batch_dims=1)
-        totals = tf.cumsum(copied, 1) - before_word + tf.exp(self._log_generated(candidates))
+        totals = tf.cumsum(copied, 1) - before_word + self._generated(candidates)
         return tf.gather(candidates, tf.argmax(totals, 1), batch_dims=1)
 
     def dense(self, extra_ids: tf.Tensor) -> tf.Tensor:
         """[N, V + extra_ids] probabilities."""
-        generated = tf.pad(tf.exp(self.log_vocab + self.log_generate[:, None]), [[0, 0], [0, extra_ids]])
+        generated = tf.pad(self.vocab * tf.exp(self.log_generate)[:, None], [[0, 0], [0, extra_ids]])
         rows = tf.broadcast_to(tf.range(tf.shape(generated)[0])[:, None], tf.shape(self.source_ids))
         return tf.tensor_scatter_nd_add(
             generated, tf.stack([rows, self.source_ids], -1), tf.exp(self.log_copy)
         )
 
-    def _log_generated(self, ids: tf.Tensor) -> tf.Tensor:
+    def _generated(self, ids: tf.Tensor) -> tf.Tensor:
         """[N, k] extended ids → [N, k]."""
-        size = self.log_vocab.shape[-1]
-        in_vocab = tf.gather(self.log_vocab, tf.minimum(ids, size - 1), batch_dims=1)
-        return tf.where(ids < size, in_vocab + self.log_generate[:, None], LOG_ZERO)
+        size = self.vocab.shape[-1]
+        in_vocab = tf.gather(self.vocab, tf.minimum(ids, size - 1), batch_dims=1)
+        return tf.where(ids < size, in_vocab * tf.exp(self.log_generate)[:, None], 0.0)

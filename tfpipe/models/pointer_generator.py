@@ -25,8 +25,9 @@ _EXTENDED = "enc_batch_extend_vocab"
 class PointerGenerator(keras.Model):
     """An attentive LSTM summariser that can copy words from its article. It brings its own loss.
 
-    Calling it on a batch gives three [B, T] tensors, which are 0 on padding: `log_prob` of each target
-    token, the likeliest `predicted_ids` given the true earlier ones, and `coverage_loss`.
+    Calling it on a batch gives tensors that are 0 on padding. `attention` is [B, T, S], and the others are
+    [B, T]: `log_prob` of each target token, the likeliest `predicted_ids` given the true earlier ones,
+    `coverage_loss` and `p_gen`.
 
     Example:
         model = tfpipe.models.PointerGenerator(len(vocab))
@@ -90,20 +91,29 @@ class PointerGenerator(keras.Model):
         memory, first = self.encode(batch, training)
 
         embedded = tf.transpose(self._embed(batch, "dec_batch", training), [1, 0, 2])  # [T, B, E]
-        steps = tf.scan(lambda previous, word: self.decoder(word, previous, memory), embedded, first)
+        steps = self.decoder.unroll(embedded, first, memory)
 
         # The projection is the costly part, so it runs once, and on the N real tokens alone.
         live = tf.where(batch["dec_padding_mask"] > 0)  # [N, 2]: row and step
         tokens = Step(*(tf.gather_nd(values, live[:, ::-1]) for values in steps))
-        mixture = self.mixture(tokens, tf.gather(self.source_ids(batch), live[:, 0]), training)
+        targets = tf.gather_nd(self._target_ids(batch), live)
+        log_vocab, vocab, favourites = self.head.judge(
+            tokens, tf.minimum(targets, self.vocab_size - 1), training
+        )
+        mixture = self.mixture(tokens, vocab, tf.gather(self.source_ids(batch), live[:, 0]))
         attention = tf.exp(tokens.log_attention)  # [N, S]
         outputs = {
-            "log_prob": mixture.log_prob(tf.gather_nd(self._target_ids(batch), live)),
-            "predicted_ids": mixture.mode(),
+            "log_prob": mixture.log_prob(targets, log_vocab),
+            "predicted_ids": mixture.mode(favourites),
             "coverage_loss": tf.reduce_sum(tf.minimum(attention, tokens.coverage - attention), 1),
+            "p_gen": tf.exp(mixture.log_generate),
+            "attention": attention,
         }
         shape = tf.shape(batch["dec_padding_mask"], tf.int64)
-        return {name: tf.scatter_nd(live, values, shape) for name, values in outputs.items()}
+        return {
+            name: tf.scatter_nd(live, values, tf.concat([shape, tf.shape(values, tf.int64)[1:]], 0))
+            for name, values in outputs.items()
+        }
 
     def encode(self, batch: Batch, training: bool = False) -> tuple[Memory, Step]:
         """Reads the articles, and sets the decoder up."""
@@ -112,15 +122,14 @@ class PointerGenerator(keras.Model):
         memory = self.decoder.attention.remember(self.dropout(states, training=training), live)
         return memory, self.decoder.before_first_step(memory, hidden, cell)
 
-    def mixture(self, step: Step, source_ids: tf.Tensor, training: bool = False) -> Mixture:
-        """The distribution over next words after each of N steps."""
-        log_vocab = self.head(step, training=training)
+    def mixture(self, step: Step, vocab: tf.Tensor, source_ids: tf.Tensor) -> Mixture:
+        """The distribution over next words after each of N steps, given the head's."""
         if not self.pointer_gen:
             never = tf.fill(tf.shape(source_ids), LOG_ZERO)
-            return Mixture(log_vocab, tf.zeros_like(step.x[:, 0]), never, source_ids)
+            return Mixture(vocab, tf.zeros_like(step.x[:, 0]), never, source_ids)
         logit = self.head.generate_logit(step)  # [N]
         log_copy = tf.math.log_sigmoid(-logit)[:, None] + step.log_attention
-        return Mixture(log_vocab, tf.math.log_sigmoid(logit), log_copy, source_ids)
+        return Mixture(vocab, tf.math.log_sigmoid(logit), log_copy, source_ids)
 
     def source_ids(self, batch: Batch) -> tf.Tensor:
         return batch[_EXTENDED if self.pointer_gen else "enc_batch"]

@@ -85,7 +85,7 @@ class Training:
 
         keras.utils.set_random_seed(options.seed)
         strategy, self._devices = local_strategy()
-        self._share = partial(in_equal_shares, task=self._task, replicas=strategy.num_replicas_in_sync)
+        self.share = partial(in_equal_shares, task=self._task, replicas=strategy.num_replicas_in_sync)
         with strategy.scope():
             self.model = PointerGenerator(len(vocab), **preset.model)
             self.model.compile(keras.optimizers.get(preset.optimizer))
@@ -173,7 +173,7 @@ class Training:
     def _fit(
         self, run: Run, resume: Resume, epochs: int, budget: Budget, stateful: list[keras.callbacks.Callback]
     ) -> None:
-        validation = self._validation and self._share(self._validation.dataset(start_batch=0))
+        validation = self._validation and self.share(self._validation.dataset(start_batch=0))
         try:
             with Progress("Training", 1) as progress:
                 callbacks = [
@@ -183,7 +183,7 @@ class Training:
                     resume,
                 ]
                 for arguments in resume.remaining(epochs):
-                    batches = self._share(arguments.pop("x"))
+                    batches = self.share(arguments.pop("x"))
                     self.model.fit(
                         batches, **arguments, validation_data=validation, callbacks=callbacks, verbose=0
                     )

@@ -1,0 +1,51 @@
+"""Times `Predictor` against a beam search of one article at a time, with the same model and rules.
+
+    python -m benchmarks.decoding RUN FILE
+
+FILE holds articles as the model's tokenizer expects them, in any format that tfpipe reads.
+"""
+
+import argparse
+import itertools
+import json
+import os
+import statistics
+import time
+from pathlib import Path
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+
+import tfpipe
+from benchmarks.textbook import one_at_a_time
+from tfpipe.runs.run import Run
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("run", type=Path)
+    parser.add_argument("file")
+    parser.add_argument("--articles", type=int, default=256)
+    parser.add_argument("--rounds", type=int, default=3)
+    args = parser.parse_args()
+    texts = (record["article"] for record in tfpipe.read(args.file) if record["article"].strip())
+    articles = list(itertools.islice(texts, args.articles))
+    predictor, rules = tfpipe.Predictor.load(args.run, detokenize=False), Run.open(args.run).decoding
+    single = one_at_a_time(
+        predictor.model, predictor.task, rules["beams"], rules["min_length"], rules.get("no_repeat_ngram", 0)
+    )
+    sides = {"one at a time": lambda articles: list(map(single, articles)), "tfpipe": predictor}
+    speeds: dict[str, list[float]] = {name: [] for name in sides}
+    summaries = {name: summarize(articles[:2]) for name, summarize in sides.items()}  # Untimed: it traces.
+    for _, (name, summarize) in itertools.product(range(args.rounds), sides.items()):
+        started = time.perf_counter()
+        summaries[name] = summarize(articles)
+        speeds[name].append(len(articles) / (time.perf_counter() - started))
+    theirs, ours = map(statistics.median, speeds.values())
+    same = statistics.mean(map(str.__eq__, *summaries.values()))
+    print(json.dumps({"articles_per_second": speeds, "speed": ours / theirs, "same_summaries": same}))
+
+
+if __name__ == "__main__":
+    main()

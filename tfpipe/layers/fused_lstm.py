@@ -1,0 +1,71 @@
+"""An LSTM over a whole sequence, for CPUs, on TensorFlow's fused operations.
+
+Their own gradient adds to the weights' at every step, which is far slower than one product at the end.
+"""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+
+def fused_lstm(cell: keras.layers.LSTMCell, inputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """[S, B, E] → the hidden and the cell states, each [S, B, H]."""
+
+    def reordered(gates: tf.Tensor) -> tf.Tensor:
+        input_gate, forget_gate, candidate, output_gate = tf.split(gates, 4, -1)
+        return tf.concat([input_gate, candidate, forget_gate, output_gate], -1)
+
+    return _lstm(inputs, reordered(tf.concat([cell.kernel, cell.recurrent_kernel], 0)), reordered(cell.bias))
+
+
+@tf.custom_gradient
+def _lstm(inputs: tf.Tensor, weights: tf.Tensor, bias: tf.Tensor) -> tuple[tuple[tf.Tensor, tf.Tensor], Any]:
+    input_dim, units = inputs.shape[-1], bias.shape[0] // 4
+    length, zeros = tf.shape(inputs)[0], tf.zeros([tf.shape(inputs)[1], units])
+    fixed = {"w": weights, "b": bias, **dict.fromkeys(("wci", "wcf", "wco"), tf.zeros([units]))}
+    run = tf.raw_ops.BlockLSTM(
+        seq_len_max=tf.cast(length, tf.int64),
+        x=inputs,
+        cs_prev=zeros,
+        h_prev=zeros,
+        forget_bias=0.0,
+        cell_clip=0.0,
+        **fixed,
+    )
+
+    def before(states: tf.Tensor) -> tf.Tensor:
+        return tf.concat([zeros[None], states[:-1]], 0)
+
+    def gradient(of_hidden: tf.Tensor, of_cell: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        recurrent = tf.transpose(weights[input_dim:])  # [4H, H]
+        saved = {name: getattr(run, name) for name in ("i", "cs", "f", "o", "ci", "co")}
+        saved |= {
+            "cs_prev": before(run.cs),
+            "h_grad": tf.convert_to_tensor(of_hidden),
+            "cs_grad": tf.convert_to_tensor(of_cell),
+        }
+        first_input = inputs[0]  # The operation checks its shape, and does not use it.
+
+        def back(
+            step: tf.Tensor, hidden: tf.Tensor, cell: tf.Tensor, gates: tf.TensorArray
+        ) -> tuple[Any, ...]:
+            now = {name: sequence[step] for name, sequence in saved.items()}
+            now |= {"h_grad": now["h_grad"] + hidden, "cs_grad": now["cs_grad"] + cell}
+            grads = tf.raw_ops.LSTMBlockCellGrad(
+                x=first_input, h_prev=zeros, use_peephole=False, **now, **fixed
+            )
+            hidden, cell = (
+                tf.ensure_shape(g, zeros.shape) for g in (grads.dicfo @ recurrent, grads.cs_prev_grad)
+            )
+            return step - 1, hidden, cell, gates.write(step, grads.dicfo)
+
+        start = length - 1, zeros, zeros, tf.TensorArray(tf.float32, length)
+        gates = tf.reshape(
+            tf.while_loop(lambda step, *_: step >= 0, back, start)[3].stack(), [-1, 4 * units]
+        )  # [S·B, 4H]
+        seen = tf.reshape(tf.concat([inputs, before(run.h)], -1), [-1, input_dim + units])
+        of_inputs = tf.reshape(tf.matmul(gates, weights[:input_dim], transpose_b=True), tf.shape(inputs))
+        return of_inputs, tf.matmul(seen, gates, transpose_a=True), tf.reduce_sum(gates, 0)
+
+    return (run.h, run.cs), gradient

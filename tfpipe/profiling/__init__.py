@@ -1,0 +1,1 @@
+"""TensorBoard profiles, and what can be read from them."""
