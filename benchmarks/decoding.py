@@ -11,6 +11,7 @@ import json
 import os
 import statistics
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -35,7 +36,10 @@ def main() -> None:
     single = one_at_a_time(
         predictor.model, predictor.task, rules["beams"], rules["min_length"], rules.get("no_repeat_ngram", 0)
     )
-    sides = {"one at a time": lambda articles: list(map(single, articles)), "tfpipe": predictor}
+    sides: dict[str, Callable[[list[str]], list[str]]] = {
+        "one at a time": lambda articles: list(map(single, articles)),
+        "tfpipe": predictor,
+    }
     speeds: dict[str, list[float]] = {name: [] for name in sides}
     summaries = {name: summarize(articles[:2]) for name, summarize in sides.items()}  # Untimed: it traces.
     for _, (name, summarize) in itertools.product(range(args.rounds), sides.items()):

@@ -90,11 +90,12 @@ def test_force_replaces_a_folder_but_never_the_input(tmp_path, prepared):
         prepare({"train": tmp_path / "b"}, tmp_path, PrepareOptions(force=True))
 
 
+@pytest.mark.slow
 def test_a_kill_or_a_full_disk_leaves_no_folder_and_the_next_try_clears_up(tmp_path):
     write_jsonl(tmp_path / "a", pairs(*((f"{n} " * 50, "b") for n in range(30_000))))
     command = [sys.executable, "-m", "tfpipe", "prepare", "--train", "a", "--out", "out"]
     with subprocess.Popen(command, cwd=tmp_path) as process:
-        while not list(tmp_path.glob(".*/train")) and process.poll() is None:
+        while not list(tmp_path.glob(".*/*/*train*")) and process.poll() is None:
             time.sleep(0.01)
         process.kill()
     assert (process.returncode, (tmp_path / "out").exists()) == (-signal.SIGKILL, False)

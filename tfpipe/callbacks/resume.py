@@ -56,7 +56,7 @@ class Resume(keras.callbacks.Callback):
         self._settings: State | None = None  # Known once `restore` has been called.
         self._carried: State | None = None  # What a new `fit` resets, and must be put back.
         self._latest: list[Any] | None = (
-            None  # The variables, before EarlyStopping put the best weights back.
+            None  # The model's variables, before EarlyStopping put the best weights back.
         )
         self._interrupts = Interrupts()
         self.batches_trained = self.batches_saved = 0
@@ -128,7 +128,7 @@ class Resume(keras.callbacks.Callback):
             )
         self._settings = self._settings or self._current_settings()
         if self._latest:
-            _assign(self._variables, self._latest)
+            _assign(self.model.variables, self._latest)
         self._interrupts.hold()
 
     def on_train_batch_begin(self, batch: int, logs: object = None) -> None:
@@ -158,7 +158,7 @@ class Resume(keras.callbacks.Callback):
 
     def on_epoch_end(self, epoch: int, logs: object = None) -> None:
         if any(getattr(callback, "restore_best_weights", False) for callback in self._callbacks.values()):
-            self._latest = [variable.numpy() for variable in self._variables]
+            self._latest = [variable.numpy() for variable in self.model.variables]
 
     def on_train_end(self, logs: object = None) -> None:
         self._put_back()
@@ -176,7 +176,8 @@ class Resume(keras.callbacks.Callback):
     def _save(self) -> None:
         is_complete = self.model.built and self.model.optimizer.built
         if is_complete and (self.batches_trained > self.batches_saved or not self._checkpoints.paths):
-            values = self._latest or [variable.numpy() for variable in self._variables]
+            latest = self._latest or []
+            values = [*latest, *(variable.numpy() for variable in self._variables[len(latest) :])]
             if not all(np.isfinite(value).all() for value in values):
                 batch = self.batches_trained - 1
                 self._stop(f"After batch {batch:,} some weights are not finite", batch)

@@ -55,10 +55,10 @@ def _lstm(inputs: tf.Tensor, weights: tf.Tensor, bias: tf.Tensor) -> tuple[tuple
             grads = tf.raw_ops.LSTMBlockCellGrad(
                 x=first_input, h_prev=zeros, use_peephole=False, **now, **fixed
             )
-            hidden, cell = (
-                tf.ensure_shape(g, zeros.shape) for g in (grads.dicfo @ recurrent, grads.cs_prev_grad)
-            )
-            return step - 1, hidden, cell, gates.write(step, grads.dicfo)
+            # The operation has no gradient of its own, which a persistent tape would ask for.
+            of_gates, cell = tf.stop_gradient(grads.dicfo), tf.stop_gradient(grads.cs_prev_grad)
+            hidden, cell = (tf.ensure_shape(state, zeros.shape) for state in (of_gates @ recurrent, cell))
+            return step - 1, hidden, cell, gates.write(step, of_gates)
 
         start = length - 1, zeros, zeros, tf.TensorArray(tf.float32, length)
         gates = tf.reshape(

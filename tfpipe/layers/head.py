@@ -35,8 +35,8 @@ class Head(keras.layers.Layer):
 
     def judge(self, step: Step, ids: tf.Tensor, training: bool) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         """The [N] log probabilities of `ids`. Also, with no gradient, all probabilities and their argmax."""
-        weights = map(tf.convert_to_tensor, (self.projection.kernel, self.projection.bias))
-        return _log_softmax_at(self._features(step, training), *weights, ids)
+        kernel, bias = map(tf.convert_to_tensor, (self.projection.kernel, self.projection.bias))
+        return _log_softmax_at(self._features(step, training), kernel, bias, ids)
 
     def _features(self, step: Step, training: bool) -> tf.Tensor:
         return self.dropout(self.readout(tf.concat([step.hidden, step.context], -1)), training=training)
