@@ -71,7 +71,7 @@ class Resume(keras.callbacks.Callback):
         self._settings = self._current_settings()
         if (state := self._checkpoints.newest()) is None:
             return self.batches_trained
-        if int(model.optimizer.iterations):  # It has trained, and a callback may have changed its rate.
+        if model.optimizer.iterations.numpy():  # It has trained, and a callback may have changed its rate.
             self._settings[_RATE] = state["settings"].get(_RATE)
         self._require_same(state["settings"])
         if not model.built:
