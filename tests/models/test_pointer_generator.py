@@ -88,7 +88,7 @@ def loss_of(model, batch):
     return model.compute_loss(batch, None, model(batch))
 
 
-@pytest.mark.parametrize("pointer_gen", [True, False])
+@pytest.mark.parametrize("pointer_gen", [True, pytest.param(False, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("coverage", [True, False])
 def test_loss_and_gradients_equal_the_naive_ones(task, pointer_gen, coverage):
     model, batch = tiny(pointer_gen=pointer_gen, coverage=coverage), encode(task, *TEXTS)

@@ -11,7 +11,7 @@ import tensorflow as tf
 STAGES = ("order", "read", "parse", "tokenize", "extend_ids", "sort", "cut")
 
 _STEP = "train"
-_READ = "DatasetToSingleElementOp"  # It works on another thread, outside its name scope.
+_READ = "ToSingleElementOp"  # It works on another thread, outside its name scope.
 _WAIT = ("IteratorGetNextOp::DoCompute", "IteratorGetNextAsOptionalOp::DoCompute")
 
 
