@@ -13,8 +13,8 @@ from tfpipe.loader.loader import Loader
 from tfpipe.runs.checkpoints import Checkpoints, State
 from tfpipe.storage import PathLike
 
-# What Keras's EarlyStopping, ModelCheckpoint and ReduceLROnPlateau remember.
 _RATE = "the optimizer's learning_rate"
+# What Keras's EarlyStopping, ModelCheckpoint and ReduceLROnPlateau remember.
 _KERAS_STATE = ("best", "best_epoch", "best_weights", "cooldown_counter", "stopped_epoch", "wait")
 
 
@@ -55,9 +55,8 @@ class Resume(keras.callbacks.Callback):
         self._own_settings = {f"the setting {name}": value for name, value in (settings or {}).items()}
         self._settings: State | None = None  # Known once `restore` has been called.
         self._carried: State | None = None  # What a new `fit` resets, and must be put back.
-        self._latest: list[Any] | None = (
-            None  # The model's variables, before EarlyStopping put the best weights back.
-        )
+        # The model's variables, before EarlyStopping put the best weights back.
+        self._latest: list[Any] | None = None
         self._interrupts = Interrupts()
         self.batches_trained = self.batches_saved = 0
 
@@ -168,10 +167,8 @@ class Resume(keras.callbacks.Callback):
 
     @property
     def _variables(self) -> list[keras.Variable]:
-        return [
-            *self.model.variables,
-            *self.model.optimizer.variables,
-        ]  # Dropout's seeds are among the first.
+        """Dropout's seeds are among the model's."""
+        return [*self.model.variables, *self.model.optimizer.variables]
 
     def _save(self) -> None:
         is_complete = self.model.built and self.model.optimizer.built
