@@ -111,6 +111,11 @@ def read_and_parse(job: Job, epochs: int) -> tf.data.Dataset:
     )
 
 
+def hand_over(job: Job, epochs: int) -> tf.data.Dataset:
+    """The ceiling for any tf.data pipeline that Python pulls from: one finished batch, again and again."""
+    return tf.data.Dataset.from_tensors(next(python_loop(job, 1))).repeat()
+
+
 def _payloads(job: Job) -> Iterator[bytes]:
     for path in random.sample(job.files, len(job.files)):
         with path.open("rb", buffering=2**20) as file:

@@ -11,6 +11,8 @@ from pathlib import Path
 import matplotlib
 from matplotlib.figure import Figure
 
+from benchmarks.tight import CEILING
+
 
 def draw(speeds: dict[str, list[float]], title: str) -> Figure:
     names = sorted(speeds, key=lambda name: statistics.median(speeds[name]))
@@ -39,9 +41,7 @@ def main() -> None:
     results = json.loads(args.results.read_text())
     batch_size, pipelines = next(iter(results["batch_sizes"].items()))
     speeds = {
-        name: row["examples_per_second"]
-        for name, row in pipelines.items()
-        if row["padding_share"] is not None
+        name: row["examples_per_second"] for name, row in pipelines.items() if not name.startswith(CEILING)
     }
     matplotlib.rcParams["svg.fonttype"] = "none"
     draw(speeds, f"Examples a second: batch {batch_size}, {results['cores']} cores").savefig(args.out)

@@ -39,7 +39,7 @@ def write(folder: Path, records: Sequence[bytes]) -> None:
 
 
 def grain_batches(
-    folder: Path, decode: Decode, batch_size: int, workers: int, epochs: int
+    folder: Path, decode: Decode, workers: int, batch_size: int, epochs: int
 ) -> Iterable[Batch]:
     import grain
     from absl import flags
@@ -60,7 +60,7 @@ def grain_batches(
 
 
 def torch_batches(
-    folder: Path, decode: Decode, batch_size: int, workers: int, epochs: int
+    folder: Path, decode: Decode, workers: int, batch_size: int, epochs: int
 ) -> Iterator[Batch]:
     import datasets
     from torch.utils.data import DataLoader

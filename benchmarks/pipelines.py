@@ -13,16 +13,14 @@ import numpy as np
 
 import tfpipe
 from benchmarks import baselines, peers, tight
-from benchmarks.tight import Batch, Job
+from benchmarks.memory import Pipeline
+from benchmarks.tight import CEILING, Batch, Job
 from tfpipe import compat
 from tfpipe.corpus.prepare import PrepareOptions, prepare
 from tfpipe.loader.padding import ports_by_name
 from tfpipe.sources.selection import keep_usable
-from tfpipe.sources.source import Source
 
-Pipeline = Callable[[int, int], Iterable[Batch]]  # From a batch size and a number of epochs.
-
-LOOP, CEILING = "tight Python loop", "read and parse only"
+LOOP = "tight Python loop"
 
 
 class Pipelines(dict[str, Pipeline]):
@@ -31,7 +29,7 @@ class Pipelines(dict[str, Pipeline]):
     def __init__(self, folder: Path, scratch: Path, records: int) -> None:
         self._scratch = scratch
         vocab = tfpipe.Vocab.load(folder / "vocab", max_size=50_000)
-        self._task = task = tfpipe.Summarize(vocab, max_enc_steps=400, max_dec_steps=100)
+        task = tfpipe.Summarize(vocab, max_enc_steps=400, max_dec_steps=100)
         usable = keep_usable(tfpipe.read(f"{glob.escape(str(folder))}/*"), task.usable, task.unusable)
         self._texts = list(itertools.islice(itertools.cycle(usable), records))
         (self._path,) = tfpipe.write(self._texts, scratch / "records.tfrecord")
@@ -43,19 +41,20 @@ class Pipelines(dict[str, Pipeline]):
         )
         ids = {word.encode(): word_id for word_id, word in enumerate(vocab.words, 4)}
         self._job = Job([self._path], ids, 0, task.max_enc_steps, task.max_dec_steps)
-        text = tfpipe.read(self._path)
+        ours, baseline = partial(_ours, task), partial(_baseline, self._job)
         super().__init__(
             {
-                "threaded queues": partial(self._baseline, baselines.threaded_queues),
-                "from_generator": partial(self._baseline, baselines.from_generator),
-                "textbook tf.data": partial(self._baseline, baselines.textbook_tf_data),
-                LOOP: partial(self._baseline, baselines.python_loop),
-                "tfpipe, bucket": partial(self._ours, text, "bucket"),
-                "tfpipe": partial(self._ours, text, "window"),
-                "tfpipe, .bin": partial(self._ours, tfpipe.read(chunks), "window"),
-                "tfpipe, prepared": partial(self._ours, tfpipe.load(scratch / "prepared")["train"], "window"),
-                "compat.Batcher": self._classic,
-                CEILING: partial(self._baseline, baselines.read_and_parse),
+                "threaded queues": partial(baseline, baselines.threaded_queues),
+                "from_generator": partial(baseline, baselines.from_generator),
+                "textbook tf.data": partial(baseline, baselines.textbook_tf_data),
+                LOOP: partial(baseline, baselines.python_loop),
+                "tfpipe, bucket": partial(ours, [self._path], "bucket"),
+                "tfpipe": partial(ours, [self._path], "window"),
+                "tfpipe, .bin": partial(ours, chunks, "window"),
+                "tfpipe, prepared": partial(ours, [scratch / "prepared"], "window"),
+                "compat.Batcher": partial(_classic, task, self._path, records),
+                f"{CEILING}read and parse": partial(baseline, baselines.read_and_parse),
+                f"{CEILING}one ready batch": partial(baseline, baselines.hand_over),
             }
         )
 
@@ -67,44 +66,39 @@ class Pipelines(dict[str, Pipeline]):
         peers.write(self._scratch / "ids", [tight.pack(from_text(text)) for text in texts])
         workers = cores if cores > 1 else 0
         for name, batches in (("Grain", peers.grain_batches), ("datasets + DataLoader", peers.torch_batches)):
-            self[name] = partial(_peer, batches, self._scratch / "text", from_text, workers)
+            self[name] = partial(batches, self._scratch / "text", from_text, workers)
             for count in sorted({0, workers}):
                 label = f"{name}, ids{', workers' * bool(count)}"
-                self[label] = partial(_peer, batches, self._scratch / "ids", tight.unpack, count)
-
-    def _baseline(
-        self, batches: Callable[[Job, int], Iterable[Batch]], batch_size: int, epochs: int
-    ) -> Iterable[Batch]:
-        return batches(replace(self._job, batch_size=batch_size), epochs)
-
-    def _ours(self, source: Source, batching: str, batch_size: int, epochs: int) -> Iterable[Batch]:
-        return tfpipe.Loader(
-            source, self._task, batch_size=batch_size, epochs=epochs, batching=batching
-        ).dataset()
-
-    def _classic(self, batch_size: int, epochs: int) -> Iterable[Batch]:
-        hps = SimpleNamespace(batch_size=batch_size, mode="train", **vars(self._task))
-        batches = compat.Batcher(self._path, self._task.vocab, hps, single_pass=False)
-        keys = [port.name for port in ports_by_name(self._task).values() if port.dtype != "string"]
-        steps = epochs * len(self._texts) // batch_size
-        return ({key: getattr(batch, key) for key in keys} for batch in itertools.islice(batches, steps))
+                self[label] = partial(batches, self._scratch / "ids", tight.unpack, count)
 
 
-def _peer(
-    batches: Callable[..., Iterable[Batch]],
-    folder: Path,
-    decode: peers.Decode,
-    workers: int,
-    batch_size: int,
-    epochs: int,
+def _baseline(
+    job: Job, batches: Callable[[Job, int], Iterable[Batch]], batch_size: int, epochs: int
 ) -> Iterable[Batch]:
-    return batches(folder, decode, batch_size, workers, epochs)
+    return batches(replace(job, batch_size=batch_size), epochs)
+
+
+def _ours(
+    task: tfpipe.Summarize, paths: list[Path], batching: str, batch_size: int, epochs: int
+) -> Iterable[Batch]:
+    source = tfpipe.load(paths[0])["train"] if paths[0].is_dir() else tfpipe.read(paths)
+    return tfpipe.Loader(source, task, batch_size=batch_size, epochs=epochs, batching=batching).dataset()
+
+
+def _classic(
+    task: tfpipe.Summarize, path: Path, records: int, batch_size: int, epochs: int
+) -> Iterable[Batch]:
+    hps = SimpleNamespace(batch_size=batch_size, mode="train", **vars(task))
+    batches = compat.Batcher(path, task.vocab, hps, single_pass=False)
+    keys = [port.name for port in ports_by_name(task).values() if port.dtype != "string"]
+    steps = epochs * records // batch_size
+    return ({key: getattr(batch, key) for key in keys} for batch in itertools.islice(batches, steps))
 
 
 def check_same_ids(pipelines: dict[str, Pipeline]) -> None:
     expected = _rows(pipelines[LOOP](16, 1))
     for name, pipeline in pipelines.items():
-        if name != CEILING and _rows(pipeline(16, 1)) != expected:
+        if not name.startswith(CEILING) and _rows(pipeline(16, 1)) != expected:
             raise SystemExit(f"{name} does not give the ids of the {LOOP}.")
 
 

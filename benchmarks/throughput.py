@@ -16,8 +16,10 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 sys.path.insert(0, str(Path(__file__).parents[1]))  # So that it also runs as a plain script.
@@ -26,10 +28,8 @@ import numpy as np
 import psutil
 
 import tfpipe
-from benchmarks.tight import Batch
-
-if TYPE_CHECKING:  # Grain's workers import this file again, and must not wait for TensorFlow.
-    from benchmarks.pipelines import Pipeline
+from benchmarks.memory import Pipeline, peak_megabytes
+from benchmarks.tight import CEILING, Batch
 
 _ENDLESS = 10**6
 _SETTLE_SECONDS = 0.1
@@ -38,7 +38,7 @@ _SETTLE_SECONDS = 0.1
 class Runner:
     """One pipeline's endless stream, which is timed a stretch at a time."""
 
-    def __init__(self, pipeline: "Pipeline", batch_size: int) -> None:
+    def __init__(self, pipeline: Pipeline, batch_size: int) -> None:
         others = set(psutil.Process().children(True))
         started = time.perf_counter()
         self._batches: Iterator[Batch] = iter(pipeline(batch_size, _ENDLESS))
@@ -85,16 +85,20 @@ class Runner:
 
 
 def print_table(batch_size: str, results: dict[str, dict[str, Any]]) -> None:
-    print(f"\n{'Batch ' + batch_size:38}examples/s  slowest  fastest   tokens/s  CPU µs  first s  padding")
+    print(
+        f"\n{'Batch ' + batch_size:38}examples/s  slowest  fastest   tokens/s  CPU µs  first s peak MB  padding"
+    )
     for name, figures in results.items():
         speeds, padding = figures["examples_per_second"], figures["padding_share"]
         tokens, cpu = (statistics.median(figures[key]) for key in ("tokens_per_second", "cpu_microseconds"))
         spread = f"{statistics.median(speeds):10,.0f}{min(speeds):9,.0f}{max(speeds):9,.0f}"
         costs = f"{cpu:8.0f}{figures['first_batch_seconds']:9.1f}"
+        costs += f"{figures['peak_megabytes']:8,.0f}" if "peak_megabytes" in figures else " " * 8
         print(f"{name:38}{spread}{tokens:11,.0f}{costs}{'' if padding is None else format(padding, '9.1%')}")
 
 
 def run(args: argparse.Namespace, scratch: Path) -> dict[str, Any]:
+    # Workers import this file again, and must not wait for TensorFlow.
     from benchmarks.newslike import write_newslike
     from benchmarks.pipelines import Pipelines, check_same_ids
 
@@ -114,12 +118,14 @@ def run(args: argparse.Namespace, scratch: Path) -> dict[str, Any]:
     for batch_size in args.batch_size:
         runners = {name: Runner(pipeline, batch_size) for name, pipeline in pipelines.items()}
         for _, (name, runner) in itertools.product(range(args.rounds), runners.items()):
-            # Ours work ahead by whole windows, so they need the longer stretch.
-            runner.time(
-                args.examples
-                if name.startswith(("tfpipe", "compat")) and "bucket" not in name
-                else args.examples // 8
-            )
+            # Ours work ahead by whole windows, so they need the longer stretch, as do the fastest others.
+            is_fast = name.startswith(("tfpipe", "compat", CEILING)) or "ids" in name
+            runner.time(args.examples if is_fast and "bucket" not in name else args.examples // 4)
+        if args.memory:
+            with ThreadPoolExecutor(cores) as pool:
+                measure = partial(peak_megabytes, batch_size=batch_size, examples=args.examples)
+                for name, peak in zip(pipelines, pool.map(measure, pipelines.values()), strict=True):
+                    runners[name].figures["peak_megabytes"] = peak
         results[str(batch_size)] = {name: runner.figures for name, runner in runners.items()}
         print_table(str(batch_size), results[str(batch_size)])
     return {"cores": cores, "batch_sizes": results}
@@ -136,6 +142,7 @@ def main() -> None:
     parser.add_argument(
         "--peers", action="store_true", help="add Grain and a DataLoader: needs the bench extra"
     )
+    parser.add_argument("--memory", action="store_true", help="run each again alone, for its peak memory")
     parser.add_argument("--out", type=Path, help="write every figure as JSON")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

@@ -11,6 +11,7 @@ import numpy as np
 
 PAD, UNK, START, STOP = range(4)
 SORTED_TOGETHER = 1024
+CEILING = "ceiling: "  # How the name of a pipeline starts that leaves the work out.
 
 Ids = Any  # A list or an array.
 Example = tuple[Ids, Ids, Ids, Ids, int]  # plain, extended, input, target, unknown

@@ -1,5 +1,6 @@
 import pytest
 
+from benchmarks.memory import peak_megabytes
 from benchmarks.newslike import write_newslike
 from benchmarks.pipelines import LOOP, Pipelines, check_same_ids
 from benchmarks.throughput import Runner
@@ -11,6 +12,7 @@ def test_all_pipelines_agree_and_a_wrong_one_is_caught(tmp_path):
     pipelines = Pipelines(tmp_path / "data", tmp_path, 96)
     check_same_ids(pipelines)
     assert 0 < Runner(pipelines[LOOP], 16).figures["padding_share"] < 0.3
+    assert peak_megabytes(pipelines["tfpipe, prepared"], 16, 96) > 100
 
     def never_copies(*sizes):
         return (batch | {"enc_batch_extend_vocab": batch["enc_batch"]} for batch in pipelines[LOOP](*sizes))
