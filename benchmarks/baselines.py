@@ -15,6 +15,8 @@ import tensorflow as tf
 from benchmarks import tight
 from benchmarks.tight import SORTED_TOGETHER, START, STOP, UNK, Batch, Example, Job
 
+_QUEUED = 1600  # Examples: the classic 100 batches of 16. More could outlast a timed stretch.
+
 
 def python_loop(job: Job, epochs: int) -> Iterator[Batch]:
     """One thread and no queues: read, encode, sort a window, pad."""
@@ -28,7 +30,7 @@ def threaded_queues(job: Job, epochs: int) -> Iterator[Batch]:
     It has one thread for each stage, since more would only contend for the interpreter.
     """
     examples: queue.Queue[Example | None] = queue.Queue(2 * SORTED_TOGETHER)
-    batches: queue.Queue[Batch | None] = queue.Queue(100)
+    batches: queue.Queue[Batch | None] = queue.Queue(-(-_QUEUED // job.batch_size))
 
     def fill(out: queue.Queue[Any], items: Iterator[Any]) -> None:
         for item in items:

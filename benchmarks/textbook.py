@@ -22,14 +22,18 @@ def encode(model: PointerGenerator, batch: Batch) -> tuple[tuple[tf.Tensor, ...]
     cell = encoder.reduce_cell(tf.concat([forward_c, backward_c], 1))
     unknown = tf.reduce_max(batch["art_oov_counts"])
     article = states, model.decoder.attention.key(states), mask, batch["enc_batch_extend_vocab"], unknown
-    return article, (hidden, cell, tf.zeros_like(states[:, 0]))
+    return (*article, *model.head.kernel_and_bias(model.embedding)), (
+        hidden,
+        cell,
+        tf.zeros_like(states[:, 0]),
+    )
 
 
 def decode(
     model: PointerGenerator, article: tuple[tf.Tensor, ...], ids: tf.Tensor, state: State
 ) -> tuple[tf.Tensor, State]:
     """One step, with its whole extended distribution."""
-    (states, keys, mask, extended, unknown), (hidden, cell, context) = article, state
+    (states, keys, mask, extended, unknown, kernel, bias), (hidden, cell, context) = article, state
     decoder, head = model.decoder, model.head
     x = decoder.merge(tf.concat([model.embedding(ids), context], 1))
     _, (hidden, cell) = decoder.lstm(x, [hidden, cell])
@@ -38,7 +42,7 @@ def decode(
     attention = tf.nn.softmax(scores + (mask - 1) * 1e9)
     context = tf.matmul(attention[:, None], states)[:, 0]
     p_gen = tf.sigmoid(head.switch(tf.concat([context, cell, hidden, x], 1)))
-    vocab = tf.nn.softmax(head.projection(head.readout(tf.concat([hidden, context], 1))))
+    vocab = tf.nn.softmax(tf.nn.bias_add(head.readout(tf.concat([hidden, context], 1)) @ kernel, bias))
     rows = tf.broadcast_to(tf.range(tf.shape(ids)[0])[:, None], tf.shape(attention))
     places = tf.stack([rows, tf.broadcast_to(extended, tf.shape(attention))], -1)
     probs = tf.tensor_scatter_nd_add(

@@ -85,9 +85,8 @@ class Runner:
 
 
 def print_table(batch_size: str, results: dict[str, dict[str, Any]]) -> None:
-    print(
-        f"\n{'Batch ' + batch_size:38}examples/s  slowest  fastest   tokens/s  CPU µs  first s peak MB  padding"
-    )
+    columns = "examples/s  slowest  fastest   tokens/s  CPU µs  first s peak MB  padding"
+    print(f"\n{'Batch ' + batch_size:38}{columns}")
     for name, figures in results.items():
         speeds, padding = figures["examples_per_second"], figures["padding_share"]
         tokens, cpu = (statistics.median(figures[key]) for key in ("tokens_per_second", "cpu_microseconds"))

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from tfpipe.decoding.predictor import Predictor
     from tfpipe.loader.bucketing import bucket_and_pad
     from tfpipe.loader.loader import Loader
+    from tfpipe.ports import Port, check_ports
     from tfpipe.sources.blend import blend
     from tfpipe.sources.read import read
     from tfpipe.sources.write import write
@@ -30,12 +31,14 @@ __all__ = [
     "DataWarning",
     "Error",
     "Loader",
+    "Port",
     "Predictor",
     "Summarize",
     "Vocab",
     "blend",
     "bucket_and_pad",
     "callbacks",
+    "check_ports",
     "compat",
     "load",
     "models",
@@ -45,11 +48,13 @@ __all__ = [
 
 _HOMES = {
     "Loader": "loader.loader",
+    "Port": "ports",
     "Predictor": "decoding.predictor",
     "Summarize": "tasks.summarize",
     "Vocab": "text.vocab",
     "blend": "sources.blend",
     "bucket_and_pad": "loader.bucketing",
+    "check_ports": "ports",
     "load": "corpus.corpus",
     "read": "sources.read",
     "write": "sources.write",

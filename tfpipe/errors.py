@@ -1,9 +1,11 @@
 """What tfpipe raises and warns of, and the checks on settings that all its parts share."""
 
+import difflib
 import importlib
+import math
 import numbers
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from types import ModuleType
 from typing import Literal
 
@@ -73,6 +75,22 @@ def check_integer(name: str, value: object, minimum: int, maximum: int = 2**31 -
         raise ConfigError(f"{name} must be a whole number of at least {minimum:,}, not {value!r}.")
     if int(value) > maximum:
         raise ConfigError(f"{name} must be at most {maximum:,}, not {value!r}.")
+
+
+def check_number(name: str, value: object, minimum: float = 0, below: float = math.inf) -> None:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not minimum <= float(value) < below:
+        bound = f" and below {below:g}" if below < math.inf else ""
+        raise ConfigError(f"{name} must be a number of at least {minimum:g}{bound}, not {value!r}.")
+
+
+def check_flag(name: str, value: object) -> None:
+    if not isinstance(value, bool):
+        raise ConfigError(f"{name} must be true or false, not {value!r}.")
+
+
+def suggestion(name: object, known: Iterable[str]) -> str:
+    """A sentence to add to a message, if one of the `known` is near."""
+    return "".join(f" Did you mean {near}?" for near in difflib.get_close_matches(str(name), list(known), 1))
 
 
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:

@@ -1,7 +1,8 @@
-"""Declarations of the tensors that pass from a task to a model."""
+"""Declarations of the tensors that pass between stages, and the rule that they must fit."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from tfpipe.errors import ConfigError
 
@@ -32,6 +33,7 @@ class Port:
         description: What it holds.
         padding: The value after a record's end.
         filler: The first value of a filler row, where that is not `padding`.
+        for_training: Whether it comes from the right answer, which a prediction does not have.
     """
 
     name: str
@@ -40,10 +42,57 @@ class Port:
     description: str
     padding: int | str = 0
     filler: int | None = None
+    for_training: bool = False
+
+    @property
+    def layout(self) -> str:
+        return f"{self.dtype} [{', '.join(('batch', *self.axes))}]"
 
 
-def require_ports(needed: Iterable[str], offered: Collection[str], fix: str) -> None:
-    if missing := [name for name in needed if name not in offered]:
+EXAMPLE_MASK = Port("example_mask", "float32", (), "1 for a record, 0 for a filler row")
+
+
+def named(ports: Iterable[Port], *names: str) -> tuple[Port, ...]:
+    by_name = {port.name: port for port in ports}
+    return tuple(by_name[name] for name in names)
+
+
+def check_ports(task: Any, model: Any, *consumers: Any) -> None:
+    """Checks, before any data is read, that whatever a stage needs, some earlier stage gives.
+
+    Example:
+        tfpipe.check_ports(task, model)
+
+    Args:
+        task: It gives its `ports`.
+        model: It has `needs`, and may have `gives`.
+        consumers: Predictors and metrics, in order, with the same two.
+    """
+    offered = [port for port in (*task.ports, EXAMPLE_MASK) if port.dtype != "string"]
+    for stage in (model, *consumers):
+        if not hasattr(stage, "needs"):
+            raise ConfigError(
+                f"{type(stage).__name__} declares no ports.\nGive it `needs`, some tfpipe.Ports."
+            )
+        require_ports(stage, offered)
+        offered += getattr(stage, "gives", ())
+
+
+def require_ports(stage: Any, offered: Iterable[Port], training: bool = True) -> None:
+    on_offer = {port.name: port for port in offered}
+    for port in stage.needs:
+        found = on_offer.get(port.name)
+        if (found and found.layout == port.layout) or (port.for_training and not training):
+            continue
+        what = (
+            found.layout
+            if found
+            else f"only {', '.join(sorted(on_offer))}"
+            if on_offer
+            else "no dict of tensors"
+        )
+        fix = getattr(stage, "port_advice", "Use a task that gives it, or a model that does not need it.")
         raise ConfigError(
-            f"The model needs {', '.join(missing)}, but the data has {', '.join(offered)}.\n{fix}"
+            f"{type(stage).__name__} needs {port.name}, {port.layout}: {port.description}. "
+            f"On offer is {what}.\n{fix}"
         )

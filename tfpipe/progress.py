@@ -13,9 +13,9 @@ _LOG_EVERY_SECONDS = 15
 
 
 class Progress:
-    """A context manager that follows work of a known size, in any unit. With no label it is silent."""
+    """A context manager that follows work in any unit, or counts it. With no label it is silent."""
 
-    def __init__(self, label: str | None, total: float) -> None:
+    def __init__(self, label: str | None, total: float | None) -> None:
         self._label = label
         self._total, self._done_before = total, 0.0
         self._started = time.monotonic()
@@ -48,10 +48,12 @@ class Progress:
         now = time.monotonic()
         if not self._label or now < self._next_report or done <= self._done_before:
             return
-        share = done / max(self._total, done)
-        pace = (now - self._started) / (done - self._done_before)
-        left = timedelta(seconds=round(pace * max(0, self._total - done)))
-        status = f"{share:.0%}, {left} left  {note}".rstrip()
+        share, status = 0.0, f"{done:,} so far"
+        if self._total is not None:
+            share = done / max(self._total, done)
+            pace = (now - self._started) / (done - self._done_before)
+            left = timedelta(seconds=round(pace * max(0, self._total - done)))
+            status = f"{share:.0%}, {left} left  {note}".rstrip()
         if console.is_terminal:
             self._bar.update(self._task, completed=share, status=status)
             self._bar.start()

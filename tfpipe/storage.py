@@ -1,8 +1,9 @@
-"""Files and folders that appear whole or not at all, and versioned JSON."""
+"""Files and folders that appear whole or not at all, versioned JSON, and files of settings."""
 
 import hashlib
 import json
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Callable, Iterator
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import filelock
+import yaml
 
 from tfpipe.errors import ConfigError, DataError
 
@@ -39,7 +41,7 @@ def atomic_folder(path: Path, replace: bool = False) -> Iterator[Path]:
     """Yields a hidden folder to fill, and puts it at `path` on success. It clears what a killed job left.
 
     An empty folder may be a mount point or someone's working directory, so it is filled and not replaced.
-    Its JSON file, by which readers know it, arrives last.
+    Its JSON or protobuf file, by which readers know it, arrives last.
     """
     path = path.resolve()
     fills = path.is_dir() and not _content(path)
@@ -52,8 +54,8 @@ def atomic_folder(path: Path, replace: bool = False) -> Iterator[Path]:
         draft.mkdir()
         try:
             yield draft
-            files = sorted(draft.iterdir(), key=lambda file: file.suffix == ".json")
-            for file in files:
+            files = sorted(draft.iterdir(), key=lambda file: file.suffix in (".json", ".pb"))
+            for file in draft.rglob("*"):
                 _flush(file)
             if fills:
                 for file in files:
@@ -125,6 +127,40 @@ def reading(path: PathLike) -> Iterator[None]:
     except OSError as error:
         cause = f"it cannot be read ({error.strerror or error})"
         raise DataError(path, cause, "Check the path and its permissions.") from None
+
+
+def read_settings(path: PathLike) -> dict[str, Any]:
+    """A mapping, from YAML or JSON. No tag in it can run code."""
+    with reading(path):
+        stored = Path(path).expanduser().read_bytes()
+    try:
+        try:
+            content = json.loads(stored)
+        except ValueError:
+            content = yaml.load(stored, _StrictLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        cause = f"it is not plain YAML or JSON ({getattr(error, 'problem', None) or type(error).__name__})"
+        raise DataError(path, cause, "Mend it.", mark and mark.line + 1) from None
+    if not isinstance(content, dict):
+        raise DataError(path, "it holds no settings", "Write one `name: value` a line.")
+    return content
+
+
+class _StrictLoader(yaml.SafeLoader):
+    """PyYAML would take the last of two equal keys in silence, and 1e-3 for a word."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        names = [key.value for key, _ in node.value]
+        for at, (key, _) in enumerate(node.value):
+            if key.value in names[:at]:
+                raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
+        return super().construct_mapping(node, deep)
+
+
+_StrictLoader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"[-+]?\d+(\.\d*)?[eE][-+]?\d+$"), list("-+0123456789")
+)
 
 
 def write_versioned(path: Path, version: int, content: dict[str, Any]) -> None:

@@ -7,14 +7,15 @@ from tfpipe.callbacks.keep_best import KeepBest
 
 
 @pytest.mark.parametrize(
-    ("epochs", "kept"),
+    ("monitor", "epochs", "kept"),
     [
-        ([{"loss": 1, "val_loss": value} for value in (3, 1, 2, math.nan)], 1),
-        ([{"loss": value} for value in (1, 2, math.nan)], 1),
+        ("val_loss", [{"loss": 1, "val_loss": value} for value in (3, 1, 2, math.nan)], 1),
+        (None, [{"loss": value} for value in (1, 2, math.nan)], 1),
+        ("val_f1", [{"val_f1": f1, "val_loss": loss} for f1, loss in ((1, 1), (2, 4), (2, 3), (0, 0))], 2),
     ],
 )
-def test_which_model_is_kept(tmp_path, epochs, kept):
-    callback = KeepBest(tmp_path / "model.keras")
+def test_which_model_is_kept(tmp_path, monitor, epochs, kept):
+    callback = KeepBest(tmp_path / "model.keras", monitor)
     for epoch, logs in enumerate(epochs):
         callback._model = SimpleNamespace(
             get_weights=list, save=lambda path, epoch=epoch: path.write_text(str(epoch))

@@ -7,13 +7,12 @@ from tfpipe.decoding.beam_search import BeamSearch
 START, STOP, SIZE = 0, 1, 6
 
 
-def mean(hypothesis):
-    score, ids = hypothesis
-    return score / (len(ids) - 2)
-
-
 def plain_search(table, search):
     """One article, with lists. `table[a, b]` scores the word after a and b."""
+
+    def mean(hypothesis):
+        return hypothesis[0] / (len(hypothesis[1]) - 2) ** search.length_penalty
+
     n, beams, finished = search.no_repeat_ngram, [(0.0, [START, START])], []
     for length in range(search.max_length):
         candidates = []
@@ -30,14 +29,20 @@ def plain_search(table, search):
         beams = going_on or beams
         if not going_on or (len(finished) >= search.beams and max(map(mean, finished)) >= mean(beams[0])):
             break
-    if not finished:
-        return beams[0][1][2:]
-    return max(finished, key=mean)[1][2:-1]
+    best = sorted(finished or beams, key=mean, reverse=True)[: search.beams]
+    return [(ids[2 : -1 if finished else None], pytest.approx(mean((score, ids)), 1e-4)) for score, ids in best]
+
+
+def listed(found):
+    return [
+        [(ids[:length].tolist(), score) for ids, length, score in zip(*row, strict=True) if score > -np.inf]
+        for row in zip(*(part.numpy() for part in found), strict=True)
+    ]
 
 
 @pytest.mark.parametrize(
     "settings",
-    [(1, 0, 8, 0), (3, 2, 8, 0), (4, 1, 9, 2), (2, 3, 12, 3), (9, 1, 3, 1), (2, 6, 8, 1), (2, 1, 1, 0)],
+    [(1, 0, 8, 0), (3, 2, 8, 0, 0.4), (4, 1, 9, 2), (2, 3, 12, 3, 1.5), (9, 1, 3, 1), (2, 6, 8, 1), (2, 1, 1, 0)],
 )
 def test_each_article_of_a_batch_gets_the_plain_searchs_result(settings):
     search, count = BeamSearch(*settings), 40
@@ -50,7 +55,7 @@ def test_each_article_of_a_batch_gets_the_plain_searchs_result(settings):
 
     state = tf.repeat(tf.range(count), search.beams), tf.fill([count * search.beams], START)
     found = tf.function(lambda: search(step, state, count, START, STOP), autograph=False)()
-    assert found.to_list() == [plain_search(table, search) for table in tables]
+    assert listed(found) == [plain_search(table, search) for table in tables]
 
 
 def test_hopeless_beams_that_stop_early_do_not_cut_off_a_confident_one():
@@ -58,4 +63,4 @@ def test_hopeless_beams_that_stop_early_do_not_cut_off_a_confident_one():
     table[:, STOP] = -10
     table[[START, 2, 3, 4, 5], [2, 3, 4, 5, STOP]] = 0
     found = BeamSearch(2, 0, 9, 0)(lambda ids, state: (tf.gather(table, ids), state), (), 1, START, STOP)
-    assert found.to_list() == [[2, 3, 4, 5]]
+    assert listed(found)[0][0] == ([2, 3, 4, 5], 0)

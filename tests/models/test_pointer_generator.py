@@ -9,10 +9,16 @@ import tensorflow as tf
 import tfpipe
 from tests.support import encode, make_vocab, pairs, write_bin
 from tfpipe.models import PointerGenerator
+from tfpipe.layers import softmax
 from tfpipe.models.mixture import Mixture
 
 TEXTS = [("a x b x y c a", "x c z y"), ("b", "b a"), ("q q a", "q")]
 SIZE = 8
+
+
+@pytest.fixture(autouse=True)
+def several_blocks(monkeypatch):
+    monkeypatch.setattr(softmax, "_CPU_COLUMNS", 3)
 
 
 @pytest.fixture
@@ -69,7 +75,12 @@ def naive_tokens(model, batch, row):
             features += coverage[:, None] * decoder.attention.coverage_weights
         attention = tf.nn.softmax(tf.reduce_sum(tf.tanh(features) * decoder.attention.score_weights, 1))
         context = attention[None] @ states
-        probs = tf.nn.softmax(linear(model.head.projection, linear(model.head.readout, h, context)))
+        readout = linear(model.head.readout, h, context)
+        if model.tie_embeddings:
+            probs = tf.nn.softmax(readout @ tf.transpose(embeddings) + model.head.bias)
+        else:
+            probs = tf.nn.softmax(linear(model.head.projection, readout))
+        spread = model.label_smoothing * tf.reduce_mean(tf.math.log(probs))
         gold = int(batch["target_batch"][row, step])
         if model.pointer_gen:
             p_gen = tf.sigmoid(linear(model.head.switch, context, c, h, x))
@@ -80,18 +91,25 @@ def naive_tokens(model, batch, row):
         elif gold >= SIZE:
             gold = 1
         overlap = tf.reduce_sum(tf.minimum(attention, coverage)) if model.coverage else 0
-        yield overlap - tf.math.log(probs[0, gold]), int(tf.argmax(probs[0])) == gold
+        loss = overlap - spread - (1 - model.label_smoothing) * tf.math.log(probs[0, gold])
+        yield loss, int(tf.argmax(probs[0])) == gold
         coverage += attention
 
 
 def loss_of(model, batch):
-    return model.compute_loss(batch, None, model(batch))
+    return model.compute_loss(batch, None, model(batch, training=True))
 
 
-@pytest.mark.parametrize("pointer_gen", [True, pytest.param(False, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("coverage", [True, False])
-def test_loss_and_gradients_equal_the_naive_ones(task, pointer_gen, coverage):
-    model, batch = tiny(pointer_gen=pointer_gen, coverage=coverage), encode(task, *TEXTS)
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"coverage": True},
+        {"tie_embeddings": True, "label_smoothing": 0.2},
+        *(pytest.param(options, marks=pytest.mark.slow) for options in ({}, {"pointer_gen": False}, {"pointer_gen": False, "coverage": True})),
+    ],
+)
+def test_loss_and_gradients_equal_the_naive_ones(task, options):
+    model, batch = tiny(**options), encode(task, *TEXTS)
     with tf.GradientTape(persistent=True) as tape:
         ours = tf.function(loss_of, autograph=False)(model, batch)
         naive = tf.reduce_mean([loss for row in range(3) for loss, _ in naive_tokens(model, batch, row)])
@@ -112,9 +130,9 @@ def test_the_mode_is_that_of_the_whole_distribution():
     whole = np.pad(generate[:, None] * vocab, [(0, 0), (0, 3)])
     np.add.at(whole, (np.arange(500)[:, None], source), (1 - generate[:, None]) * attention)
     logs = (tf.math.log(p) for p in (generate, (1 - generate[:, None]) * attention))
-    mixture = Mixture(tf.constant(vocab), *logs, tf.constant(source))
-    np.testing.assert_allclose(mixture.dense(3), whole, atol=1e-6)
-    np.testing.assert_array_equal(mixture.mode(tf.argmax(vocab, 1, tf.int32)), whole.argmax(1))
+    mixture = Mixture(*logs, tf.constant(source))
+    np.testing.assert_allclose(mixture.dense(vocab, 3), whole, atol=1e-6)
+    np.testing.assert_array_equal(mixture.mode(softmax.Softmax(tf.math.log(vocab), tf.eye(6), tf.zeros(6))), whole.argmax(1))
 
 
 def test_padding_and_fillers_do_not_change_the_loss(loader):

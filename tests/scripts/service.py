@@ -11,7 +11,8 @@ import pytest
 
 import tfpipe
 from tfpipe.loader import order
-from tfpipe.training.train import TrainOptions, train
+from tfpipe.training.settings import Settings
+from tfpipe.training.train import train
 
 ADDRESS = "localhost:5050"
 order._WINDOW_RECORDS = order._WINDOW_BATCHES, order._MIN_WINDOW_BATCHES = (1, 1)  # A batch a window.
@@ -59,7 +60,7 @@ try:
 
     dataset = remote.dataset()
     check(dataset, epochs[0], kill=[first])
-    assert train(corpus, Path(sys.argv[2], "run"), TrainOptions(steps=2, service=ADDRESS)).steps == 2
+    assert train(corpus, Path(sys.argv[2], "run"), Settings(steps=2, service=ADDRESS)).steps == 2
     assert "did not deliver" in check(dataset, epochs[1], kill=[second, dispatcher])[0]
     assert check(dataset, epochs[2])
 finally:

@@ -9,7 +9,8 @@ import tensorflow as tf
 
 import tfpipe
 from tfpipe.training.devices import in_equal_shares, local_strategy
-from tfpipe.training.train import TrainOptions, train
+from tfpipe.training.settings import Settings
+from tfpipe.training.train import train
 
 (cpu,) = tf.config.list_physical_devices("CPU")
 tf.config.set_visible_devices([], "GPU")
@@ -34,4 +35,4 @@ for one, two in zip(*results, strict=True):
     np.testing.assert_allclose(two, one, atol=1e-5)
 
 for steps in (2, 3):
-    assert train(corpus, Path(sys.argv[2], "run"), TrainOptions(steps=steps)).steps == steps
+    assert train(corpus, Path(sys.argv[2], "run"), Settings(steps=steps)).steps == steps

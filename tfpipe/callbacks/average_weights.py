@@ -4,6 +4,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tfpipe.models.optimizers import batches_applied
+
 
 class AverageWeights(keras.callbacks.Callback):
     """At each epoch's end, shows validation and the later callbacks a running average of the weights.
@@ -48,7 +50,7 @@ class AverageWeights(keras.callbacks.Callback):
         self._show(average=False)
 
     def _move_average(self) -> None:
-        rate = 9 / (tf.cast(self.model.optimizer.iterations, tf.float32) + 8)
+        rate = 9 / (tf.maximum(batches_applied(self.model.optimizer), 1) + 8)
         for weight, average in zip(self._weights, self._others, strict=True):
             average.assign_add(rate * (weight - average))
 

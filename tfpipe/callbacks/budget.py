@@ -17,6 +17,10 @@ class Budget(keras.callbacks.Callback):
         """The share that is used up."""
         return max(self.steps_taken / self.steps, self._seconds_taken / self._seconds)
 
+    @property
+    def seconds_left(self) -> float:
+        return self._seconds_taken * max(0, 1 / self.spent - 1) if self.spent else 0
+
     def get_state(self) -> tuple[int, float]:
         return self.steps_taken, self._seconds_taken
 

@@ -4,28 +4,50 @@ from pathlib import Path
 import keras
 import numpy as np
 
-from tfpipe.storage import atomic
+from tfpipe.errors import ConfigError
+from tfpipe.models.optimizers import batches_applied
+from tfpipe.storage import PathLike, atomic
+
+_ROUGE = ("val_rouge1", "val_rouge2", "val_rougeL")
 
 
 class KeepBest(keras.callbacks.Callback):
-    """Saves the model with the lowest validation loss, or without validation the latest finite one.
+    """Saves the model whenever it is the best so far. A loss should fall, and any other metric rise.
 
     Unlike `ModelCheckpoint`, it never leaves half a file in the place of the best so far.
+
+    Example:
+        model.fit(batches, validation_data=validation, callbacks=[tfpipe.callbacks.KeepBest("best.keras")])
+
+    Args:
+        path: The `.keras` file.
+        monitor: A key of `logs`, or "val_rouge" for the mean of ROUGE-1, 2 and L. The validation loss breaks
+            ties. With None, the latest finite model is kept.
+        patience: Stops training after this many epochs with no better model.
+        settled_after: A number of batches. A model from up to then gives way to any later one.
 
     Attributes:
         epoch: That of the saved model, from 0.
         logs: That epoch's.
     """
 
-    def __init__(self, path: Path, patience: float = math.inf) -> None:
+    def __init__(
+        self,
+        path: PathLike,
+        monitor: str | None = "val_loss",
+        *,
+        patience: float = math.inf,
+        settled_after: int = 0,
+    ) -> None:
         super().__init__()
-        self._path, self._patience = path, patience
+        self._path, self._monitor = Path(path).expanduser(), monitor
+        self._patience, self._settled_after = patience, settled_after
         self.epoch = self._latest_epoch = -1
         self.logs: dict[str, float] = {}
 
     @property
     def has_stalled(self) -> bool:
-        return self._latest_epoch - self.epoch >= self._patience
+        return self._is_settled(self.logs) and self._latest_epoch - self.epoch >= self._patience
 
     def get_state(self) -> tuple[int, int, dict[str, float]]:
         return self.epoch, self._latest_epoch, self.logs
@@ -34,11 +56,24 @@ class KeepBest(keras.callbacks.Callback):
         self.epoch, self._latest_epoch, self.logs = state
 
     def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
-        self._latest_epoch = epoch
-        is_better = logs.get("val_loss", -math.inf) < self.logs.get("val_loss", math.inf)
-        if is_better and all(np.isfinite(value).all() for value in [logs["loss"], *self.model.get_weights()]):
+        self._latest_epoch, logs = epoch, dict(logs)
+        if self._settled_after:
+            logs["batches"] = float(batches_applied(self.model.optimizer))
+        if all(name in logs for name in _ROUGE):
+            logs["val_rouge"] = sum(logs[name] for name in _ROUGE) / len(_ROUGE)
+        if self._monitor and self._monitor not in logs:
+            raise ConfigError(f"KeepBest cannot find {self._monitor} among {', '.join(logs)}.")
+        is_finite = all(np.isfinite(value).all() for value in [*logs.values(), *self.model.get_weights()])
+        if is_finite and (not self._monitor or not self.logs or self._merit(logs) > self._merit(self.logs)):
             with atomic(self._path) as draft:
                 self.model.save(draft)
-            self.epoch, self.logs = epoch, dict(logs)
+            self.epoch, self.logs = epoch, logs
         if self.has_stalled:
             self.model.stop_training = True
+
+    def _merit(self, logs: dict[str, float]) -> tuple[float, ...]:
+        name = self._monitor or ""
+        return self._is_settled(logs), -logs[name] if "loss" in name else logs[name], -logs.get("val_loss", 0)
+
+    def _is_settled(self, logs: dict[str, float]) -> bool:
+        return not self._settled_after or logs.get("batches", 0) > self._settled_after

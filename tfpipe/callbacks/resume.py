@@ -68,7 +68,7 @@ class Resume(keras.callbacks.Callback):
             )
         self.set_model(model)
         self._settings = self._current_settings()
-        if (state := self._checkpoints.newest()) is None:
+        if (state := self._newest()) is None:
             return self.batches_trained
         if model.optimizer.iterations.numpy():  # It has trained, and a callback may have changed its rate.
             self._settings[_RATE] = state["settings"].get(_RATE)
@@ -99,6 +99,10 @@ class Resume(keras.callbacks.Callback):
             for arguments in resume.remaining(epochs=10):
                 model.fit(**arguments, validation_data=validation, callbacks=[resume])
         """
+        for arguments in self._calls(epochs):
+            yield {"x": self._loader.dataset(self.batches_trained, as_supervised), **arguments}
+
+    def _calls(self, epochs: int) -> Iterator[dict[str, Any]]:
         steps = self._loader.steps_per_epoch
         if self._loader.epochs is not None and self._loader.epochs < epochs:
             raise ConfigError(f"The loader ends after {self._loader.epochs} epochs. Give it epochs=None.")
@@ -110,7 +114,6 @@ class Resume(keras.callbacks.Callback):
         while (start := self.batches_trained) < epochs * steps:
             epoch, done = divmod(start, steps)
             yield {
-                "x": self._loader.dataset(start, as_supervised),
                 "initial_epoch": epoch,
                 "epochs": epoch + 1 if done else epochs,
                 "steps_per_epoch": steps - done,
@@ -165,6 +168,9 @@ class Resume(keras.callbacks.Callback):
         self._carried = self._transient_state()
         self._interrupts.release()
 
+    def _newest(self) -> State | None:
+        return self._checkpoints.newest()
+
     @property
     def _variables(self) -> list[keras.Variable]:
         """Dropout's seeds are among the model's."""
@@ -214,9 +220,10 @@ class Resume(keras.callbacks.Callback):
         )
 
     def _current_settings(self) -> State:
-        optimizer = {
-            name: value for name, value in self.model.optimizer.get_config().items() if name != "name"
-        }
+        config = self.model.optimizer.get_config()
+        optimizer = {name: value for name, value in config.items() if name != "name"}
+        if "inner_optimizer" in optimizer:  # Under loss scaling. Keras numbers its name anew in each process.
+            optimizer["inner_optimizer"]["config"].pop("name", None)
         settings = {
             **self._own_settings,
             **self._loader.fingerprint,

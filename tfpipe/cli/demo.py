@@ -10,15 +10,17 @@ from rich.console import Console
 from rich.text import Text
 
 from tfpipe.cli.demo_corpus import stories
-from tfpipe.cli.output import print_evaluation
+from tfpipe.cli.output import print_scores
 from tfpipe.corpus.corpus import load
 from tfpipe.corpus.prepare import PrepareOptions, prepare
+from tfpipe.metrics.scores import Evaluation
 from tfpipe.progress import console
 from tfpipe.runs.run import Run
 from tfpipe.storage import require_unused
 from tfpipe.text.vocab import Vocab
-from tfpipe.training.evaluate import Evaluation, evaluate
-from tfpipe.training.train import TrainOptions, train
+from tfpipe.training.evaluate import evaluate
+from tfpipe.training.settings import Settings
+from tfpipe.training.train import train
 
 _SIZES = {"train": 4000, "val": 200, "test": 200}
 _EPOCHS = 3
@@ -37,16 +39,16 @@ def demo(folder: Path) -> None:
 
     prepare(files, folder / "prepared", PrepareOptions())
     corpus = load(folder / "prepared")
-    train(corpus, folder / "run", TrainOptions(epochs=_EPOCHS))
+    train(corpus, folder / "run", Settings(epochs=_EPOCHS))
     run = Run.open(folder / "run")
     evaluation = evaluate(run, corpus["test"])
 
     _print_samples(evaluation, corpus.vocab)
-    print(f"ROUGE F1 on {len(evaluation.records)} held-out stories:")
-    print_evaluation(evaluation, run.lead_sentences)
+    print(f"ROUGE F1 on {len(evaluation.examples)} held-out stories:")
+    print_scores({"model": evaluation.scores, **evaluation.baselines})
     copied = [
         name in re.findall(r"\w+", summary)
-        for story, summary in zip(splits["test"], evaluation.summaries, strict=True)
+        for story, (_, _, summary) in zip(splits["test"], evaluation.examples, strict=True)
         for name in story["names"].split()
         if name.lower() not in corpus.vocab
     ]
@@ -56,11 +58,11 @@ def demo(folder: Path) -> None:
 def _print_samples(evaluation: Evaluation, vocab: Vocab) -> None:
     out = Console(highlight=False, soft_wrap=True)
     print("\nHeld-out stories. A [word] is in no vocabulary: the model copied it from the article.\n")
-    for record, summary in zip(evaluation.records[:_SHOWN], evaluation.summaries, strict=False):
+    for article, reference, summary in evaluation.examples[:_SHOWN]:
         parts = [
             (f"[{part}]", "bold green") if part.isalpha() and part.lower() not in vocab else part
             for part in re.split(r"(\w+)", summary)
         ]
-        print(textwrap.fill(record["article"], 100, initial_indent="Article    ", subsequent_indent=" " * 11))
-        print(f"Reference  {record['abstract']}")
+        print(textwrap.fill(article, 100, initial_indent="Article    ", subsequent_indent=" " * 11))
+        print(f"Reference  {reference}")
         out.print(Text.assemble("Summary    ", *parts, "\n"))

@@ -10,8 +10,8 @@ from rich.text import Text
 from tfpipe.progress import console
 
 if TYPE_CHECKING:
+    from tfpipe.metrics.scores import Scores
     from tfpipe.profiling.diagnosis import Diagnosis
-    from tfpipe.training.evaluate import Evaluation
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029]")
 
@@ -25,15 +25,24 @@ def print_json(content: Mapping[str, Any]) -> None:
     print(printable(json.dumps(content, ensure_ascii=False)))
 
 
-def print_scores(rows: Mapping[str, Mapping[str, float]]) -> None:
-    width = max(map(len, rows))
-    print(" " * width + "".join(f"{name:>11}" for name in next(iter(rows.values()))))
+def print_scores(rows: Mapping[str, "Scores"]) -> None:
+    width, names = max(5, *map(len, rows)), list(next(iter(rows.values())))
+    print(" " * width + "".join(f"{name:>14}" for name in names))
     for label, scores in rows.items():
-        print(printable(label).ljust(width) + "".join(f"{score:11.2f}" for score in scores.values()))
+        spans = [
+            "{:.1f}-{:.1f}".format(*scores.intervals[name]) if name in scores.intervals else ""
+            for name in names
+        ]
+        print(printable(label).ljust(width) + "".join(f"{scores[name]:14.2f}" for name in names))
+        print(("  95%".ljust(width) + "".join(f"{span:>14}" for span in spans)).rstrip())
 
 
-def print_evaluation(evaluation: "Evaluation", lead_sentences: int) -> None:
-    print_scores({"model": evaluation.scores, f"lead-{lead_sentences}": evaluation.lead_scores})
+def scores_as_json(scores: "Scores", baselines: Mapping[str, "Scores"]) -> dict[str, Any]:
+    content: dict[str, Any] = {**scores, "intervals": scores.intervals}
+    for name, baseline in baselines.items():
+        key = name.partition("-")[0]
+        content |= {key: baseline, f"{key}_intervals": baseline.intervals}
+    return content
 
 
 def print_diagnosis(diagnosis: "Diagnosis") -> None:

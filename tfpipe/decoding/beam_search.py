@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tfpipe.errors import ConfigError, check_integer
+from tfpipe.errors import ConfigError, check_integer, check_number
 
 # ([B·K] ids, state) → ([B·K, ids] log probabilities, state). A state is a nest of [B·K, ...] tensors.
 StepFunction = Callable[[tf.Tensor, Any], tuple[tf.Tensor, Any]]
@@ -19,52 +19,58 @@ class _Beams(NamedTuple):
     scores: tf.Tensor  # [B, K]: sums of log probabilities, best first; -inf for no hypothesis
 
 
-class _Best(NamedTuple):
-    """Each article's best finished hypothesis, or its best open one while none has finished."""
+class Hypotheses(NamedTuple):
+    """Each article's K best, best first."""
 
-    ids: tf.Tensor  # [B, max_length]
-    lengths: tf.Tensor  # [B]
-    scores: tf.Tensor  # [B]: mean log probability; -inf while none has finished
+    ids: tf.Tensor  # [B, K, max_length], without the start and the stop
+    lengths: tf.Tensor  # [B, K]
+    scores: tf.Tensor  # [B, K]; -inf for no hypothesis
+
+
+class _Results(NamedTuple):
+    best: Hypotheses  # The finished ones, or the open ones while none has finished.
     num_finished: tf.Tensor  # [B]
     done: tf.Tensor  # [B] bool
 
 
 @dataclass(frozen=True)
 class BeamSearch:
-    """An article is done once `beams` hypotheses have finished, and no open one has a better mean.
+    """A hypothesis scores its log probability, divided by its length to the power of `length_penalty`.
 
-    Without the second condition, a confident model's hopeless other beams can all stop before its good one.
+    An article is done once `beams` hypotheses have finished, and no open one scores higher. Without the
+    second condition, a confident model's hopeless other beams can all stop before its good one.
     """
 
     beams: int
     min_length: int
     max_length: int
     no_repeat_ngram: int
+    length_penalty: float = 1.0
 
     def __post_init__(self) -> None:
         check_integer("beams", self.beams, 1)
         check_integer("min_length", self.min_length, 0)
         check_integer("max_length", self.max_length, 1)
         check_integer("no_repeat_ngram", self.no_repeat_ngram, 0)
+        check_number("length_penalty", self.length_penalty, below=10)
         if self.min_length > self.max_length:
             raise ConfigError(f"min_length ({self.min_length}) is above max_length ({self.max_length}).")
 
     def __call__(
         self, step: StepFunction, state: Any, batch_size: tf.Tensor, start_id: int, stop_id: int
-    ) -> tf.RaggedTensor:
-        """[B, (length)] ids, without the start and the stop."""
+    ) -> Hypotheses:
+        none = tf.zeros([batch_size], tf.int32)
         beams = _Beams(
             tf.zeros([batch_size, self.beams, self.max_length], tf.int32),
             tf.fill([batch_size, self.beams], start_id),
-            tf.one_hot(tf.zeros([batch_size], tf.int32), self.beams, 0.0, -math.inf),  # One to begin with.
+            tf.one_hot(none, self.beams, 0.0, -math.inf),  # One to begin with.
         )
-        none = tf.zeros([batch_size], tf.int32)
-        best = _Best(beams.ids[:, 0], none, tf.fill([batch_size], -math.inf), none, none > 0)
+        results = _Results(Hypotheses(beams.ids, tf.zeros_like(beams.last_ids), beams.scores), none, none > 0)
 
-        def any_open(length: tf.Tensor, beams: _Beams, best: _Best, state: Any) -> tf.Tensor:
-            return (length < self.max_length) & ~tf.reduce_all(best.done)
+        def any_open(length: tf.Tensor, beams: _Beams, results: _Results, state: Any) -> tf.Tensor:
+            return (length < self.max_length) & ~tf.reduce_all(results.done)
 
-        def advance(length: tf.Tensor, beams: _Beams, best: _Best, state: Any) -> tuple[Any, ...]:
+        def advance(length: tf.Tensor, beams: _Beams, results: _Results, state: Any) -> tuple[Any, ...]:
             log_probs, state = step(tf.reshape(beams.last_ids, [-1]), state)
             candidates, parents = self._candidates(
                 beams, self._forbid(log_probs, beams, length, stop_id), length
@@ -73,19 +79,18 @@ class BeamSearch:
             kept = tf.math.top_k(goes_on, self.beams).indices  # [B, K]: of equals, top_k takes the first
             beams = _Beams(*(tf.gather(values, kept, batch_dims=1) for values in candidates))
             finished = (goes_on == 0) & (tf.cumsum(goes_on, 1) < self.beams) & (candidates.scores > -math.inf)
-            best = self._updated(best, candidates, finished, beams, length)
+            results = self._updated(results, candidates, finished, beams, length)
             rows = tf.gather(parents, kept, batch_dims=1) + self.beams * tf.range(batch_size)[:, None]
             state = tf.nest.map_structure(lambda values: tf.gather(values, tf.reshape(rows, [-1])), state)
-            return length + 1, beams, best, state
+            return length + 1, beams, results, state
 
-        loop = (tf.constant(0), beams, best, state)
+        loop = (tf.constant(0), beams, results, state)
         shapes = tf.nest.map_structure(lambda tensor: tensor.shape, loop)
 
         def advance_in_shape(*variables: Any) -> Any:
             return tf.nest.map_structure(tf.ensure_shape, advance(*variables), shapes)
 
-        _, _, best, _ = tf.while_loop(any_open, advance_in_shape, loop)
-        return tf.RaggedTensor.from_tensor(best.ids, lengths=best.lengths)
+        return tf.while_loop(any_open, advance_in_shape, loop)[2].best
 
     def _forbid(self, log_probs: tf.Tensor, beams: _Beams, length: tf.Tensor, stop_id: int) -> tf.Tensor:
         """Rules out stopping too early, and any word that would complete an n-gram a second time."""
@@ -111,20 +116,25 @@ class BeamSearch:
         return _Beams(ids, words, scores), parents
 
     def _updated(
-        self, best: _Best, candidates: _Beams, finished: tf.Tensor, beams: _Beams, length: tf.Tensor
-    ) -> _Best:
-        finished &= ~best.done[:, None]
-        num_finished = best.num_finished + tf.math.count_nonzero(finished, 1, dtype=tf.int32)
-        means = tf.where(finished, candidates.scores / tf.cast(length + 1, tf.float32), -math.inf)  # [B, 2K]
-        winners = tf.gather(candidates.ids, tf.argmax(means, 1), batch_dims=1)  # [B, max_length]
-        improved = tf.reduce_max(means, 1) > best.scores
-        still_open = (num_finished == 0) & (beams.scores[:, 0] > -math.inf)
-        scores = tf.maximum(best.scores, tf.reduce_max(means, 1))
-        unbeaten = scores >= beams.scores[:, 0] / tf.cast(length + 1, tf.float32)
-        return _Best(
-            tf.where(improved[:, None], winners, tf.where(still_open[:, None], beams.ids[:, 0], best.ids)),
-            tf.where(improved, length, tf.where(still_open, length + 1, best.lengths)),
-            scores,
-            num_finished,
-            best.done | ((num_finished >= self.beams) & unbeaten),
+        self, results: _Results, candidates: _Beams, finished: tf.Tensor, beams: _Beams, length: tf.Tensor
+    ) -> _Results:
+        finished &= ~results.done[:, None]
+        num_finished = results.num_finished + tf.math.count_nonzero(finished, 1, dtype=tf.int32)
+        divisor = tf.cast(length + 1, tf.float32) ** self.length_penalty
+        stands_in = (num_finished == 0) & (beams.scores[:, 0] > -math.inf)  # [B]
+        stays = (results.num_finished > 0) | ((num_finished == 0) & ~stands_in)  # [B]
+
+        def entrants(of: _Beams, words: tf.Tensor, enters: tf.Tensor) -> Hypotheses:
+            scores = tf.where(enters, of.scores / divisor, -math.inf)
+            return Hypotheses(of.ids, tf.fill(tf.shape(scores), words), scores)
+
+        groups = (
+            results.best._replace(scores=tf.where(stays[:, None], results.best.scores, -math.inf)),
+            entrants(candidates, length, finished),
+            entrants(beams, length + 1, stands_in[:, None]),
         )
+        pool = Hypotheses(*(tf.concat(parts, 1) for parts in zip(*groups, strict=True)))
+        order = tf.math.top_k(pool.scores, self.beams).indices
+        best = Hypotheses(*(tf.gather(values, order, batch_dims=1) for values in pool))
+        unbeaten = best.scores[:, 0] >= beams.scores[:, 0] / divisor
+        return _Results(best, num_finished, results.done | ((num_finished >= self.beams) & unbeaten))

@@ -1,31 +1,52 @@
 """Articles in, summaries out."""
 
+import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from tfpipe.decoding.beam_search import BeamSearch
-from tfpipe.errors import ConfigError, check_integer
-from tfpipe.layers.decoder import Step
+from tfpipe.decoding.export import export
+from tfpipe.decoding.summariser import Summariser
+from tfpipe.errors import ConfigError, check_flag, check_integer, check_number
+from tfpipe.metrics.rouge import lead_length, rouge
+from tfpipe.metrics.scores import Evaluation
 from tfpipe.models import PointerGenerator
-from tfpipe.ports import require_ports
+from tfpipe.ports import check_ports, named
 from tfpipe.progress import Progress
 from tfpipe.runs.run import Run
+from tfpipe.sources.fields import ALTERNATIVES, Texts
 from tfpipe.storage import PathLike
 from tfpipe.tasks.summarize import Summarize
-from tfpipe.tasks.task import Tensors
-from tfpipe.text.prose import Prose
-from tfpipe.text.vocab import UNK
+from tfpipe.text.sentences import guessed_sentences
 
-_TINY = 1e-37  # A word whose probability underflows still ranks above a forbidden one.
+_SORTED_BATCHES = 32  # Articles of like length share a batch, within a group of this many batches.
+
+
+class Candidate(NamedTuple):
+    summary: str
+    score: float
+
+
+class Explanation(NamedTuple):
+    """How a summary of T tokens came from an article of S."""
+
+    summary: str
+    tokens: list[str]
+    article: list[str]  # The tokens that the model read.
+    attention: Any  # [T, S]
+    p_gen: Any  # [T]
+    copied: Any  # [T]: the share of each token's probability that came from copying
+    is_unknown: Any  # [T]: whether the vocabulary lacks it
 
 
 class Predictor:
-    """Summarises by beam search, ranking by mean log probability. It never gives `[UNK]`.
+    """Summarises by beam search. It never gives `[UNK]`.
 
     Example:
         summaries = tfpipe.Predictor(model, task)(["germany beat argentina ..."])
@@ -40,7 +61,12 @@ class Predictor:
         no_repeat_ngram: If not 0, no run of this many words appears twice in a summary.
         batch_size: The articles that are decoded together.
         detokenize: If off, a summary is the model's own tokens, with a space between each two.
+        length_penalty: A summary scores its log probability over its length to this power. More is longer.
+        coverage_penalty: What it loses for each unit of attention, above 1, on one word of the article.
+        consensus: Ranks the beams by the words that each can expect to share with the others.
     """
+
+    needs = named(PointerGenerator.gives, "log_prob", "p_gen", "attention")
 
     def __init__(
         self,
@@ -53,23 +79,27 @@ class Predictor:
         no_repeat_ngram: int = 0,
         batch_size: int = 16,
         detokenize: bool = True,
+        length_penalty: float = 1.0,
+        coverage_penalty: float = 0.0,
+        consensus: bool = False,
     ) -> None:
+        check_ports(task, model, self)
         if model.vocab_size != len(task.vocab):
             raise ConfigError(
                 f"The model has {model.vocab_size:,} ids, but the vocabulary has {len(task.vocab):,}.\n"
                 "Load the vocabulary with the max_size that the model was trained with."
             )
-        require_ports(
-            model.needed_ports, [port.name for port in task.ports], "Give the task pointer_gen=True."
-        )
         check_integer("batch_size", batch_size, 1)
-        self.model, self.task = model, task
-        self._search = BeamSearch(
-            beams, min_length, task.max_dec_steps if max_length is None else max_length, no_repeat_ngram
+        check_number("coverage_penalty", coverage_penalty)
+        check_flag("consensus", consensus)
+        self.model, self.task, self._batch_size, self._beams = model, task, batch_size, beams
+        longest = task.max_dec_steps if max_length is None else max_length
+        search = BeamSearch(beams, min_length, longest, no_repeat_ngram, length_penalty)
+        graph = Summariser(model, task, search, coverage_penalty, consensus, detokenize)
+        self._summaries, self._ranked, self._explained = (
+            tf.function(function, [tf.TensorSpec([None], tf.string)], autograph=False)
+            for function in (graph.summaries, graph.ranked, graph.explained)
         )
-        self._batch_size, self._detokenize = batch_size, detokenize
-        self._prose = Prose(task.vocab, task.max_enc_steps)
-        self._summarize = tf.function(self._in_graph, [tf.TensorSpec([None], tf.string)], autograph=False)
 
     @classmethod
     def load(cls, folder: PathLike, **options: Any) -> "Predictor":
@@ -80,68 +110,78 @@ class Predictor:
 
     def __call__(self, articles: Iterable[str]) -> list[str]:
         """One summary for each article, in the order given. An empty article gets an empty summary."""
-        texts = _checked(articles)
-        summaries = [""] * len(texts)
-        by_length = sorted(range(len(texts)), key=lambda index: len(texts[index]))
-        with Progress("Summarising", len(texts)) as progress:
-            for start in range(0, len(texts), self._batch_size):
-                indices = by_length[start : start + self._batch_size]
-                results = self._summarize(tf.constant([texts[index] for index in indices]))
-                for index, summary in zip(indices, results.numpy(), strict=True):
-                    summaries[index] = summary.decode()
-                progress.update(start + len(indices))
-        return summaries
+        return list(self.stream(articles))
 
-    def _in_graph(self, articles: tf.Tensor) -> tf.Tensor:
-        """[B] articles → [B] summaries."""
-        conformed = self._prose.conform(articles)
-        blank = self.task.vocab.splitter.is_blank(conformed)
-        conformed = tf.where(blank, ".", conformed)  # Attention needs a position; the result is thrown away.
-        batch = self.task.encode({"article": conformed, "abstract": tf.zeros_like(articles)})
-        unknown_words = batch["art_oovs"] if self.model.pointer_gen else tf.fill([tf.size(articles), 0], "")
-        tokens = self._restore(self._best_ids(batch, unknown_words), unknown_words)
-        if self._detokenize:
-            return tf.where(blank, "", self._prose.write(tokens, articles))
-        return tf.where(blank, "", tf.strings.reduce_join(tokens, 1, separator=" "))
+    def stream(self, articles: Iterable[str]) -> Iterator[str]:
+        """The same, with only a few hundred articles in memory at a time."""
+        return (summary.decode() for summary in self._rows(self._summaries, articles))
 
-    def _best_ids(self, batch: Tensors, unknown_words: tf.Tensor) -> tf.RaggedTensor:
-        model, vocab = self.model, self.task.vocab
-        per_article = (*model.encode(batch), model.source_ids(batch), self._printable(unknown_words))
-        memory, first, source_ids, printable = tf.nest.map_structure(
-            lambda tensor: tf.repeat(tensor, self._search.beams, 0), per_article
+    def n_best(self, articles: Iterable[str], n: int | None = None) -> Iterator[list[Candidate]]:
+        """For each article, up to `n` summaries, best first. By default `n` is `beams`."""
+        if n is not None:
+            check_integer("n, which cannot exceed beams,", n, 1, self._beams)
+        return (
+            [
+                Candidate(text.decode(), float(score))
+                for text, score in zip(*row, strict=True)
+                if score > -math.inf
+            ][:n]
+            for row in self._rows(self._ranked, articles)
         )
 
-        def step(ids: tf.Tensor, previous: Step) -> tuple[tf.Tensor, Step]:
-            embedded = model.embedding(tf.where(ids < len(vocab), ids, vocab.unk_id))
-            current = model.decoder(embedded, previous, memory)
-            probs = model.mixture(current, model.head(current), source_ids).dense(tf.shape(unknown_words)[1])
-            return tf.where(printable, tf.math.log(tf.maximum(probs, _TINY)), -math.inf), current
+    def explain(self, articles: Iterable[str]) -> Iterator[Explanation]:
+        for row in self._rows(self._explained, articles):
+            tokens, article = (
+                [token.decode(errors="replace") for token in row[key] if token]
+                for key in ("tokens", "article")
+            )
+            each_token = (row[key][: len(tokens)] for key in ("p_gen", "copied", "is_unknown"))
+            attention = row["attention"][: len(tokens), : len(article)]
+            yield Explanation(row["summary"].decode(), tokens, article, attention, *each_token)
 
-        return self._search(step, first, tf.shape(unknown_words)[0], vocab.start_id, vocab.stop_id)
+    def export(self, folder: PathLike) -> None:
+        """Writes a SavedModel from `text` to `summary`, which loads without tfpipe."""
+        export(self._summaries, self.model, self.task.vocab, Path(folder).expanduser())
 
-    def _printable(self, unknown_words: tf.Tensor) -> tf.Tensor:
-        """[B, V + unknown] bool: the ids that an article's summary may use."""
-        vocab = self.task.vocab
-        ids = tf.range(len(vocab))
-        known = (ids != vocab.pad_id) & (ids != vocab.unk_id) & (ids != vocab.start_id)
-        copyable = (unknown_words != "") & (unknown_words != UNK)
-        return tf.concat([tf.tile(known[None], [tf.shape(copyable)[0], 1]), copyable], 1)
+    def _evaluate(self, records: Sequence[Texts], lead: int | None = None) -> Evaluation:
+        """`lead` is the baseline's number of sentences."""
+        references = [
+            [guessed_sentences(text) for text in (record["abstract"], *record.get(ALTERNATIVES, ()))]
+            for record in records
+        ]
+        lead = lead or lead_length([len(alternatives[0]) for alternatives in references])
+        summaries, p_gen = [], []
+        for explanation in self.explain([record["article"] for record in records]):
+            summaries.append(explanation.summary)
+            p_gen += explanation.p_gen.tolist()
+        return Evaluation(
+            rouge(references, [guessed_sentences(summary) for summary in summaries]),
+            [(r["article"], r["abstract"], summary) for r, summary in zip(records, summaries, strict=True)],
+            {f"lead-{lead}": rouge(references, [guessed_sentences(r["article"])[:lead] for r in records])},
+            {"p_gen": float(np.mean(p_gen or [0]))},
+        )
 
-    def _restore(self, ids: tf.RaggedTensor, unknown_words: tf.Tensor) -> tf.RaggedTensor:
-        vocab = self.task.vocab
-        columns = tf.maximum(ids.values - len(vocab) + 1, 0)  # Column 0 stands for any known word.
-        at = tf.stack([tf.cast(ids.value_rowids(), tf.int32), columns], 1)
-        copied = tf.gather_nd(tf.pad(unknown_words, [[0, 0], [1, 0]], constant_values=""), at)
-        return ids.with_values(tf.where(columns > 0, copied, vocab.ids_to_words(ids.values)))
+    def _rows(self, function: Callable[[tf.Tensor], Any], articles: Iterable[str]) -> Iterator[Any]:
+        """Each article's row of what `function` gives."""
+        if isinstance(articles, str | bytes):
+            raise ConfigError("A Predictor takes a list of articles. For one, pass [article].")
+        texts, done = itertools.starmap(_encoded, enumerate(articles)), 0
+        with Progress("Summarising", len(articles) if isinstance(articles, Sequence) else None) as progress:
+            while group := list(itertools.islice(texts, _SORTED_BATCHES * self._batch_size)):
+                rows, by_length = [None] * len(group), np.argsort(list(map(len, group)), kind="stable")
+                for start in range(0, len(group), self._batch_size):
+                    indices = by_length[start : start + self._batch_size]
+                    results = function(tf.constant([group[index] for index in indices]))
+                    columns = [tensor.numpy() for tensor in tf.nest.flatten(results)]
+                    for index, *values in zip(indices, *columns, strict=True):
+                        rows[index] = tf.nest.pack_sequence_as(results, values)
+                    progress.update(done := done + len(indices))
+                progress.close()  # What the caller prints must not mix with the bar.
+                yield from rows
 
 
-def _checked(articles: Iterable[str]) -> list[bytes]:
-    if isinstance(articles, str | bytes):
-        raise ConfigError("A Predictor takes a list of articles. For one, pass [article].")
-    texts = []
-    for index, article in enumerate(articles):
-        try:
-            texts.append(article.encode())
-        except (AttributeError, UnicodeError):
-            raise ConfigError(f"Article {index} is not a str of valid Unicode: {article!r:.60}.") from None
-    return texts
+def _encoded(index: int, article: str) -> bytes:
+    try:
+        return article.encode()
+    except (AttributeError, UnicodeError):
+        raise ConfigError(f"Article {index} is not a str of valid Unicode: {article!r:.60}.") from None

@@ -1,8 +1,10 @@
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
+
+from tfpipe.layers.dense import dense
 
 # Stands for log 0. Being finite, it keeps sums and gradients finite too.
 LOG_ZERO = -1e9
@@ -14,17 +16,16 @@ class Memory(NamedTuple):
     states: tf.Tensor  # [B, S, D]
     keys: tf.Tensor  # [B, S, D]
     live: tf.Tensor  # [B, S] bool
+    sees_coverage: tf.Tensor | None = None  # 0 hides it.
 
 
 class Attention(keras.layers.Layer):
     """Additive attention over real positions, which can take coverage into account."""
 
-    def __init__(self, dim: int, coverage: bool, name: str = "attention") -> None:
-        super().__init__(name=name)
-        self.key = keras.layers.Dense(dim, use_bias=False, name="key")
-        self.query = keras.layers.Dense(dim, name="query")
-        self.key.build((None, dim))
-        self.query.build((None, dim))
+    def __init__(self, dim: int, coverage: bool, dtype: Any) -> None:
+        super().__init__(name="attention", dtype=dtype, autocast=False)
+        self.key = dense(dim, dim, "key", dtype, use_bias=False)
+        self.query = dense(dim, dim, "query", dtype)
         self.score_weights = self.add_weight(shape=(dim,), initializer="glorot_uniform", name="score")
         self.coverage_weights = None
         if coverage:
@@ -35,9 +36,12 @@ class Attention(keras.layers.Layer):
         return Memory(states, self.key(states), live)
 
     def call(self, query: tf.Tensor, memory: Memory, coverage: tf.Tensor) -> tf.Tensor:
-        """[B, D] and coverage [B, S] → the logarithm of attention, [B, S]."""
+        """[B, D] and coverage [B, S] → the logarithm of attention, [B, S] float32."""
+        if memory.sees_coverage is not None:
+            coverage *= memory.sees_coverage
         weights = [self.score_weights, *([] if self.coverage_weights is None else [self.coverage_weights])]
-        scores = _scores(memory.keys, self.query(query), coverage, *map(tf.convert_to_tensor, weights))
+        rest = (tf.cast(tf.convert_to_tensor(values), self.compute_dtype) for values in (coverage, *weights))
+        scores = tf.cast(_scores(memory.keys, self.query(query), *rest), tf.float32)
         return tf.nn.log_softmax(tf.where(memory.live, scores, LOG_ZERO))
 
 

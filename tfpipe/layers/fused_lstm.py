@@ -3,45 +3,51 @@
 Their own gradient adds to the weights' at every step, which is far slower than one product at the end.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import keras
 import tensorflow as tf
 
 
-def fused_lstm(cell: keras.layers.LSTMCell, inputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """[S, B, E] → the hidden and the cell states, each [S, B, H]."""
+def fused_lstm(
+    cell: keras.layers.LSTMCell, inputs: tf.Tensor, first: Sequence[tf.Tensor]
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """[S, B, E], and the first hidden and cell state → all hidden and cell states, each [S, B, H]."""
 
     def reordered(gates: tf.Tensor) -> tf.Tensor:
         input_gate, forget_gate, candidate, output_gate = tf.split(gates, 4, -1)
         return tf.concat([input_gate, candidate, forget_gate, output_gate], -1)
 
-    return _lstm(inputs, reordered(tf.concat([cell.kernel, cell.recurrent_kernel], 0)), reordered(cell.bias))
+    weights = tf.concat([cell.kernel, cell.recurrent_kernel], 0)
+    return _lstm(inputs, reordered(weights), reordered(cell.bias), *first)
 
 
 @tf.custom_gradient
-def _lstm(inputs: tf.Tensor, weights: tf.Tensor, bias: tf.Tensor) -> tuple[tuple[tf.Tensor, tf.Tensor], Any]:
+def _lstm(
+    inputs: tf.Tensor, weights: tf.Tensor, bias: tf.Tensor, first_hidden: tf.Tensor, first_cell: tf.Tensor
+) -> tuple[tuple[tf.Tensor, tf.Tensor], Any]:
     input_dim, units = inputs.shape[-1], bias.shape[0] // 4
     length, zeros = tf.shape(inputs)[0], tf.zeros([tf.shape(inputs)[1], units])
     fixed = {"w": weights, "b": bias, **dict.fromkeys(("wci", "wcf", "wco"), tf.zeros([units]))}
     run = tf.raw_ops.BlockLSTM(
         seq_len_max=tf.cast(length, tf.int64),
         x=inputs,
-        cs_prev=zeros,
-        h_prev=zeros,
+        cs_prev=first_cell,
+        h_prev=first_hidden,
         forget_bias=0.0,
         cell_clip=0.0,
         **fixed,
     )
 
-    def before(states: tf.Tensor) -> tf.Tensor:
-        return tf.concat([zeros[None], states[:-1]], 0)
+    def before(states: tf.Tensor, first: tf.Tensor) -> tf.Tensor:
+        return tf.concat([first[None], states[:-1]], 0)
 
-    def gradient(of_hidden: tf.Tensor, of_cell: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    def gradient(of_hidden: tf.Tensor, of_cell: tf.Tensor) -> tuple[tf.Tensor, ...]:
         recurrent = tf.transpose(weights[input_dim:])  # [4H, H]
         saved = {name: getattr(run, name) for name in ("i", "cs", "f", "o", "ci", "co")}
         saved |= {
-            "cs_prev": before(run.cs),
+            "cs_prev": before(run.cs, first_cell),
             "h_grad": tf.convert_to_tensor(of_hidden),
             "cs_grad": tf.convert_to_tensor(of_cell),
         }
@@ -61,11 +67,10 @@ def _lstm(inputs: tf.Tensor, weights: tf.Tensor, bias: tf.Tensor) -> tuple[tuple
             return step - 1, hidden, cell, gates.write(step, of_gates)
 
         start = length - 1, zeros, zeros, tf.TensorArray(tf.float32, length)
-        gates = tf.reshape(
-            tf.while_loop(lambda step, *_: step >= 0, back, start)[3].stack(), [-1, 4 * units]
-        )  # [S·B, 4H]
-        seen = tf.reshape(tf.concat([inputs, before(run.h)], -1), [-1, input_dim + units])
+        _, *of_first, each_step = tf.while_loop(lambda step, *_: step >= 0, back, start)
+        gates = tf.reshape(each_step.stack(), [-1, 4 * units])  # [S·B, 4H]
+        seen = tf.reshape(tf.concat([inputs, before(run.h, first_hidden)], -1), [-1, input_dim + units])
         of_inputs = tf.reshape(tf.matmul(gates, weights[:input_dim], transpose_b=True), tf.shape(inputs))
-        return of_inputs, tf.matmul(seen, gates, transpose_a=True), tf.reduce_sum(gates, 0)
+        return of_inputs, tf.matmul(seen, gates, transpose_a=True), tf.reduce_sum(gates, 0), *of_first
 
     return (run.h, run.cs), gradient

@@ -7,10 +7,8 @@ import tensorflow as tf
 
 from tfpipe.errors import ConfigError, check_integer
 from tfpipe.loader.token_budget import Lengths
-from tfpipe.ports import Port
+from tfpipe.ports import EXAMPLE_MASK, Port
 from tfpipe.tasks.task import Task, Tensors
-
-EXAMPLE_MASK = Port("example_mask", "float32", (), "1 for a record, 0 for a filler row")
 
 
 def ports_by_name(task: Task) -> dict[str, Port]:

@@ -1,1 +1,1 @@
-"""Scores of summaries."""
+"""Scores of summaries and of answers."""

@@ -1,12 +1,14 @@
 """ROUGE through the `rouge-score` library, with stemming, for text in any script."""
 
 import functools
+import statistics
 import unicodedata
 from collections.abc import Sequence
 
 import regex
 from rouge_score import rouge_scorer, tokenizers
 
+from tfpipe.metrics.scores import Scores
 from tfpipe.progress import Progress
 from tfpipe.text.scripts import SPACED_LETTER
 
@@ -14,6 +16,7 @@ NAMES = ("rouge1", "rouge2", "rougeL", "rougeLsum")
 
 Sentences = Sequence[str]
 
+_MAX_LEAD_SENTENCES = 3
 _WORD = regex.compile(rf"(?:{SPACED_LETTER}|[\pM\pN])+|\pL\pM*")
 
 
@@ -28,14 +31,18 @@ class _Tokenizer(tokenizers.Tokenizer):
         return [token for word in words for token in (self._stem(word) if word.isascii() else [word])]
 
 
-def rouge(references: Sequence[Sequence[Sentences]], predictions: Sequence[Sentences]) -> dict[str, float]:
-    """The mean F1 of each measure, from 0 to 100. Of a record's references, the best for each counts."""
+def rouge(references: Sequence[Sequence[Sentences]], predictions: Sequence[Sentences]) -> Scores:
+    """The F1 of each measure. Of a record's references, the best for each measure counts."""
     scorer = rouge_scorer.RougeScorer(NAMES, tokenizer=_Tokenizer())
-    totals = dict.fromkeys(NAMES, 0.0)
+    rows = []
     with Progress("Scoring", len(references)) as progress:
-        for done, (alternatives, prediction) in enumerate(zip(references, predictions, strict=True), 1):
-            targets = ["\n".join(reference) for reference in alternatives]
-            for name, score in scorer.score_multi(targets, "\n".join(prediction)).items():
-                totals[name] += score.fmeasure
-            progress.update(done)
-    return {name: 100 * total / len(references) for name, total in totals.items()}
+        for alternatives, prediction in zip(references, predictions, strict=True):
+            scores = scorer.score_multi(["\n".join(lines) for lines in alternatives], "\n".join(prediction))
+            rows.append([100 * scores[name].fmeasure for name in NAMES])
+            progress.update(len(rows))
+    return Scores.of_records(NAMES, rows)
+
+
+def lead_length(reference_sentences: Sequence[int]) -> int:
+    """The lead baseline is an article's first sentences: as many as the median reference has."""
+    return min(max(1, round(statistics.median(reference_sentences))), _MAX_LEAD_SENTENCES)

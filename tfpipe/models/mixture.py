@@ -5,25 +5,25 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tfpipe.layers.attention import LOG_ZERO
+from tfpipe.layers.softmax import Softmax
 
 
 class Mixture(NamedTuple):
     """The distributions of N decoder steps. Only `dense` builds them in full."""
 
-    vocab: tf.Tensor  # [N, V]: P_vocab
     log_generate: tf.Tensor  # [N]: log p_gen
     log_copy: tf.Tensor  # [N, S]: log((1 - p_gen) · attention)
     source_ids: tf.Tensor  # [N, S]: extended ids
 
     def log_prob(self, ids: tf.Tensor, log_vocab: tf.Tensor) -> tf.Tensor:
-        """[N] extended ids, with their log P_vocab where they have one → [N]."""
-        generated = tf.where(ids < self.vocab.shape[-1], log_vocab + self.log_generate, LOG_ZERO)  # [N]
+        """[N] extended ids, with their log P_vocab → [N]."""
+        generated = log_vocab + self.log_generate  # [N]
         copied = tf.where(self.source_ids == ids[:, None], self.log_copy, LOG_ZERO)  # [N, S]
         return tf.reduce_logsumexp(tf.concat([generated[:, None], copied], 1), 1)
 
-    def mode(self, favourite: tf.Tensor) -> tf.Tensor:
-        """[N] likeliest ids. Each is the vocabulary's `favourite`, or else a word of the source."""
-        candidates = tf.concat([favourite[:, None], self.source_ids], 1)  # [N, 1 + S]
+    def mode(self, vocab: Softmax) -> tf.Tensor:
+        """[N] likeliest ids. Each is the vocabulary's favourite, or else a word of the source."""
+        candidates = tf.concat([vocab.favourites[:, None], self.source_ids], 1)  # [N, 1 + S]
         copied = tf.pad(tf.exp(self.log_copy), [[0, 0], [1, 0]])
 
         # Sorting puts a word's positions side by side, where a running total adds them up.
@@ -31,19 +31,14 @@ class Mixture(NamedTuple):
         candidates, copied = (tf.gather(values, order, batch_dims=1) for values in (candidates, copied))
         word_starts = tf.searchsorted(-candidates, -candidates)  # [N, 1 + S]
         before_word = tf.gather(tf.cumsum(copied, 1, exclusive=True), word_starts, batch_dims=1)
-        totals = tf.cumsum(copied, 1) - before_word + self._generated(candidates)
+        generated = vocab.probs_at(candidates) * tf.exp(self.log_generate)[:, None]
+        totals = tf.cumsum(copied, 1) - before_word + generated
         return tf.gather(candidates, tf.argmax(totals, 1), batch_dims=1)
 
-    def dense(self, extra_ids: tf.Tensor) -> tf.Tensor:
-        """[N, V + extra_ids] probabilities."""
-        generated = tf.pad(self.vocab * tf.exp(self.log_generate)[:, None], [[0, 0], [0, extra_ids]])
+    def dense(self, vocab: tf.Tensor, extra_ids: tf.Tensor) -> tf.Tensor:
+        """[N, V] P_vocab → [N, V + extra_ids] probabilities."""
+        generated = tf.pad(vocab * tf.exp(self.log_generate)[:, None], [[0, 0], [0, extra_ids]])
         rows = tf.broadcast_to(tf.range(tf.shape(generated)[0])[:, None], tf.shape(self.source_ids))
         return tf.tensor_scatter_nd_add(
             generated, tf.stack([rows, self.source_ids], -1), tf.exp(self.log_copy)
         )
-
-    def _generated(self, ids: tf.Tensor) -> tf.Tensor:
-        """[N, k] extended ids → [N, k]."""
-        size = self.vocab.shape[-1]
-        in_vocab = tf.gather(self.vocab, tf.minimum(ids, size - 1), batch_dims=1)
-        return tf.where(ids < size, in_vocab * tf.exp(self.log_generate)[:, None], 0.0)

@@ -1,33 +1,34 @@
 """The pointer-generator of See, Liu and Manning (2017), "Get To The Point"."""
 
-from collections.abc import Callable, Mapping
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from tfpipe.errors import ConfigError, check_integer
+from tfpipe.errors import ConfigError, check_integer, check_number
 from tfpipe.layers.attention import LOG_ZERO, Memory
 from tfpipe.layers.decoder import Decoder, Step
 from tfpipe.layers.encoder import Encoder
 from tfpipe.layers.head import Head
+from tfpipe.layers.platform import is_under_xla
+from tfpipe.layers.softmax import Softmax
 from tfpipe.models.mixture import Mixture
-from tfpipe.ports import require_ports
+from tfpipe.models.model import Batch, Model, embedding_for
+from tfpipe.models.optimizers import batches_applied
+from tfpipe.ports import Port, named
+from tfpipe.tasks.summarize import COPY_PORTS, PLAIN_PORTS
 from tfpipe.text.vocab import NUM_SPECIALS
 
-Batch = Mapping[str, tf.Tensor]
-
-_FORMAT_VERSION = 1
 _EXTENDED = "enc_batch_extend_vocab"
+_HIDDEN = 2**30  # What word dropout adds to an extended id.
+_NEVER_HIDDEN = 0.02  # The share of the vocabulary, its commonest words, that word dropout spares.
 
 
 @keras.saving.register_keras_serializable("tfpipe")
-class PointerGenerator(keras.Model):
+class PointerGenerator(Model):
     """An attentive LSTM summariser that can copy words from its article. It brings its own loss.
 
-    Calling it on a batch gives tensors that are 0 on padding. `attention` is [B, T, S], and the others are
-    [B, T]: `log_prob` of each target token, the likeliest `predicted_ids` given the true earlier ones,
-    `coverage_loss` and `p_gen`.
+    Calling it on a batch gives the tensors in `gives`, which are 0 on padding.
 
     Example:
         model = tfpipe.models.PointerGenerator(len(vocab))
@@ -40,11 +41,26 @@ class PointerGenerator(keras.Model):
         hidden_dim: The units of each LSTM.
         pointer_gen: Whether it can copy.
         coverage: Whether attention sees, and is charged for, what it has attended to before.
+        coverage_from: The number of batches to train before coverage takes effect.
         dropout: The rate on embeddings, encoder states and the input of the projection.
+        word_dropout: The share of an article's words that pass for unknown in training, and must be copied.
+        label_smoothing: The share of the training loss that is spread over the vocabulary.
+        tie_embeddings: Projects on the vocabulary with the embedding's own weights.
+        embedding: A `NeuralVocab`, whose width then replaces `emb_dim`.
     """
 
-    train_function: Any
-    test_function: Any
+    gives = (
+        Port("log_prob", "float32", ("target",), "The log probability of each target token"),
+        Port(
+            "predicted_ids", "int32", ("target",), "The likeliest extended ids, given the true earlier ones"
+        ),
+        Port(
+            "coverage_loss", "float32", ("target",), "The attention that falls where earlier attention fell"
+        ),
+        Port("p_gen", "float32", ("target",), "The weight of generating, against copying"),
+        Port("attention", "float32", ("target", "source"), "Where each step looks"),
+    )
+    port_advice = "Use a Summarize task with the model's pointer_gen, and dataset() without as_supervised."
 
     def __init__(
         self,
@@ -54,224 +70,193 @@ class PointerGenerator(keras.Model):
         hidden_dim: int = 256,
         pointer_gen: bool = True,
         coverage: bool = False,
+        coverage_from: int = 0,
         dropout: float = 0.0,
+        word_dropout: float = 0.0,
+        label_smoothing: float = 0.0,
+        tie_embeddings: bool = False,
+        embedding: keras.Layer | None = None,
         **kwargs: Any,
     ) -> None:
         check_integer("vocab_size", vocab_size, NUM_SPECIALS + 1)
         check_integer("emb_dim", emb_dim, 1)
         check_integer("hidden_dim", hidden_dim, 1)
-        if not 0 <= dropout < 1:
-            raise ConfigError(f"dropout must be at least 0 and below 1, not {dropout!r}.")
-        super().__init__(**kwargs)
-        if self.compute_dtype != "float32":
-            raise ConfigError(f"PointerGenerator computes in float32, not under {self.dtype_policy.name!r}.")
-        self.vocab_size, self.emb_dim, self.hidden_dim = vocab_size, emb_dim, hidden_dim
-        self.pointer_gen, self.coverage = pointer_gen, coverage
+        check_integer("coverage_from", coverage_from, 0)
+        rates = {"dropout": dropout, "word_dropout": word_dropout, "label_smoothing": label_smoothing}
+        for name, rate in rates.items():
+            check_number(name, rate, below=1)
+        if coverage_from and not coverage:
+            raise ConfigError("coverage_from needs coverage=True.")
+        super().__init__(["loss", "accuracy", *["coverage_loss"] * bool(coverage)], **kwargs)
+        self.vocab_size, self.hidden_dim, self.pointer_gen = vocab_size, hidden_dim, pointer_gen
+        self.coverage, self.coverage_from = coverage, coverage_from
+        self.label_smoothing, self.tie_embeddings = label_smoothing, tie_embeddings
+        self._has_given_embedding, dtype = embedding is not None, self.dtype_policy
 
         # These names sort before "layers". Keras would store a later one by position, not by name.
-        self.embedding = keras.layers.Embedding(vocab_size, emb_dim, name="embedding")
-        self.encoder = Encoder(emb_dim, hidden_dim)
-        self.decoder = Decoder(emb_dim, hidden_dim, coverage)
-        self.head = Head(vocab_size, emb_dim, hidden_dim, pointer_gen, dropout)
-        self.dropout = keras.layers.Dropout(dropout, name="dropout")
-        self.embedding.build()
-        names = ["loss", "accuracy", "coverage_loss"] if coverage else ["loss", "accuracy"]
-        self.token_means = [keras.metrics.Mean(name=name) for name in names]
+        self.embedding = embedding_for(vocab_size, emb_dim, embedding, dtype)
+        self.emb_dim = emb_dim = self.embedding.output_dim
+        self.encoder = Encoder(emb_dim, hidden_dim, dtype)
+        self.decoder = Decoder(emb_dim, hidden_dim, coverage, dtype)
+        self.head = Head(vocab_size, emb_dim, hidden_dim, pointer_gen, tie_embeddings, dropout, dtype)
+        self.dropout = keras.layers.Dropout(dropout, name="dropout", dtype=dtype)
+        self.hide_words = keras.layers.Dropout(word_dropout, name="hide_words", dtype="float32")
         self.built = True
 
     @property
-    def needed_ports(self) -> tuple[str, ...]:
+    def needs(self) -> tuple[Port, ...]:  # type: ignore[override]
         plain = ("enc_batch", "enc_padding_mask", "dec_batch", "target_batch", "dec_padding_mask")
-        return (*plain, _EXTENDED) if self.pointer_gen else plain
+        return named(PLAIN_PORTS + COPY_PORTS, *plain, *[_EXTENDED] * bool(self.pointer_gen))
 
     def call(self, batch: Batch, training: bool = False) -> dict[str, tf.Tensor]:
-        offered = list(batch) if isinstance(batch, Mapping) else ["no keys"]
-        fix = "Use a Summarize task with the model's pointer_gen, and dataset() without as_supervised."
-        require_ports(self.needed_ports, offered, fix)
+        self.check_batch(batch)
+        batch = {**self._checked(batch), "target_batch": self._target_ids(batch)}
+        if training and self.hide_words.rate:
+            batch = self._with_hidden_words(batch)
         memory, first = self.encode(batch, training)
-
-        embedded = tf.transpose(self._embed(batch, "dec_batch", training), [1, 0, 2])  # [T, B, E]
+        if self.coverage_from and training:  # Its weights are 0, and stay so while they see no coverage.
+            memory = memory._replace(sees_coverage=self._coverage_switch())
+        embedded = tf.transpose(self.embed(batch["dec_batch"], training), [1, 0, 2])  # [T, B, E]
         steps = self.decoder.unroll(embedded, first, memory)
 
         # The projection is the costly part, so it runs once, and on the N real tokens alone.
-        live = tf.where(batch["dec_padding_mask"] > 0)  # [N, 2]: row and step
+        mask = batch["dec_padding_mask"] > 0
+        shape = tf.shape(mask, tf.int64)
+        if is_under_xla():  # There N must follow from the shape.
+            live = tf.transpose(tf.unravel_index(tf.range(shape[0] * shape[1]), shape))
+        else:
+            live = tf.where(mask)  # [N, 2]: row and step
         tokens = Step(*(tf.gather_nd(values, live[:, ::-1]) for values in steps))
-        targets = tf.gather_nd(self._target_ids(batch), live)
-        log_vocab, vocab, favourites = self.head.judge(
-            tokens, tf.minimum(targets, self.vocab_size - 1), training
+        outputs = self._judge(
+            tokens,
+            tf.gather_nd(batch["target_batch"], live),
+            tf.gather(self.source_ids(batch), live[:, 0]),
+            training,
         )
-        mixture = self.mixture(tokens, vocab, tf.gather(self.source_ids(batch), live[:, 0]))
+
+        def in_place(values: tf.Tensor) -> tf.Tensor:
+            padded = tf.scatter_nd(live, values, tf.concat([shape, tf.shape(values, tf.int64)[1:]], 0))
+            return tf.where(
+                mask[..., None] if len(values.shape) > 1 else mask, padded, tf.zeros([], values.dtype)
+            )
+
+        return {name: in_place(values) for name, values in outputs.items()}
+
+    def _judge(
+        self, tokens: Step, targets: tf.Tensor, source_ids: tf.Tensor, training: bool
+    ) -> dict[str, tf.Tensor]:
+        """The outputs for N tokens."""
+        vocab = Softmax(self.head(tokens, training=training), *self.head.kernel_and_bias(self.embedding))
+        logits, log_sum = vocab.logits_at(tf.minimum(targets, self.vocab_size - 1))
+        mixture = self.mixture(tokens, source_ids)
         attention = tf.exp(tokens.log_attention)  # [N, S]
         outputs = {
-            "log_prob": mixture.log_prob(targets, log_vocab),
-            "predicted_ids": mixture.mode(favourites),
+            "log_prob": mixture.log_prob(
+                targets, tf.where(targets < self.vocab_size, logits - log_sum, LOG_ZERO)
+            ),
+            "predicted_ids": mixture.mode(vocab) % _HIDDEN,
             "coverage_loss": tf.reduce_sum(tf.minimum(attention, tokens.coverage - attention), 1),
             "p_gen": tf.exp(mixture.log_generate),
             "attention": attention,
         }
-        shape = tf.shape(batch["dec_padding_mask"], tf.int64)
-        return {
-            name: tf.scatter_nd(live, values, tf.concat([shape, tf.shape(values, tf.int64)[1:]], 0))
-            for name, values in outputs.items()
-        }
+        if training and self.label_smoothing:
+            outputs["mean_log_prob"] = vocab.mean_logits() - log_sum
+        return outputs
 
     def encode(self, batch: Batch, training: bool = False) -> tuple[Memory, Step]:
         """Reads the articles, and sets the decoder up."""
         live = batch["enc_padding_mask"] > 0
-        states, hidden, cell = self.encoder(self._embed(batch, "enc_batch", training), live)
+        states, hidden, cell = self.encoder(self.embed(batch["enc_batch"], training), live)
         memory = self.decoder.attention.remember(self.dropout(states, training=training), live)
         return memory, self.decoder.before_first_step(memory, hidden, cell)
 
-    def mixture(self, step: Step, vocab: tf.Tensor, source_ids: tf.Tensor) -> Mixture:
-        """The distribution over next words after each of N steps, given the head's."""
+    def embed(self, ids: tf.Tensor, training: bool = False) -> tf.Tensor:
+        return self.dropout(self.embedding(ids), training=training)
+
+    def mixture(self, step: Step, source_ids: tf.Tensor) -> Mixture:
+        """How each of N steps divides between the vocabulary and the article."""
         if not self.pointer_gen:
             never = tf.fill(tf.shape(source_ids), LOG_ZERO)
-            return Mixture(vocab, tf.zeros_like(step.x[:, 0]), never, source_ids)
+            return Mixture(tf.zeros_like(step.coverage[:, 0]), never, source_ids)
         logit = self.head.generate_logit(step)  # [N]
         log_copy = tf.math.log_sigmoid(-logit)[:, None] + step.log_attention
-        return Mixture(vocab, tf.math.log_sigmoid(logit), log_copy, source_ids)
+        return Mixture(tf.math.log_sigmoid(logit), log_copy, source_ids)
 
     def source_ids(self, batch: Batch) -> tf.Tensor:
         return batch[_EXTENDED if self.pointer_gen else "enc_batch"]
 
-    def _embed(self, batch: Batch, key: str, training: bool) -> tf.Tensor:
-        """Checks the ids first: with a smaller vocabulary it would train without complaint, on nonsense."""
-        fits = tf.reduce_max(batch[key]) < self.vocab_size
+    def terms(self, batch: Batch, outputs: Batch) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
+        loss = -outputs["log_prob"]
+        if "mean_log_prob" in outputs:
+            loss += self.label_smoothing * (outputs["log_prob"] - outputs["mean_log_prob"])
+        if self.coverage:
+            loss += self._coverage_switch() * outputs["coverage_loss"]
+        is_right = outputs["predicted_ids"] == self._target_ids(batch)
+        values = {
+            "loss": loss,
+            "accuracy": tf.cast(is_right, tf.float32),
+            "coverage_loss": outputs["coverage_loss"],
+        }
+        return values, tf.cast(batch["dec_padding_mask"], tf.float32)
+
+    def options(self) -> dict[str, Any]:
+        return {
+            **{
+                name: int(getattr(self, name))
+                for name in ("vocab_size", "emb_dim", "hidden_dim", "coverage_from")
+            },
+            **{
+                name: getattr(self, name)
+                for name in ("pointer_gen", "coverage", "label_smoothing", "tie_embeddings")
+            },
+            "dropout": self.dropout.rate,
+            "word_dropout": self.hide_words.rate,
+            "embedding": self.embedding if self._has_given_embedding else None,
+        }
+
+    def _coverage_switch(self) -> tf.Tensor | float:
+        if not self.coverage_from or getattr(self, "optimizer", None) is None:
+            return 1.0
+        return tf.cast(batches_applied(self.optimizer) >= self.coverage_from, tf.float32)
+
+    def _checked(self, batch: Batch) -> Batch:
+        """With a smaller vocabulary than the task's it would train without complaint, on nonsense."""
+        if is_under_xla():  # It drops assertions.
+            return batch
+        plain = batch["enc_batch"]
+        fits = tf.maximum(tf.reduce_max(plain), tf.reduce_max(batch["dec_batch"])) < self.vocab_size
         if _EXTENDED in batch:
-            extended = batch[_EXTENDED]
-            fits &= tf.reduce_all((extended == batch["enc_batch"]) | (extended >= self.vocab_size))
+            fits &= tf.reduce_all((batch[_EXTENDED] == plain) | (batch[_EXTENDED] >= self.vocab_size))
         message = f"The ids are not from a vocabulary of {self.vocab_size}. Pass len(vocab) as vocab_size."
         with tf.control_dependencies([tf.debugging.Assert(fits, [message])]):
-            return self.dropout(self.embedding(tf.identity(batch[key])), training=training)
+            return {**batch, **{key: tf.identity(batch[key]) for key in ("enc_batch", "dec_batch")}}
+
+    def _with_hidden_words(self, batch: Batch) -> Batch:
+        """Makes some of each article's words unknown, wherever they occur in its record."""
+        plain, size = batch["enc_batch"], self.vocab_size
+        is_drawn = self.hide_words(tf.ones([tf.shape(plain)[0], size]), training=True) == 0  # [B, V]
+        is_drawn &= tf.range(size) >= NUM_SPECIALS + int(_NEVER_HIDDEN * size)
+
+        def is_hidden(ids: tf.Tensor) -> tf.Tensor:
+            in_article = True if ids is plain else tf.reduce_any(ids[:, :, None] == plain[:, None], 2)
+            return tf.gather(is_drawn, tf.minimum(ids, size - 1), batch_dims=1) & (ids < size) & in_article
+
+        unk_id = self._unk_id(batch)
+        changed = {
+            key: tf.where(is_hidden(batch[key]), unk_id, batch[key]) for key in ("enc_batch", "dec_batch")
+        }
+        if self.pointer_gen:  # Far beyond the vocabulary, they can only be copied.
+            changed[_EXTENDED] = tf.where(is_hidden(plain), plain + _HIDDEN, batch[_EXTENDED])
+            target = batch["target_batch"]
+            changed["target_batch"] = tf.where(is_hidden(target), target + _HIDDEN, target)
+        return {**batch, **changed}
 
     def _target_ids(self, batch: Batch) -> tf.Tensor:
+        """With no pointer an extended id means [UNK]."""
         target = batch["target_batch"]
-        if self.pointer_gen or _EXTENDED not in batch:
-            return target
-        # With no pointer an extended id means [UNK], whose id the article shows wherever it has one.
-        unk_id = tf.reduce_max(tf.where(batch[_EXTENDED] >= self.vocab_size, batch["enc_batch"], 0))
-        return tf.where(target < self.vocab_size, target, unk_id)
+        return target if self.pointer_gen else tf.where(target < self.vocab_size, target, self._unk_id(batch))
 
-    def compile(self, optimizer: Any = "rmsprop", *, jit_compile: bool | str = False, **kwargs: Any) -> None:
-        """As Keras's, but without a loss or metrics, and with XLA off: it compiles anew for each shape."""
-        if given := [
-            name for name in ("loss", "loss_weights", "metrics", "weighted_metrics") if kwargs.get(name)
-        ]:
-            raise ConfigError(
-                f"PointerGenerator has its own loss and metrics. Compile it without {given[0]}."
-            )
-        super().compile(optimizer, jit_compile=jit_compile, **kwargs)
-        if self.optimizer is not None and not self.optimizer.built:
-            self.optimizer.build(self.trainable_variables)  # Or the training step is traced twice.
-
-    def compile_from_config(self, config: dict[str, Any]) -> None:
-        """Keras leaves this to a model that has its own `compile`."""
-        self.compile(**keras.saving.deserialize_keras_object(config))
-
-    def make_train_function(self, force: bool = False) -> None:
-        if force or self.train_function is None:
-            super().make_train_function(force)
-            self.train_function = self._traced_once(self.train_step) or self.train_function
-
-    def make_test_function(self, force: bool = False) -> None:
-        if force or self.test_function is None:
-            super().make_test_function(force)
-            self.test_function = self._traced_once(self.test_step) or self.test_function
-
-    def _traced_once(self, step: Callable[[Batch], Any]) -> Callable[[Any], Any] | None:
-        """Keras traces for a batch's exact shape, and again for each axis that changes, at seconds a time."""
-        if (
-            self.run_eagerly
-            or self.jit_compile
-            or self.steps_per_execution > 1
-            or self.distribute_strategy.num_replicas_in_sync > 1
-        ):
-            return None
-        traced: dict[str, Any] = {}
-
-        def on_next(iterator: Any) -> Any:
-            batch, _, _ = keras.utils.unpack_x_y_sample_weight(next(iterator))
-            specs = tf.nest.map_structure(
-                lambda value: tf.TensorSpec([None] * len(value.shape), value.dtype), batch
-            )
-            if (signature := repr(specs)) not in traced:
-                traced[signature] = tf.function(step, [specs], autograph=False)
-            return traced[signature](batch)
-
-        return on_next
-
-    def compute_loss(
-        self, x: Batch, y: None = None, y_pred: Any = None, sample_weight: None = None, training: bool = True
-    ) -> tf.Tensor:
-        mask = x["dec_padding_mask"]
-        # Replicas' gradients are summed, so each divides by the tokens of all.
-        tokens = tf.distribute.get_replica_context().all_reduce("SUM", tf.reduce_sum(mask))
-        return tf.math.divide_no_nan(tf.reduce_sum(self._token_losses(y_pred) * mask), tokens)
-
-    def train_step(self, data: Batch) -> dict[str, Any]:
-        """Keras's, but the optimizer gets the gradient that one device would give it, whole and dense.
-
-        It would otherwise clip each replica's part, and square each use of a word apart from the others.
-        """
-        batch, _, _ = keras.utils.unpack_x_y_sample_weight(data)
-        with tf.GradientTape() as tape:
-            outputs = self(batch, training=True)
-            loss = self.optimizer.scale_loss(self.compute_loss(batch, y_pred=outputs))
-        gradients = [
-            tf.convert_to_tensor(gradient) for gradient in tape.gradient(loss, self.trainable_weights)
-        ]
-        replica = tf.distribute.get_replica_context()
-        if replica.num_replicas_in_sync > 1:  # The optimizer sums again, so one replica brings it all.
-            is_first = tf.cast(tf.equal(replica.replica_id_in_sync_group, 0), tf.float32)
-            gradients = [is_first * total for total in replica.all_reduce("SUM", gradients)]
-        self.optimizer.apply(gradients, self.trainable_weights)
-        return self.compute_metrics(batch, None, outputs)
-
-    def compute_metrics(self, x: Batch, y: None, y_pred: Batch, sample_weight: None = None) -> dict[str, Any]:
-        values = {
-            "loss": self._token_losses(y_pred),
-            "accuracy": tf.cast(y_pred["predicted_ids"] == self._target_ids(x), tf.float32),
-            "coverage_loss": y_pred["coverage_loss"],
-        }
-        for mean in self.token_means:
-            # Flat, because `Mean` averages each row first.
-            mean.update_state(tf.reshape(values[mean.name], [-1]), tf.reshape(x["dec_padding_mask"], [-1]))
-        return self.get_metrics_result()
-
-    @property
-    def metrics(self) -> list[keras.Metric]:
-        """In place of Keras's loss tracker, which weights batches by their rows."""
-        return list(self.token_means)
-
-    def _token_losses(self, outputs: Batch) -> tf.Tensor:
-        return outputs["coverage_loss"] - outputs["log_prob"] if self.coverage else -outputs["log_prob"]
-
-    @property
-    def fingerprint(self) -> dict[str, Any]:
-        """What must not change in a resumed run."""
-        config = self.get_config()
-        return {
-            f"the model's {name}": config[name] for name in sorted(config.keys() - {"name", "format_version"})
-        }
-
-    def get_config(self) -> dict[str, Any]:
-        return {
-            "format_version": _FORMAT_VERSION,
-            "name": self.name,
-            "trainable": self.trainable,
-            "vocab_size": int(self.vocab_size),
-            "emb_dim": int(self.emb_dim),
-            "hidden_dim": int(self.hidden_dim),
-            "pointer_gen": self.pointer_gen,
-            "coverage": self.coverage,
-            "dropout": self.dropout.rate,
-        }
-
-    @classmethod
-    def from_config(cls, config: dict[str, Any], custom_objects: None = None) -> "PointerGenerator":
-        options = dict(config)
-        if (version := options.pop("format_version", _FORMAT_VERSION)) > _FORMAT_VERSION:
-            raise ConfigError(
-                f"This model has format version {version}, from a newer tfpipe. Upgrade tfpipe."
-            )
-        return cls(**options)
+    def _unk_id(self, batch: Batch) -> tf.Tensor:
+        """Conventions differ, but an article shows it wherever it has an unknown word."""
+        plain = batch["enc_batch"]
+        return tf.reduce_max(tf.where(batch.get(_EXTENDED, plain) >= self.vocab_size, plain, 0))

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import keras
 
 from tfpipe.errors import ConfigError, DataError
-from tfpipe.models import PointerGenerator
+from tfpipe.models.model import Model
 from tfpipe.runs.checkpoints import Checkpoints
 from tfpipe.storage import locked, read_versioned, require_unused, write_versioned
 from tfpipe.tasks.summarize import Summarize
@@ -19,7 +19,7 @@ from tfpipe.text.vocab import Vocab, restore, store
 
 T = TypeVar("T")
 
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2
 _CHECKPOINTS = "checkpoints"
 _FIX = "Give the whole folder that `tfpipe train --out` wrote."
 
@@ -34,7 +34,7 @@ class Run:
         task: Arguments of `Summarize`.
         decoding: Arguments of `Predictor`.
         lead_sentences: The length of the lead baseline.
-        training: How it was trained.
+        training: Every setting of `tfpipe train`.
     """
 
     folder: Path
@@ -47,17 +47,21 @@ class Run:
 
     @classmethod
     def open(cls, folder: Path) -> "Run":
-        return read_versioned(
-            folder / "run.json", _FORMAT_VERSION, lambda stored: cls(folder, **stored), _FIX
-        )
+        def parse(stored: dict[str, Any]) -> Run:
+            if "model" not in stored["training"]:
+                stored["training"] = _settings_of_version_1(stored)
+            return cls(folder, **stored)
+
+        return read_versioned(folder / "run.json", _FORMAT_VERSION, parse, _FIX)
 
     def begin(self, vocab: Vocab) -> None:
-        """A run that is resumed keeps its decoding settings, which people edit."""
         stored = {name: value for name, value in asdict(self).items() if name != "folder"}
-        if self.checkpoints.paths:
-            stored["decoding"] = Run.open(self.folder).decoding
         write_versioned(self.folder / "run.json", _FORMAT_VERSION, stored)
         store(vocab, self.folder)
+
+    @property
+    def subject(self) -> str:
+        return "summaries" if self.training["model"] == "pointer-generator" else "answers"
 
     @property
     def checkpoints(self) -> Checkpoints:
@@ -81,14 +85,17 @@ class Run:
             ) from None
         return function(*args, **settings)
 
-    def load(self) -> tuple[PointerGenerator, Summarize]:
-        model, vocab = self._load_model(), self.call(restore, self.folder, **self.vocab)
-        if len(vocab) != model.vocab_size:
+    def load_task(self) -> Any:
+        return self.call(Summarize, self.call(restore, self.folder, **self.vocab), **self.task)
+
+    def load(self) -> tuple[Any, Any]:
+        model, task = self._load_model(), self.load_task()
+        if len(vocab := task.vocab) != model.vocab_size:
             cause = f"it gives {len(vocab):,} ids, but the model has {model.vocab_size:,}"
             raise DataError(self.folder / "vocab", cause, "Copy the file again.")
-        return model, self.call(Summarize, vocab, **self.task)
+        return model, task
 
-    def _load_model(self) -> PointerGenerator:
+    def _load_model(self) -> Model:
         if not self.model_path.is_file():
             raise DataError(self.folder, "it has no model.keras", "Let `tfpipe train` finish an epoch first.")
         if not zipfile.is_zipfile(self.model_path):
@@ -98,6 +105,35 @@ class Run:
         except Exception as error:  # Keras, h5py and zipfile each raise kinds of their own.
             cause = f"it does not load ({str(error).strip().splitlines()[-1]:.200})"
             raise DataError(self.model_path, cause, "Copy the file again.") from error
+
+
+def _settings_of_version_1(stored: dict[str, Any]) -> dict[str, Any]:
+    """It named a preset, and left out most of what the preset then meant."""
+    training = stored["training"]
+    meant = {
+        "small": {"vocab_size": 5000, "min_word_count": 10, "emb_dim": 96, "hidden_dim": 96, "dropout": 0.3},
+        "paper": {
+            "vocab_size": 50_000,
+            "min_word_count": 0,
+            "emb_dim": 128,
+            "hidden_dim": 256,
+            "dropout": 0.0,
+        },
+    }
+    return {
+        **training,
+        **stored["task"],
+        **meant[training["preset"]],
+        "model": "pointer-generator",
+        "optimizer": training["optimizer"]["class_name"].lower(),
+        "learning_rate": training["optimizer"]["config"]["learning_rate"],
+        "average_weights": training["preset"] == "small",
+        "clip_norm": 2.0,
+        "keep_best": "loss",
+        "pointer": True,
+        **dict.fromkeys(("warmup_steps", "word_dropout", "label_smoothing", "weight_decay"), 0),
+        **dict.fromkeys(("coverage", "tie_embeddings"), False),
+    }
 
 
 @contextmanager

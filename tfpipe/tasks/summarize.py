@@ -2,7 +2,8 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from typing import Any
 
 import tensorflow as tf
@@ -16,6 +17,25 @@ from tfpipe.text.extended_ids import Tokens, extend, tokenize, unpack
 from tfpipe.text.marks import without_marks
 from tfpipe.text.tokenizers import Tokenizer
 from tfpipe.text.vocab import Vocab
+
+_SOURCE, _TARGET = ("source",), ("target",)
+_for_training = partial(Port, for_training=True)
+PLAIN_PORTS = (
+    Port("enc_batch", "int32", _SOURCE, "The article's plain ids"),
+    Port("enc_lens", "int32", (), "The article's length", filler=1),
+    Port("enc_padding_mask", "float32", _SOURCE, "1 for a token, 0 for padding", filler=1),
+    _for_training("dec_batch", "int32", _TARGET, "`[START]`, then the abstract's plain ids"),
+    _for_training("target_batch", "int32", _TARGET, "The abstract's extended ids, then `[STOP]`"),
+    _for_training("dec_lens", "int32", (), "The target's length"),
+    _for_training("dec_padding_mask", "float32", _TARGET, "1 for a token, 0 for padding"),
+    Port("original_articles", "string", (), "The article as stored", ""),
+    _for_training("original_abstracts", "string", (), "The abstract as stored", ""),
+)
+COPY_PORTS = (
+    Port("enc_batch_extend_vocab", "int32", _SOURCE, "The article's extended ids"),
+    Port("art_oov_counts", "int32", (), "The article's number of unknown words"),
+    Port("art_oovs", "string", ("unknown",), "Those words, in the order of their ids", ""),
+)
 
 
 @dataclass(frozen=True)
@@ -50,25 +70,13 @@ class Summarize:
 
     @property
     def ports(self) -> tuple[Port, ...]:
-        pad, unk = self.vocab.pad_id, self.vocab.unk_id
-        source, target = ("source",), ("target",)
-        plain = (
-            Port("enc_batch", "int32", source, "The article's plain ids", pad, filler=unk),
-            Port("enc_lens", "int32", (), "The article's length", filler=1),
-            Port("enc_padding_mask", "float32", source, "1 for a token, 0 for padding", filler=1),
-            Port("dec_batch", "int32", target, "`[START]`, then the abstract's plain ids", pad),
-            Port("target_batch", "int32", target, "The abstract's extended ids, then `[STOP]`", pad),
-            Port("dec_lens", "int32", (), "The target's length"),
-            Port("dec_padding_mask", "float32", target, "1 for a token, 0 for padding"),
-            Port("original_articles", "string", (), "The article as stored", ""),
-            Port("original_abstracts", "string", (), "The abstract as stored", ""),
-        )
-        extended = (
-            Port("enc_batch_extend_vocab", "int32", source, "The article's extended ids", pad, filler=unk),
-            Port("art_oov_counts", "int32", (), "The article's number of unknown words"),
-            Port("art_oovs", "string", ("unknown",), "Those words, in the order of their ids", ""),
-        )
-        return plain + extended if self.pointer_gen else plain
+        def with_our_ids(port: Port) -> Port:
+            if not port.axes or port.dtype != "int32":
+                return port
+            filler = self.vocab.unk_id if port.axes == _SOURCE else None
+            return replace(port, padding=self.vocab.pad_id, filler=filler)
+
+        return tuple(map(with_our_ids, PLAIN_PORTS + COPY_PORTS if self.pointer_gen else PLAIN_PORTS))
 
     @property
     def axes(self) -> tuple[Axis, ...]:

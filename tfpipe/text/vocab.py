@@ -110,7 +110,7 @@ class Vocab:
 
     def words_to_ids(self, words: tf.Tensor) -> tf.Tensor:
         """Looks up words of text in the graph. Text stays text: a literal `[STOP]` is an unknown word."""
-        return self._table.lookup(words if tf.is_tensor(words) else tf.constant(words, tf.string))
+        return self.table.lookup(words if tf.is_tensor(words) else tf.constant(words, tf.string))
 
     def ids_to_words(self, ids: tf.Tensor) -> tf.Tensor:
         """Looks up ids in the graph. One out of range, such as an extended id, gives `[UNK]`."""
@@ -127,7 +127,7 @@ class Vocab:
             return tf.constant(self._words)
 
     @cached_property
-    def _table(self) -> tf.lookup.StaticHashTable:
+    def table(self) -> tf.lookup.StaticHashTable:
         with tf.init_scope():
             pairs = tf.lookup.KeyValueTensorInitializer(
                 self._word_tensor[NUM_SPECIALS:], tf.range(NUM_SPECIALS, len(self))

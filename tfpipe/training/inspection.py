@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from tfpipe.corpus.corpus import is_corpus, load
 from tfpipe.corpus.mismatch import find_mismatches
-from tfpipe.corpus.prepare import default_tokenizer
+from tfpipe.corpus.prepare import PrepareOptions, default_tokenizer
 from tfpipe.corpus.statistics import sample
 from tfpipe.errors import ConfigError, DataWarning, check_integer
 from tfpipe.loader.loader import Loader
@@ -23,7 +23,7 @@ from tfpipe.sources.source import Source
 from tfpipe.tasks.summarize import Summarize
 from tfpipe.text.marks import without_marks
 from tfpipe.text.vocab import NUM_SPECIALS, Vocab, without_rare_words
-from tfpipe.training.presets import get_preset
+from tfpipe.training.presets import summary_preset
 
 _MEASURED_RECORDS = 10_000
 _PERCENTILES = {"min": 0, "p25": 25, "median": 50, "p75": 75, "p95": 95, "p99": 99, "max": 100}
@@ -86,14 +86,13 @@ class Inspection:
 def inspect(paths: Sequence[str], options: InspectOptions) -> Inspection:
     sources, whole_vocab = _open(paths, options)
     first = next(iter(sources.values()))
-    preset = get_preset(options.preset, sample(first, Summarize(whole_vocab)))
-    if options.vocab_size is None:
-        vocab = without_rare_words(whole_vocab, preset.max_vocab_size, preset.min_word_count)
-    else:
-        vocab = without_rare_words(whole_vocab, options.vocab_size, 0)
-    limits = {name: steps for name in preset.task if (steps := getattr(options, name, None)) is not None}
-    task = Summarize(vocab, **preset.task | limits)
-    batch_size = preset.batch_size if options.batch_size is None else options.batch_size
+    preset = summary_preset(options.preset, sample(first, Summarize(whole_vocab)))
+    if options.vocab_size is not None:
+        preset["min_word_count"] = 0
+    preset |= {name: value for name, value in vars(options).items() if value is not None}
+    vocab = without_rare_words(whole_vocab, preset["vocab_size"], preset["min_word_count"])
+    task = Summarize(vocab, max_enc_steps=preset["max_enc_steps"], max_dec_steps=preset["max_dec_steps"])
+    batch_size = preset["batch_size"]
     articles = map(bytes.decode, first.gather(spread(np.arange(len(first)), 500))["article"].numpy())
     return Inspection(
         options.preset,
@@ -108,7 +107,7 @@ def inspect(paths: Sequence[str], options: InspectOptions) -> Inspection:
 
 
 def _open(paths: Sequence[str], options: InspectOptions) -> tuple[dict[str, Source], Vocab]:
-    size = 50_000 if options.vocab_size is None else options.vocab_size
+    size = PrepareOptions.vocab_size if options.vocab_size is None else options.vocab_size
     check_integer("--vocab-size", size, NUM_SPECIALS + 1)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Skipped", DataWarning)  # The report lists them.

@@ -1,123 +1,143 @@
 """From a corpus to a run folder, through Keras's own `fit`."""
 
-import dataclasses
 import math
 import warnings
 import zipfile
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import keras
-import numpy as np
+import tensorflow as tf
 
 from tfpipe.callbacks.average_weights import AverageWeights
 from tfpipe.callbacks.budget import Budget
+from tfpipe.callbacks.evaluate import Evaluate
 from tfpipe.callbacks.keep_best import KeepBest
 from tfpipe.callbacks.report import Report
 from tfpipe.callbacks.resume import Resume
 from tfpipe.corpus.corpus import Corpus
-from tfpipe.corpus.statistics import sample
-from tfpipe.errors import ConfigError, DataWarning, Error, check_integer
+from tfpipe.errors import ConfigError, DataWarning, Error
+from tfpipe.layers.neural_vocab import NeuralVocab
 from tfpipe.loader.loader import Loader
-from tfpipe.models import PointerGenerator
+from tfpipe.models.optimizers import WarmUp
+from tfpipe.ports import check_ports
 from tfpipe.progress import Progress, console
 from tfpipe.runs.run import Run, claimed
-from tfpipe.tasks.summarize import Summarize
-from tfpipe.text.vocab import without_rare_words
-from tfpipe.training.devices import in_equal_shares, local_strategy
-from tfpipe.training.presets import get_preset
+from tfpipe.training.devices import local_strategy, on_devices, xla_boundaries
+from tfpipe.training.lineage import ResumeWithCoverage, copy_weights, lineage
+from tfpipe.training.recipe import Recipe, pretrained
+from tfpipe.training.settings import FIELDS, Settings
+from tfpipe.training.summaries import Summaries
 
 _PATIENCE = 3
-_MAX_LEAD_SENTENCES = 3
 _MAX_EPOCHS = 2**31
-
-
-@dataclass(frozen=True)
-class TrainOptions:
-    preset: str = "small"
-    epochs: int | None = None
-    steps: int | None = None
-    minutes: float | None = None
-    seed: int = 0
-    batching: str = "window"
-    checkpoint_every: int = 200
-    service: str | None = None
-
-    def __post_init__(self) -> None:
-        counts = {"--epochs": self.epochs, "--steps": self.steps, "--checkpoint-every": self.checkpoint_every}
-        for name, value in counts.items():
-            if value is not None:
-                check_integer(name, value, 1)
-        if self.minutes is not None and not 0 < self.minutes < math.inf:
-            raise ConfigError(f"--minutes must be a number above 0, not {self.minutes}.")
-        check_integer("--seed", self.seed, 0)
+_OPTIMIZERS = {
+    "adam": keras.optimizers.Adam,
+    "adagrad": keras.optimizers.Adagrad,
+    "sgd": keras.optimizers.SGD,
+}
 
 
 @dataclass(frozen=True)
 class Outcome:
     steps: int
     best_epoch: int  # From 1.
-    metrics: dict[str, float]  # Of that epoch.
+    chosen_by: str
+    value: float
 
 
-def train(corpus: Corpus, out: Path, options: TrainOptions) -> Outcome:
+def train(corpus: Corpus, out: Path, given: Settings) -> Outcome:
     """Starts the run in `out`, or resumes it."""
     with claimed(out):
-        return Training(corpus, options).run(out)
+        return Training(corpus, given, out).run(out)
 
 
 class Training:
-    """The loaders and the compiled model that some options make of a corpus."""
+    """The loaders and the compiled model that some settings make of a corpus."""
 
-    def __init__(self, corpus: Corpus, options: TrainOptions) -> None:
-        self._corpus, self._options = corpus, options
-        source = corpus["train"]
-        self._data = sample(source, Summarize(corpus.vocab))
-        self._preset = preset = get_preset(options.preset, self._data)
-        vocab = without_rare_words(corpus.vocab, preset.max_vocab_size, preset.min_word_count)
-        self._task = Summarize(vocab, **preset.task)
-        loader = partial(Loader, task=self._task, batch_size=preset.batch_size)
-        self.loader = loader(
-            source, seed=options.seed, epochs=None, batching=options.batching, service=options.service
+    def __init__(self, corpus: Corpus, given: Settings, resumed: Path | None = None) -> None:
+        past = lineage(given, resumed)
+        kind = _recipe_for(corpus, past.settings)
+        past.settings.require_only(kind.subject)
+        self._corpus, self._recipe = corpus, kind(corpus, past.settings, past.task)
+        self._settings = settings = self._recipe.settings
+        self._strategy, self._devices = local_strategy()
+        self._check_devices()
+
+        keras.utils.set_random_seed(settings.seed)
+        with self._strategy.scope():
+            if past.embedding:
+                embedding = NeuralVocab.from_config(past.embedding | {"dtype": settings.precision})
+            else:
+                embedding = pretrained(self._recipe.task.vocab, settings)
+            self.model = self._recipe.model(embedding)
+            self.model.compile(self._optimizer(), jit_compile=bool(settings.xla))
+        if settings.xla and not self.model.jit_compile:
+            raise ConfigError("Keras has turned XLA off for this model on this machine.\nLeave --xla out.")
+        if past.parent:
+            copy_weights(past.parent, self.model)
+        check_ports(self._recipe.task, self.model)
+        self._predictor = self._recipe.predictor(self.model)
+
+        training = partial(
+            self._loader,
+            corpus["train"],
+            seed=settings.seed,
+            epochs=None,
+            batching=settings.batching,
+            service=settings.service,
         )
-        self._validation = loader(corpus["val"]) if "val" in corpus else None
+        self.loader = training(self._recipe.task)
+        self._stages = [(end, training(task)) for end, task in self._recipe.stages()]
+        self._validation = None
+        if "val" in corpus:
+            self._validation = self._loader(
+                corpus["val"], self._recipe.task, **self._recipe.validation_options()
+            )
 
-        keras.utils.set_random_seed(options.seed)
-        strategy, self._devices = local_strategy()
-        self.share = partial(in_equal_shares, task=self._task, replicas=strategy.num_replicas_in_sync)
-        with strategy.scope():
-            self.model = PointerGenerator(len(vocab), **preset.model)
-            self.model.compile(keras.optimizers.get(preset.optimizer))
+    def batches(self, start: int) -> tf.data.Dataset:
+        """The training batches from number `start` on, without end."""
+        parts = []
+        for end, loader in self._stages:
+            if start < end:
+                parts.append(loader.dataset(start).take(end - start))
+                start = end
+        batches = self.loader.dataset(start)
+        for part in reversed(parts):
+            batches = part.concatenate(batches)
+        return on_devices(batches, self._recipe.task)
 
     def run(self, out: Path) -> Outcome:
-        options, run = self._options, self._describe(out)
-        unlimited = not (options.epochs or options.steps or options.minutes)
-        epochs = self._preset.epochs if unlimited else options.epochs or _MAX_EPOCHS
+        settings, run = self._settings, self._describe(out)
+        unlimited = not (settings.epochs or settings.steps or settings.minutes)
+        epochs = self._recipe.most_epochs if unlimited else settings.epochs or _MAX_EPOCHS
         budget = Budget(
-            min(options.steps or math.inf, epochs * self.loader.steps_per_epoch), options.minutes or math.inf
+            min(settings.steps or math.inf, epochs * self.loader.steps_per_epoch),
+            settings.minutes or math.inf,
         )
-        best = KeepBest(run.model_path, _PATIENCE if unlimited else math.inf)
-        stateful = [AverageWeights(), budget, best] if self._preset.average_weights else [budget, best]
-        settings = {
-            "preset": options.preset,
-            "validation data": self._validation and self._validation.fingerprint["data"],
-        }
-        resume = Resume(
+        patience = settings.patience or (_PATIENCE if unlimited else math.inf)
+        last_change = max(settings.coverage_from or 0, *settings.growth, 0)
+        monitor = None
+        if self._validation:
+            monitor = self._recipe.score if settings.keep_best == "score" else "val_loss"
+        best = KeepBest(run.model_path, monitor, patience=patience, settled_after=last_change)
+        stateful = [AverageWeights(), budget, best] if settings.average_weights else [budget, best]
+        resume = ResumeWithCoverage(
             run.checkpoints.folder,
             self.loader,
-            every=options.checkpoint_every,
+            every=settings.checkpoint_every,
             callbacks=stateful,
-            settings=settings,
+            settings={
+                "preset": settings.preset,
+                "validation data": self._validation and self._validation.fingerprint["data"],
+            },
         )
 
         start = resume.restore(self.model)
         if not zipfile.is_zipfile(run.model_path) and best.logs:
-            warnings.warn(
-                f"{run.model_path} is missing or damaged. Further training writes another.",
-                DataWarning,
-                stacklevel=1,
-            )
+            _warn(f"{run.model_path} is missing or damaged. Further training writes another.")
             best.set_state((-1, -1, {}))
         if start > budget.steps or (budget.spent >= 1 and best.epoch < 0):
             raise ConfigError(
@@ -128,62 +148,88 @@ class Training:
                 f"{out} has reached its limit. To extend it, give a larger --steps, --epochs or --minutes."
             )
         else:
-            run.begin(self._task.vocab)
-            self._introduce(start, epochs if unlimited else None)
+            run.begin(self._recipe.task.vocab)
+            self._introduce(start, epochs if unlimited else None, patience)
             self._fit(run, resume, epochs, budget, stateful)
         if best.epoch < 0:
             raise Error("The validation loss was never finite, so no model was kept.\nCheck the val split.")
-        return Outcome(budget.steps_taken, best.epoch + 1, best.logs)
+        if budget.steps_taken <= last_change:
+            _warn(
+                f"Coverage or the full lengths come after step {last_change:,}, which the run has not passed."
+            )
+        return Outcome(budget.steps_taken, best.epoch + 1, monitor or "loss", best.logs[monitor or "loss"])
+
+    def _check_devices(self) -> None:
+        if self._strategy.num_replicas_in_sync > 1 and (self._settings.xla or self._settings.accumulate > 1):
+            raise ConfigError(
+                f"--xla and --accumulate need one device, and there are {self._devices}.\n"
+                "Choose one with CUDA_VISIBLE_DEVICES=0, or leave them out."
+            )
+        if self._settings.patience and "val" not in self._corpus:
+            raise ConfigError("--patience needs a val split.\nGive `tfpipe prepare` --val or --val-share.")
+
+    def _optimizer(self) -> keras.Optimizer:
+        settings = self._settings
+        return _OPTIMIZERS[settings.optimizer](
+            WarmUp(settings.learning_rate, settings.warmup_steps)
+            if settings.warmup_steps
+            else settings.learning_rate,
+            global_clipnorm=settings.clip_norm or None,
+            weight_decay=settings.weight_decay or None,
+            gradient_accumulation_steps=settings.accumulate if settings.accumulate > 1 else None,
+        )
+
+    def _loader(self, source: Any, task: Any, **options: Any) -> Loader:
+        boundaries = xla_boundaries(task) if self._settings.xla else None
+        return Loader(source, task, batch_size=self._settings.batch_size, boundaries=boundaries, **options)
 
     def _describe(self, out: Path) -> Run:
-        vocab, preset = self._task.vocab, self._preset
+        vocab, decoding = self._recipe.task.vocab, self._settings.of_kind("decoding")
         return Run(
             folder=out,
             data=str(self._corpus.folder.resolve()),
             vocab={"tokenizer": vocab.tokenizer, "convention": vocab.convention},
-            task=preset.task,
-            decoding=preset.decoding,
-            lead_sentences=int(
-                np.clip(np.median(self._data.abstract_sentences).round(), 1, _MAX_LEAD_SENTENCES)
-            ),
+            task=self._recipe.task_options(),
+            decoding=decoding,
+            lead_sentences=self._recipe.lead_sentences,
             training={
-                **dataclasses.asdict(self._options),
-                "batch_size": preset.batch_size,
-                "optimizer": preset.optimizer,
+                name: value
+                for name, value in vars(self._settings).items()
+                if FIELDS[name].metadata["only"] in ("", self._recipe.subject)
+                and FIELDS[name].metadata["kind"] != "decoding"
             },
         )
 
-    def _introduce(self, start: int, most_epochs: int | None) -> None:
-        loader, task = self.loader, self._task
+    def _introduce(self, start: int, most_epochs: int | None, patience: float) -> None:
+        loader = self.loader
         console.print(
             f"Training {self.model.count_params():,} weights on {self._devices}: "
             f"{len(loader.source) - loader.skipped:,} records, {loader.steps_per_epoch:,} steps an epoch "
-            f"(vocabulary {len(task.vocab):,}, articles up to {task.max_enc_steps} words, "
-            f"summaries up to {task.max_dec_steps})."
+            f"(vocabulary {len(self._recipe.task.vocab):,}, {self._recipe.sizes()})."
         )
         if start:
             console.print(f"Resuming after step {start:,}.")
         if self._validation is None:
             console.print("There is no val split, so the latest model is kept, not the best.")
         elif most_epochs:
-            console.print(
-                f"It stops after {most_epochs} epochs, or {_PATIENCE} with no better validation loss."
-            )
+            console.print(f"It stops after {most_epochs} epochs, or {patience} with no better model.")
 
-    def _fit(
-        self, run: Run, resume: Resume, epochs: int, budget: Budget, stateful: list[keras.callbacks.Callback]
-    ) -> None:
-        validation = self._validation and self.share(self._validation.dataset(start_batch=0))
+    def _fit(self, run: Run, resume: Resume, epochs: int, budget: Budget, stateful: list[Any]) -> None:
+        *before_scoring, best = stateful
+        validation, scoring = None, []
+        if self._validation:
+            validation = on_devices(self._validation.dataset(start_batch=0), self._recipe.task)
+            records = self._recipe.scored(self._validation.source)
+            scoring = [
+                Evaluate(self._predictor, records, limit=self._settings.scored_records, logdir=run.logs_path)
+            ]
         try:
             with Progress("Training", 1) as progress:
-                callbacks = [
-                    *stateful,
-                    keras.callbacks.TensorBoard(run.logs_path),
-                    Report(budget, progress),
-                    resume,
-                ]
-                for arguments in resume.remaining(epochs):
-                    batches = self.share(arguments.pop("x"))
+                report = Report(budget, progress, self._settings.batch_size)
+                board = keras.callbacks.TensorBoard(run.logs_path, histogram_freq=1, write_graph=False)
+                callbacks = [*before_scoring, *scoring, best, report, board, resume]
+                for arguments in resume._calls(epochs):
+                    batches = self.batches(resume.batches_trained)
                     self.model.fit(
                         batches, **arguments, validation_data=validation, callbacks=callbacks, verbose=0
                     )
@@ -192,3 +238,11 @@ class Training:
                 f"Interrupted. Step {resume.batches_saved:,} is saved. The same command resumes the run."
             )
             raise
+
+
+def _recipe_for(corpus: Corpus, settings: Settings) -> type[Recipe]:
+    return Summaries
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, DataWarning, stacklevel=2)

@@ -1,0 +1,69 @@
+import textwrap
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tfpipe.errors import check_integer
+from tfpipe.sources.selection import spread
+from tfpipe.sources.source import Source
+from tfpipe.storage import PathLike
+
+_SHOWN = 5
+_SHOWN_CHARACTERS = 600
+
+
+class Evaluate(keras.callbacks.Callback):
+    """Scores a predictor after each epoch, and puts `val_rouge1`, `val_macro_f1` and the like into `logs`.
+
+    Put it before the callbacks that read them, such as `EarlyStopping`, `KeepBest` and `TensorBoard`.
+
+    Example:
+        evaluate = tfpipe.callbacks.Evaluate(tfpipe.Predictor(model, task), corpus["val"], logdir="logs")
+        best = tfpipe.callbacks.KeepBest("best.keras", "val_rouge")
+        model.fit(loader.dataset(), epochs=9, callbacks=[evaluate, best])
+
+    Args:
+        predictor: One of the model that is being trained.
+        source: The records to score.
+        limit: If there are more, an even sample of this many.
+        logdir: Where TensorBoard gets a few predictions, and the baseline's scores.
+    """
+
+    def __init__(
+        self, predictor: Any, source: Source, *, limit: int = 1000, logdir: PathLike | None = None
+    ) -> None:
+        super().__init__()
+        check_integer("limit", limit, 1)
+        self._predictor, self._logdir = predictor, logdir
+        self._records = [source[number] for number in spread(np.arange(len(source)), limit)]
+
+    def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
+        evaluation = self._predictor._evaluate(self._records)
+        logs |= {f"val_{name}": value for name, value in (evaluation.scores | evaluation.figures).items()}
+        if self._logdir is None:
+            return
+        with self._writer("validation").as_default(epoch):
+            tf.summary.text("samples", "\n\n---\n\n".join(map(_as_code, evaluation.examples[:_SHOWN])))
+        for baseline, scores in evaluation.baselines.items():
+            with self._writer(baseline).as_default(epoch):
+                for name, value in scores.items():
+                    tf.summary.scalar(f"epoch_{name}", value)  # As Keras names them, to share a chart.
+
+    def _writer(self, run: str) -> tf.summary.SummaryWriter:
+        return tf.summary.create_file_writer(str(Path(self._logdir or "").expanduser() / run), max_queue=0)
+
+
+def _as_code(example: tuple[str, str, str]) -> str:
+    """TensorBoard renders Markdown, except in an indented block."""
+    return "\n".join(
+        textwrap.fill(
+            " ".join(text[:_SHOWN_CHARACTERS].split()) or "-",
+            110,
+            initial_indent=f"    {label:12}",
+            subsequent_indent=" " * 16,
+        )
+        for label, text in zip(("Input", "Reference", "Prediction"), example, strict=True)
+    )

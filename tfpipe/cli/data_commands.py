@@ -1,0 +1,123 @@
+"""The commands that read data and train nothing."""
+
+import dataclasses
+from pathlib import Path
+from shlex import quote
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from tfpipe.cli.flags import (
+    DataPaths,
+    Encoding,
+    Format,
+    Json,
+    OnError,
+    Preset,
+    SourceField,
+    TargetField,
+    TargetList,
+    Tokenizer,
+    VocabFile,
+)
+from tfpipe.cli.output import print_json, tell
+from tfpipe.errors import ConfigError, suggestion
+
+
+def prepare(
+    context: typer.Context,
+    train: Annotated[list[str], Option(metavar="PATH...", help="Files, globs or folders to train on.")],
+    out: Annotated[Path, Option(metavar="DIR", help="A new folder for the result.")],
+    val: Annotated[list[str] | None, Option(metavar="PATH...", help="To choose the best model by.")] = None,
+    test: Annotated[list[str] | None, Option(metavar="PATH...", help="For `tfpipe evaluate`.")] = None,
+    val_share: Annotated[
+        float | None, Option(metavar="S", help="Instead of --val, hold out a share of --train, such as 0.05.")
+    ] = None,
+    test_share: Annotated[float | None, Option(metavar="S", help="The same, instead of --test.")] = None,
+    source_field: SourceField = None,
+    target_field: TargetField = None,
+    target_list: TargetList = None,
+    format: Format = None,
+    encoding: Encoding = None,
+    vocab: VocabFile = None,
+    vocab_size: Annotated[int, Option(metavar="N", help="The most ids in the vocabulary.")] = 50_000,
+    tokenizer: Tokenizer = None,
+    seed: Annotated[int, Option(metavar="N", help="Decides the shuffle, and what is held out.")] = 0,
+    on_error: OnError = "fail",
+    force: Annotated[bool, Option("--force", help="Replace DIR, once the new one is whole.")] = False,
+    runner: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Run on Apache Beam, such as FnApiRunner. Its own options may follow."),
+    ] = None,
+) -> None:
+    """Turn your files into shuffled shards and a vocabulary.
+
+    It reads CSV, TSV, JSON, Parquet, .story folders, line-aligned text files, TFRecord and .bin.
+    """
+    from tfpipe.corpus.prepare import PrepareOptions, prepare
+    from tfpipe.sources.scan import ReadOptions
+
+    if context.args and not runner:
+        flags = [flag for parameter in context.command.params for flag in parameter.opts]
+        raise ConfigError(f"There is no option {context.args[0]}.{suggestion(context.args[0], flags)}")
+    splits = {name: paths for name, paths in (("train", train), ("val", val), ("test", test)) if paths}
+    read = ReadOptions(format, source_field, target_field, target_list, encoding, on_error)
+    options = PrepareOptions(
+        read, vocab, vocab_size, tokenizer, val_share, test_share, seed, force, runner, context.args
+    )
+    manifest = prepare(splits, out, options)
+    for name, split in manifest.splits.items():
+        print(f"{name}: {split.records:,} records" + f", {split.skipped:,} skipped" * bool(split.skipped))
+    print(f"vocabulary: {manifest.vocab_size:,} ids, {manifest.tokenizer} tokenizer")
+    if (out / "skipped.txt").exists():
+        print(f"The bad records are listed in {out / 'skipped.txt'}")
+    print(f"Next: tfpipe train {quote(str(out))} --out RUN")
+
+
+def cat(
+    paths: DataPaths,
+    source_field: SourceField = None,
+    target_field: TargetField = None,
+    target_list: TargetList = None,
+    format: Format = None,
+    encoding: Encoding = None,
+    on_error: OnError = "fail",
+) -> None:
+    """Print records as they are read, one JSON object a line."""
+    from tfpipe.sources.scan import ReadOptions, Scan
+
+    options = ReadOptions(format, source_field, target_field, target_list, encoding, on_error)
+    for texts in Scan(paths, options, label=None).texts():
+        print_json(texts)
+
+
+def inspect(
+    paths: Annotated[list[str], Argument(metavar="PATH...", help="Files, or a folder that `train` takes.")],
+    source_field: SourceField = None,
+    target_field: TargetField = None,
+    target_list: TargetList = None,
+    format: Format = None,
+    encoding: Encoding = None,
+    vocab: VocabFile = None,
+    tokenizer: Tokenizer = None,
+    preset: Preset = "small",
+    vocab_size: Annotated[int | None, Option(metavar="N", help="Instead of the preset's.")] = None,
+    max_enc_steps: Annotated[int | None, Option(metavar="N", help="Instead of the preset's.")] = None,
+    max_dec_steps: Annotated[int | None, Option(metavar="N", help="Instead of the preset's.")] = None,
+    batch_size: Annotated[int | None, Option(metavar="N", help="Instead of the preset's.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Show what training would make of some data: lengths, unknown words, padding and problems."""
+    from tfpipe.cli.inspection import print_inspection
+    from tfpipe.sources.scan import ReadOptions
+    from tfpipe.training.inspection import InspectOptions, inspect
+
+    read = ReadOptions(format, source_field, target_field, target_list, encoding, "skip")
+    options = InspectOptions(
+        read, preset, vocab, vocab_size, tokenizer, max_enc_steps, max_dec_steps, batch_size
+    )
+    inspection = inspect(paths, options)
+    print_json(dataclasses.asdict(inspection)) if as_json else print_inspection(inspection)
+    for warning in inspection.warnings:
+        tell("Warning", warning, "yellow")

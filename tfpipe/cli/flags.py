@@ -1,0 +1,80 @@
+"""The flags that several commands share."""
+
+import inspect
+import typing
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+from typer import Argument, Option
+
+from tfpipe.training.settings import FIELDS
+
+RunFolder = Annotated[Path, Argument(metavar="RUN", help="The folder that `tfpipe train` wrote.")]
+DataPaths = Annotated[list[str], Argument(metavar="PATH...", help="Files, globs or folders.")]
+SourceField = Annotated[
+    str | None, Option(metavar="F", help="The article's field or column number. Usual names are found.")
+]
+TargetField = Annotated[str | None, Option(metavar="F", help="The same for the summary.")]
+TargetList = Annotated[
+    Literal["sentences", "references"] | None, Option(help="What a list in the summary's field holds.")
+]
+Format = Annotated[
+    Literal["csv", "tsv", "jsonl", "json", "parquet", "story", "tfrecord", "bin", "text"] | None,
+    Option(help="By default each file's content tells."),
+]
+Encoding = Annotated[str | None, Option(metavar="NAME", help="By default UTF-8, UTF-16 or Windows-1252.")]
+VocabFile = Annotated[Path | None, Option(metavar="FILE", help="Use this file's first words.")]
+Tokenizer = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="words, whitespace, chars, wordpiece:FILE or sentencepiece:FILE. "
+        "By default whitespace for tokenised text (.bin, or <s> marks), and otherwise words.",
+    ),
+]
+Preset = Annotated[Literal["small", "paper"], Option(help="small suits a laptop's CPU.")]
+OnError = Annotated[Literal["fail", "skip"], Option(help="Stop at a bad record, or count it and go on.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+
+
+class TakesPathLists(typer.core.TyperCommand):
+    """Reads `--train a b`, which is what a shell makes of a glob, as `--train a --train b`."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        repeated: list[str] = []
+        flag = ""
+        for arg in args:
+            if arg.startswith("-"):
+                flag = arg.partition("=")[0]
+            elif flag in ("--train", "--val", "--test") and repeated[-1] != flag:
+                repeated.append(flag)
+            repeated.append(arg)
+        return super().parse_args(ctx, repeated)
+
+
+def with_settings(names: Iterable[str]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Gives a command a flag for each of these settings, in the place of its `**settings`."""
+
+    def parameter(name: str) -> inspect.Parameter:
+        field = FIELDS[name]
+        metavar = {int: "N", float: "X", str: "TEXT"}.get(typing.get_args(field.type)[0])
+        only = field.metadata["only"]
+        option = Option(metavar=metavar, help=field.metadata["help"] + f" [{only}]" * bool(only))
+        annotation = Annotated[field.type, option]  # type: ignore[name-defined]
+        return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+    def decorate(command: Any) -> Callable[..., None]:
+        *own, _ = inspect.signature(command).parameters.values()
+        parameters = [*own, *map(parameter, names)]
+        command.__signature__ = inspect.Signature(parameters)
+        command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return command
+
+    return decorate
+
+
+with_decoding_settings = with_settings(
+    [name for name in FIELDS if FIELDS[name].metadata["kind"] == "decoding"]
+)

@@ -1,0 +1,193 @@
+"""The commands that use a trained run, or score predictions."""
+
+import contextlib
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Argument, Option
+
+import tfpipe
+from tfpipe.cli.flags import (
+    Encoding,
+    Format,
+    Json,
+    OnError,
+    RunFolder,
+    SourceField,
+    with_decoding_settings,
+)
+from tfpipe.cli.output import print_json, print_scores, printable, scores_as_json
+from tfpipe.errors import ConfigError
+from tfpipe.progress import console
+from tfpipe.training.settings import Settings
+
+if TYPE_CHECKING:
+    from tfpipe.runs.run import Run
+
+
+@with_decoding_settings
+def summarize(
+    run: RunFolder,
+    file: Annotated[
+        str, Argument(help="One article a line, or a data file. By default standard input.")
+    ] = "-",
+    source_field: SourceField = None,
+    format: Format = None,
+    encoding: Encoding = None,
+    on_error: OnError = "fail",
+    tokens: Annotated[
+        bool, Option("--tokens", help="Print the model's own tokens, not readable text.")
+    ] = False,
+    n_best: Annotated[
+        int | None, Option(metavar="N", min=1, help="Print a line of JSON with N summaries and their scores.")
+    ] = None,
+    html: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write a page that shows attention and copying.")
+    ] = None,
+    **decoding: Any,
+) -> None:
+    """Print one summary a line, in the order of the articles. Flags replace the run's decoding."""
+    from tfpipe.cli.page import attention_page
+    from tfpipe.sources import articles
+    from tfpipe.sources.scan import ReadOptions
+
+    options = ReadOptions(format, source_field, encoding=encoding, on_error=on_error)
+    if file == "-" and options != ReadOptions(encoding=encoding):
+        raise ConfigError(
+            "--source-field, --format and --on-error need a FILE. Standard input is plain text."
+        )
+    if html and n_best:
+        raise ConfigError("--html shows the best summary alone. Leave --n-best out.")
+    if html and html.suffix not in (".html", ".htm"):
+        raise ConfigError(f"--html names the page to write, which must end in .html, not {html}.")
+    opened, chosen = _open(run, "summaries"), Settings(**decoding).given
+    if n_best and n_best > opened.decoding.get("beams", 1):
+        chosen.setdefault("beams", n_best)
+    predictor = tfpipe.Predictor.load(opened.folder, detokenize=not tokens, **chosen)
+    texts = articles.from_standard_input(encoding) if file == "-" else articles.from_files(file, options)
+    typing = file == "-" and sys.stdin.isatty()
+    _tell_device("Summarising")
+    if typing:
+        console.print("Type one article a line. Ctrl-D ends.")
+    with attention_page(html) if html else contextlib.nullcontext() as show:
+        for group in ([text] for text in texts) if typing else [texts]:
+            if n_best:
+                for candidates in predictor.n_best(group, n_best):
+                    print_json({"summaries": [candidate._asdict() for candidate in candidates]})
+            else:
+                for summary in map(show, predictor.explain(group)) if show else predictor.stream(group):
+                    print(printable(summary), flush=True)
+
+
+@with_decoding_settings
+def evaluate(
+    run: RunFolder,
+    split: Annotated[str, Option(metavar="NAME", help="train, val or test.")] = "test",
+    limit: Annotated[int | None, Option(metavar="N", min=1, help="Use the first N records only.")] = None,
+    data: Annotated[
+        Path | None, Option(metavar="DIR", help="By default what the run was trained on.")
+    ] = None,
+    on_error: OnError = "fail",
+    as_json: Json = False,
+    **decoding: Any,
+) -> None:
+    """Print a run's scores: ROUGE F1 beside that of the articles' first sentences, or how well it answers."""
+    from tfpipe.training.evaluate import evaluate
+
+    opened, chosen = _open(run), Settings(**decoding)
+    chosen.require_only(opened.subject)
+    if data is None and not Path(opened.data).exists():
+        raise ConfigError(f"{run} was trained on {opened.data}, which is gone.\nSay where it is with --data.")
+    source = tfpipe.load(data or opened.data, on_error=on_error)[split]
+    evaluation = evaluate(opened, source, limit, **chosen.given)
+    count = len(evaluation.examples)
+    _tell_device("Predicted")
+    if as_json:
+        print_json(
+            {**scores_as_json(evaluation.scores, evaluation.baselines), "split": split, "records": count}
+        )
+    else:
+        print(
+            f"{'ROUGE F1' if opened.subject == 'summaries' else 'Percentages'} on {count:,} {split} records:"
+        )
+        print_scores({"model": evaluation.scores, **evaluation.baselines})
+
+
+@with_decoding_settings
+def export(
+    run: RunFolder, out: Annotated[Path, Option(metavar="DIR", help="A new folder.")], **decoding: Any
+) -> None:
+    """Write a SavedModel from `text` to `summary`, with its tokenizer, vocabulary and search inside."""
+    import tensorflow as tf
+
+    if tf.config.list_physical_devices(
+        "GPU"
+    ):  # Beside one, the graph would need cuDNN wherever it is served.
+        tf.config.set_visible_devices([], "GPU")
+    tfpipe.Predictor.load(_open(run, "summaries").folder, **Settings(**decoding).given).export(out)
+    print("To use it, import tensorflow as tf and tensorflow_text. Then:")
+    print(
+        f'tf.saved_model.load({str(out)!r}).signatures["serving_default"](text=tf.constant(["..."]))["summary"]'
+    )
+
+
+def score(
+    file: Annotated[str, Argument(help="Records that hold a reference and a prediction.")],
+    reference_field: Annotated[str, Option(metavar="F", help="The field with the reference.")],
+    prediction_field: Annotated[str, Option(metavar="F", help="The field with the summary to score.")],
+    source_field: Annotated[
+        str | None, Option(metavar="F", help="The field with the article, for the lead baseline.")
+    ] = None,
+    target_list: Annotated[
+        Literal["sentences", "references"] | None, Option(help="What a list in the reference's field holds.")
+    ] = None,
+    format: Format = None,
+    encoding: Encoding = None,
+    on_error: OnError = "fail",
+    as_json: Json = False,
+) -> None:
+    """Print the ROUGE F1 of anyone's output. For rougeLsum, line breaks or <s> marks end sentences."""
+    from tfpipe.metrics.rouge import lead_length, rouge
+    from tfpipe.sources.fields import ALTERNATIVES, Field
+    from tfpipe.sources.scan import ReadOptions, Scan
+    from tfpipe.text.sentences import guessed_sentences, marked_sentences
+
+    fields = [
+        Field("reference", "--reference-field", reference_field, lists=target_list),
+        Field("prediction", "--prediction-field", prediction_field),
+    ]
+    fields += [Field("article", "--source-field", source_field)] * bool(source_field)
+    records = list(Scan(file, ReadOptions(format, encoding=encoding, on_error=on_error), fields).texts())
+    references = [
+        [marked_sentences(text) for text in (record["reference"], *record.get(ALTERNATIVES, ()))]
+        for record in records
+    ]
+    scores, baselines = rouge(references, [marked_sentences(record["prediction"]) for record in records]), {}
+    if source_field:
+        lead = lead_length([len(guessed_sentences(record["reference"])) for record in records])
+        leads = [guessed_sentences(record["article"])[:lead] for record in records]
+        baselines[f"lead-{lead}"] = rouge(references, leads)
+    if as_json:
+        print_json({**scores_as_json(scores, baselines), "records": len(records)})
+    else:
+        print(f"ROUGE F1 on {len(records):,} records:")
+        print_scores({prediction_field: scores, **baselines})
+
+
+def _open(folder: Path, subject: str | None = None) -> "Run":
+    from tfpipe.runs.run import Run
+
+    run = Run.open(folder)
+    if subject not in (None, run.subject):
+        command = "summarize" if run.subject == "summaries" else "answer"
+        raise ConfigError(
+            f"The model of {folder} gives {run.subject}, not {subject}.\nUse `tfpipe {command}`."
+        )
+    return run
+
+
+def _tell_device(doing: str) -> None:
+    import tensorflow as tf
+
+    console.print(f"{doing} on the {'GPU' if tf.config.list_logical_devices('GPU') else 'CPU'}.")

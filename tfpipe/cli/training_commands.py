@@ -1,0 +1,86 @@
+"""The commands that train."""
+
+import dataclasses
+import tempfile
+from pathlib import Path
+from shlex import quote
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+import tfpipe
+from tfpipe.cli.flags import (
+    Json,
+    OnError,
+    with_settings,
+)
+from tfpipe.cli.output import print_diagnosis, print_json
+from tfpipe.training.settings import FIELDS, Settings
+
+
+def demo(
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Keep the data and the run in this folder.")
+    ] = None,
+) -> None:
+    """Prepare, train and summarise on a built-in corpus."""
+    from tfpipe.cli.demo import demo
+
+    if out is None:
+        with tempfile.TemporaryDirectory(prefix="tfpipe-demo-") as folder:
+            demo(Path(folder))
+        print("To keep the model and try your own stories: tfpipe demo --out DIR")
+    else:
+        demo(out)
+        print(f"To try your own stories, one a line: tfpipe summarize {quote(str(out / 'run'))}")
+
+
+@with_settings(FIELDS)
+def train(
+    data: Annotated[Path, Argument(help="A prepared folder, or one with train_*.bin, val_*.bin and vocab.")],
+    out: Annotated[Path, Option(metavar="RUN", help="A new folder, or a run to resume.")],
+    config: Annotated[
+        Path | None, Option(metavar="FILE", help="YAML with any settings below, or a run.json. Flags win.")
+    ] = None,
+    on_error: OnError = "fail",
+    **settings: Any,
+) -> None:
+    """Train a model, and keep the one that validates best.
+
+    It stops at the first limit that it reaches. With none, it stops when validation no longer improves.
+    The same command resumes a run that was interrupted, and a larger limit extends it.
+    """
+    given = Settings(**settings).over(Settings.read(config).given if config else {})
+    from tfpipe.training.train import train
+
+    corpus = tfpipe.load(data, on_error=on_error)
+    outcome = train(corpus, out, given)
+    print(
+        f"Stopped at step {outcome.steps:,}. {out / 'model.keras'} is the model of epoch "
+        f"{outcome.best_epoch}, with {outcome.chosen_by} {outcome.value:.3f}."
+    )
+    print(f"Next: tfpipe {'evaluate' if 'test' in corpus else 'summarize'} {quote(str(out))}")
+
+
+def profile(
+    data: Annotated[Path, Argument(help="A folder that `train` takes.")],
+    logdir: Annotated[Path, Option(metavar="DIR", help="Where to write the profile for TensorBoard.")],
+    preset: Annotated[Literal["small", "paper"] | None, Option(help="As for `train`.")] = None,
+    steps: Annotated[int, Option(metavar="N", min=1, help="The training steps to time.")] = 30,
+    batching: Annotated[Literal["window", "bucket"] | None, Option(help="As for `train`.")] = None,
+    config: Annotated[Path | None, Option(metavar="FILE", help="As for `train`.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Show where the time of a training step goes, and whether it waits for its input."""
+    from tfpipe.profiling.diagnosis import diagnose
+    from tfpipe.training.train import Training
+
+    given = Settings(preset=preset, batching=batching).over(Settings.read(config).given if config else {})
+    logdir.mkdir(parents=True, exist_ok=True)
+    training = Training(tfpipe.load(data), given)
+    diagnosis = diagnose(training.model, training.loader, training.batches(0), logdir, steps)
+    if as_json:
+        print_json(dataclasses.asdict(diagnosis))
+    else:
+        print_diagnosis(diagnosis)
+        print(f"To see it, with the profile extra installed: tensorboard --logdir {quote(str(logdir))}")

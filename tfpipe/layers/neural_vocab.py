@@ -1,0 +1,102 @@
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tfpipe.errors import check_integer
+from tfpipe.layers.dense import dense
+from tfpipe.sources.vectors import read_vectors
+from tfpipe.storage import PathLike
+from tfpipe.text.vocab import Vocab
+
+
+@keras.saving.register_keras_serializable("tfpipe")
+class NeuralVocab(keras.layers.Layer):
+    """An embedding with rows from a file of word vectors, and trainable rows for the other ids. Use `load`.
+
+    Example:
+        embedding = tfpipe.layers.NeuralVocab.load("glove.6B.50d.txt", task.vocab, freeze=True)
+        model = tfpipe.models.AttentiveReader(len(task.vocab), embedding=embedding)
+
+    Attributes:
+        covered: The number of words that the file had.
+        output_dim: The width of what it gives.
+    """
+
+    def __init__(
+        self,
+        input_dim: int,
+        width: int,
+        covered: int,
+        *,
+        freeze: bool = False,
+        project_to: int | None = None,
+        unit_length: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**{"name": "embedding"} | kwargs)
+        self.input_dim, self.covered, self.output_dim = input_dim, covered, project_to or width
+        self._options = {
+            "width": width,
+            "freeze": freeze,
+            "project_to": project_to,
+            "unit_length": unit_length,
+        }
+        # Two tables, so that no optimizer can move a frozen row, not even by decay.
+        self.vectors = self.add_weight((covered, width), "zeros", trainable=not freeze, name="vectors")
+        self.others = self.add_weight((input_dim - covered, width), "uniform", name="others")
+        self.rows = self.add_weight((input_dim,), "zeros", "int64", trainable=False, name="rows")
+        if self.output_dim != width:
+            self.projection = dense(width, self.output_dim, "projection", self.dtype_policy, use_bias=False)
+        self.built = True
+
+    @classmethod
+    def load(
+        cls,
+        path: PathLike,
+        vocab: Vocab,
+        *,
+        freeze: bool = False,
+        project_to: int | None = None,
+        unit_length: bool = False,
+        **kwargs: Any,
+    ) -> "NeuralVocab":
+        """Reads a GloVe or word2vec text file, which may be gzipped.
+
+        Args:
+            freeze: Keeps the file's vectors as they are.
+            project_to: Adds a trainable projection to this width.
+            unit_length: Scales what it gives to length 1.
+        """
+        if project_to is not None:
+            check_integer("project_to", project_to, 1)
+        found = read_vectors(Path(path).expanduser(), set(vocab.words))
+        vectors, ids = np.stack(list(found.values())), list(map(vocab.word2id, found))
+        options: dict[str, Any] = {"freeze": freeze, "project_to": project_to, "unit_length": unit_length}
+        layer = cls(len(vocab), vectors.shape[1], len(ids), **options | kwargs)
+        layer.vectors.assign(vectors)
+        layer.rows.assign(np.argsort([*ids, *np.setdiff1d(np.arange(len(vocab)), ids)]))
+        return layer
+
+    @property
+    def embeddings(self) -> tf.Tensor:
+        """[V, output_dim]"""
+        return self(tf.range(self.input_dim))
+
+    def call(self, ids: tf.Tensor) -> tf.Tensor:
+        rows = tf.gather(self.rows.value, ids)
+        embedded = tf.where(
+            rows[..., None] < self.covered,
+            tf.gather(self.vectors.value, tf.minimum(rows, self.covered - 1)),
+            tf.gather(self.others.value, tf.maximum(rows - self.covered, 0)),
+        )
+        if self.output_dim != self._options["width"]:
+            embedded = self.projection(embedded)
+        if self._options["unit_length"]:
+            embedded = tf.math.l2_normalize(tf.cast(embedded, tf.float32), -1)
+        return tf.cast(embedded, self.compute_dtype)
+
+    def get_config(self) -> dict[str, Any]:
+        return {"name": self.name, "input_dim": self.input_dim, "covered": self.covered, **self._options}

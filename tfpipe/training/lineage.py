@@ -1,0 +1,95 @@
+"""What a run takes over: from its own past when it resumes, or from another run when it fine-tunes."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import keras
+
+from tfpipe.callbacks.resume import Resume
+from tfpipe.errors import ConfigError
+from tfpipe.runs.checkpoints import State
+from tfpipe.runs.run import Run
+from tfpipe.training.settings import FIELDS, Settings
+
+
+class Lineage(NamedTuple):
+    settings: Settings
+    task: Any = None  # One whose vocabulary must be kept.
+    parent: keras.Model | None = None  # The model to start from.
+    embedding: dict[str, Any] | None = None  # The config of a `NeuralVocab` whose weights will be restored.
+
+
+def lineage(given: Settings, out: Path | None) -> Lineage:
+    if out and (out / "run.json").is_file() and (run := Run.open(out)).checkpoints.paths:
+        return _resumed(given, run)
+    if given.init_from is None:
+        return Lineage(given)
+    run = Run.open(Path(given.init_from).expanduser())
+    earlier = run.call(Settings, **run.training)
+    shape = {name: getattr(earlier, name) for name in FIELDS if FIELDS[name].metadata["kind"] == "shape"}
+    given.require_same(shape, f"The model of {run.folder} has its own shape", "Leave those settings out.")
+    if earlier.coverage and given.coverage is False:
+        raise ConfigError(f"The model of {run.folder} has coverage, which cannot be taken out.")
+    parent, task = run.load()
+    kept = shape | {"preset": earlier.preset, "coverage": earlier.coverage or None}
+    return Lineage(given.over(kept), task, parent, parent.fingerprint["the model's embedding"])
+
+
+def _resumed(given: Settings, run: Run) -> Lineage:
+    earlier = run.call(Settings, **run.training | run.decoding)
+    kept = {name: value for name, value in vars(earlier).items() if FIELDS[name].metadata["kind"] != "limit"}
+    fixed = {name: kept[name] for name in run.training if FIELDS[name].metadata["kind"] in ("fixed", "shape")}
+    state = run.checkpoints.newest() or {}
+    if earlier.coverage:
+        fixed |= {"coverage": True, "coverage_from": earlier.coverage_from or 0}
+    elif given.coverage or given.coverage_from is not None:
+        kept |= {"coverage": True, "coverage_from": (step := state["batches_trained"])}
+        if (given.coverage_from if given.coverage_from is not None else step) < step:
+            raise ConfigError(
+                f"{run.folder} is at step {step:,}.\nRaise --coverage-from, or give --coverage."
+            )
+    refusal = f"The run in {run.folder} cannot be resumed with other settings"
+    given.require_same(fixed, refusal, "Change them back, or fine-tune in another folder with --init-from.")
+    task = run.load_task() if earlier.init_from else None
+    return Lineage(given.over(kept), task, None, state["settings"].get("the model's embedding"))
+
+
+def copy_weights(parent: keras.Model, model: keras.Model) -> None:
+    """Coverage weights that the parent lacks stay 0, so the model starts out the same."""
+    weights = [
+        weight for weight in model.weights if getattr(parent, "coverage", True) or not _is_of_coverage(weight)
+    ]
+    for weight, value in zip(weights, parent.get_weights(), strict=True):
+        weight.assign(value)
+
+
+class ResumeWithCoverage(Resume):
+    """Also takes a checkpoint of the same model without coverage, and leaves what that lacks as it is."""
+
+    def _newest(self) -> State | None:
+        state = super()._newest()
+        if (
+            not state
+            or not getattr(self.model, "coverage", False)
+            or state["settings"]["the model's coverage"]
+        ):
+            return state
+
+        def widened(variables: list[keras.Variable], values: list[Any]) -> list[Any]:
+            saved = iter(values)
+            return [
+                variable.numpy() if _is_of_coverage(variable) else next(saved, None) for variable in variables
+            ]
+
+        state["settings"] |= {
+            name: value for name, value in self.model.fingerprint.items() if "coverage" in name
+        }
+        state["variables"] = widened(self._variables, state["variables"])
+        if averages := state["callbacks"].get("AverageWeights 0"):
+            averages[:] = widened(self.model.trainable_weights, averages)
+        return state
+
+
+def _is_of_coverage(variable: keras.Variable) -> bool:
+    """The weight, an optimizer's slot for it, or a part of its metric."""
+    return "coverage" in variable.path
