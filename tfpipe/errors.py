@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable
 from types import ModuleType
 from typing import Literal
 
-Unit = Literal["line", "record"]
+Unit = Literal["line", "record", "instance"]
 
 
 class Error(Exception):

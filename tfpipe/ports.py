@@ -49,7 +49,7 @@ class Port:
         return f"{self.dtype} [{', '.join(('batch', *self.axes))}]"
 
 
-EXAMPLE_MASK = Port("example_mask", "float32", (), "1 for a record, 0 for a filler row")
+EXAMPLE_MASK = Port("example_mask", "float32", (), "1 for a record, 0 for a filler row", for_training=True)
 
 
 def named(ports: Iterable[Port], *names: str) -> tuple[Port, ...]:

@@ -30,7 +30,9 @@ def plain_search(table, search):
         if not going_on or (len(finished) >= search.beams and max(map(mean, finished)) >= mean(beams[0])):
             break
     best = sorted(finished or beams, key=mean, reverse=True)[: search.beams]
-    return [(ids[2 : -1 if finished else None], pytest.approx(mean((score, ids)), 1e-4)) for score, ids in best]
+    return [
+        (ids[2 : -1 if finished else None], pytest.approx(mean((score, ids)), 1e-4)) for score, ids in best
+    ]
 
 
 def listed(found):
@@ -42,7 +44,15 @@ def listed(found):
 
 @pytest.mark.parametrize(
     "settings",
-    [(1, 0, 8, 0), (3, 2, 8, 0, 0.4), (4, 1, 9, 2), (2, 3, 12, 3, 1.5), (9, 1, 3, 1), (2, 6, 8, 1), (2, 1, 1, 0)],
+    [
+        (1, 0, 8, 0),
+        (3, 2, 8, 0, 0.4),
+        (4, 1, 9, 2),
+        (2, 3, 12, 3, 1.5),
+        (9, 1, 3, 1),
+        (2, 6, 8, 1),
+        (2, 1, 1, 0),
+    ],
 )
 def test_each_article_of_a_batch_gets_the_plain_searchs_result(settings):
     search, count = BeamSearch(*settings), 40

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 import tfpipe
 from tests.support import make_vocab, pairs, write_tfrecord
-from tfpipe.loader.chance import key, permute
+from tfpipe.chance import key, permute
 from tfpipe.loader.order import ORDER_VERSION, BlockOrder
 from tfpipe.loader.windowing import shuffled_rows
 from tfpipe.sources.blend import Schedule

@@ -8,8 +8,8 @@ import tensorflow as tf
 
 import tfpipe
 from tests.support import encode, make_vocab, pairs, write_bin
-from tfpipe.models import PointerGenerator
 from tfpipe.layers import softmax
+from tfpipe.models import PointerGenerator
 from tfpipe.models.mixture import Mixture
 
 TEXTS = [("a x b x y c a", "x c z y"), ("b", "b a"), ("q q a", "q")]
@@ -105,7 +105,10 @@ def loss_of(model, batch):
     [
         {"coverage": True},
         {"tie_embeddings": True, "label_smoothing": 0.2},
-        *(pytest.param(options, marks=pytest.mark.slow) for options in ({}, {"pointer_gen": False}, {"pointer_gen": False, "coverage": True})),
+        *(
+            pytest.param(options, marks=pytest.mark.slow)
+            for options in ({}, {"pointer_gen": False}, {"pointer_gen": False, "coverage": True})
+        ),
     ],
 )
 def test_loss_and_gradients_equal_the_naive_ones(task, options):
@@ -132,7 +135,9 @@ def test_the_mode_is_that_of_the_whole_distribution():
     logs = (tf.math.log(p) for p in (generate, (1 - generate[:, None]) * attention))
     mixture = Mixture(*logs, tf.constant(source))
     np.testing.assert_allclose(mixture.dense(vocab, 3), whole, atol=1e-6)
-    np.testing.assert_array_equal(mixture.mode(softmax.Softmax(tf.math.log(vocab), tf.eye(6), tf.zeros(6))), whole.argmax(1))
+    np.testing.assert_array_equal(
+        mixture.mode(softmax.Softmax(tf.math.log(vocab), tf.eye(6), tf.zeros(6))), whole.argmax(1)
+    )
 
 
 def test_padding_and_fillers_do_not_change_the_loss(loader):

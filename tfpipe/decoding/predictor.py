@@ -3,13 +3,13 @@
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
+from tfpipe.decoding.answerer import Answerer
 from tfpipe.decoding.beam_search import BeamSearch
 from tfpipe.decoding.export import export
 from tfpipe.decoding.summariser import Summariser
@@ -17,6 +17,7 @@ from tfpipe.errors import ConfigError, check_flag, check_integer, check_number
 from tfpipe.metrics.rouge import lead_length, rouge
 from tfpipe.metrics.scores import Evaluation
 from tfpipe.models import PointerGenerator
+from tfpipe.models.reader import Reader
 from tfpipe.ports import check_ports, named
 from tfpipe.progress import Progress
 from tfpipe.runs.run import Run
@@ -48,6 +49,8 @@ class Explanation(NamedTuple):
 class Predictor:
     """Summarises by beam search. It never gives `[UNK]`.
 
+    Given a reader and its task, it answers questions instead, and takes only `batch_size` and `max_span`.
+
     Example:
         summaries = tfpipe.Predictor(model, task)(["germany beat argentina ..."])
         summaries = tfpipe.Predictor.load("runs/news", beams=8)(articles)
@@ -67,6 +70,10 @@ class Predictor:
     """
 
     needs = named(PointerGenerator.gives, "log_prob", "p_gen", "attention")
+
+    def __new__(cls, model: Any = None, task: Any = None, *args: Any, **options: Any) -> Any:
+        """A reader gets an `Answerer`."""
+        return Answerer(model, task, **options) if isinstance(model, Reader) else super().__new__(cls)
 
     def __init__(
         self,
@@ -106,7 +113,8 @@ class Predictor:
         """Opens what `tfpipe train` wrote. `options` replace the run's own decoding settings."""
         run = Run.open(Path(folder))
         kept = {name: value for name, value in run.decoding.items() if name not in options}
-        return run.call(partial(cls, *run.load(), **options), **kept)
+        run.check_names(Predictor.__init__, "self", "model", "task", **kept)
+        return cls(*run.load(), **kept, **options)
 
     def __call__(self, articles: Iterable[str]) -> list[str]:
         """One summary for each article, in the order given. An empty article gets an empty summary."""

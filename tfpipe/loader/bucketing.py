@@ -32,9 +32,16 @@ def bucket_and_pad(
     """
     check_integer("batch_size", batch_size, 1)
     spec = examples.element_spec
-    if not isinstance(spec, dict) or spec.get(task.axes[0].lengths) != tf.TensorSpec([], tf.int32):
+    port = next(
+        port
+        for port in task.ports
+        if port.name == (task.axes[0].lengths if task.axes else task.supervision[0])
+    )
+    if not isinstance(spec, dict) or port.name not in spec or len(spec[port.name].shape) != len(port.axes):
         raise ConfigError("bucket_and_pad takes single examples, as from Loader.examples(), not batches.")
     lengths = None if boundaries is None else check_boundaries(boundaries, task)
+    if not task.axes:
+        return padded(examples, task, batch_size, drop_remainder=False)
     batches = Buckets.plan(task, lengths, batch_size).batches(examples)
     if lengths is None:
         return batches

@@ -1,6 +1,5 @@
 """From a source and a task to a `tf.data.Dataset` of batches."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property, partial
@@ -11,15 +10,17 @@ import tensorflow as tf
 
 from tfpipe.errors import ConfigError, check_choice, check_integer
 from tfpipe.loader import bucketing, padding, service, windowing
-from tfpipe.loader.order import BLOCK_SIZE, ORDER_VERSION, BlockOrder, Order
-from tfpipe.loader.token_budget import Lengths, TokenBudgetOrder
+from tfpipe.loader.order import BLOCK_SIZE, ORDER_VERSION, BlockOrder, Order, rows_of_rank
+from tfpipe.loader.token_budget import Lengths, TokenBudgetOrder, check_budget
 from tfpipe.loader.windowing import Encoded
 from tfpipe.sources.blend import parts_of
 from tfpipe.sources.selection import measure
 from tfpipe.sources.source import Concatenated, Source, dataset_options, without_autograph
 from tfpipe.tasks.task import Task, Tensors
+from tfpipe.text.counting import default_threads
 
-_MAX_PARALLEL_WINDOWS = 8  # Each holds megabytes of text.
+_SCATTERED_WINDOW_BYTES = 2**22  # Rows of one shape need no sorting, so a window can fit a CPU's cache.
+_MAX_SCATTERED_BATCHES = 128
 _PREFETCHED_BATCHES = 16
 _FOREVER = 2**40
 _BUCKETED_TOGETHER = 8  # Rows to a batch, when windows only feed `bucket_by_sequence_length`.
@@ -51,6 +52,7 @@ class Loader:
             reads only its own stretch of the files, which is faster but ties the order to `world_size`.
         service: The HOST:PORT of a tf.data service's dispatcher, whose workers then do the encoding.
         keep_text: Adds the task's string ports, which XLA and `MirroredStrategy` cannot take.
+        parallel_calls: The windows that are encoded at once. By default one for each core, up to 8.
     """
 
     source: Source
@@ -69,9 +71,12 @@ class Loader:
     sharding: str = "batch"
     service: str | None = None
     keep_text: bool = False
+    parallel_calls: int | None = None
 
     def __post_init__(self) -> None:
         self._check_each_setting()
+        if not self.task.axes:
+            self._settle_fixed_shapes()
         self._check_combinations()
         if self.boundaries is not None:
             object.__setattr__(self, "boundaries", padding.check_boundaries(self.boundaries, self.task))
@@ -94,6 +99,8 @@ class Loader:
     @property
     def skipped(self) -> int:
         """The number of records that the task cannot use. Bad ones are in `source.skipped`."""
+        if not self.task.axes:  # Its rows are not the source's records.
+            return sum(part.skipped for part in self._records.parts)
         return len(self.source) - len(self._records)
 
     @cached_property
@@ -101,13 +108,17 @@ class Loader:
         """All that decides the global batches, by name, as JSON values."""
         parts, schedule = parts_of(self.source)
         names = ["batch_size", "max_tokens", "shuffle", "seed", "batching", "drop_remainder", "sharding"]
+        sizes = {
+            "block": BLOCK_SIZE,
+            "window": self._order.window_batches,
+        }  # Without axes they decide nothing.
         return {
             "data": ", ".join(f"{len(part):,} records with digest {part.fingerprint[:16]}" for part in parts),
             "weights": schedule.shares,
             **self.task.fingerprint,
             **{name: np.asarray(getattr(self, name)).tolist() for name in (*names, "boundaries")},
             "world_size": int(self.world_size) if self.sharding == "files" else None,
-            "order": {"version": ORDER_VERSION, "block": BLOCK_SIZE, "window": self._order.window_batches},
+            "order": {"version": ORDER_VERSION} | (sizes if self.task.axes else {}),
         }
 
     @without_autograph
@@ -166,7 +177,7 @@ class Loader:
             raise ConfigError(f"task must be one such as tfpipe.Summarize(vocab), not {self.task!r:.60}.")
         if (self.batch_size is None) == (self.max_tokens is None):
             raise ConfigError("Give either batch_size or max_tokens.")
-        for name in ("batch_size", "max_tokens", "epochs"):
+        for name in ("batch_size", "max_tokens", "epochs", "parallel_calls"):
             if getattr(self, name) is not None:
                 check_integer(name, getattr(self, name), 1)
         check_integer("seed", self.seed, 0, 2**63 - 1)
@@ -176,6 +187,15 @@ class Loader:
         check_integer("rank", self.rank, 0, self.world_size - 1)
         if self.service is not None:
             service.require_dispatcher(self.service)
+
+    def _settle_fixed_shapes(self) -> None:
+        """Where all rows have one length there is one bucket, and a budget of tokens is a number of rows."""
+        object.__setattr__(self, "batching", "window")
+        if self.max_tokens:
+            length = self._first_row[self.task.supervision[0]].shape[-1]
+            check_budget(self.max_tokens, length * self.world_size)
+            rows = self.max_tokens // (length * self.world_size) * self.world_size
+            vars(self).update(batch_size=rows, max_tokens=None)
 
     def _check_combinations(self) -> None:
         if self.batch_size and self.batch_size % self.world_size:
@@ -199,6 +219,17 @@ class Loader:
         parts = self.task.select(parts_of(self.source)[0], self.keep_text)
         scattered = self.max_tokens and self.shuffle and not self._uses_buckets
         return Concatenated([part.for_scattered_reads() if scattered else part for part in parts])
+
+    @cached_property
+    def _first_row(self) -> Tensors:
+        first = tf.zeros([1], tf.int64)
+        return self.task.encode(
+            self._records.draw(first, first) if self.shuffle else self._records.gather(first)
+        )
+
+    @property
+    def _reads_own_rows(self) -> bool:
+        return self.sharding == "files" or not self.task.axes
 
     @cached_property
     def _lengths(self) -> Lengths:
@@ -227,7 +258,11 @@ class Loader:
             rows = _BUCKETED_TOGETHER
         steps = total // rows if self.drop_remainder and not self._uses_buckets else -(-total // rows)
         draws = len(_share(range(total), rank, shards))
-        return BlockOrder(ranges, parts_of(self.source)[1], draws, rows // shards, steps, seed)
+        scattered = None
+        if not self.task.axes:
+            batch_bytes = rows * sum(tensor.numpy().nbytes for tensor in self._first_row.values())
+            scattered = int(np.clip(_SCATTERED_WINDOW_BYTES // batch_bytes, 1, _MAX_SCATTERED_BATCHES))
+        return BlockOrder(ranges, parts_of(self.source)[1], draws, rows // shards, steps, seed, scattered)
 
     def _epochs(self, first: tf.Tensor | int, skipped: int = 0) -> tf.data.Dataset:
         return tf.data.Dataset.range(first + skipped, first + (self.epochs or 2 * _FOREVER))
@@ -252,13 +287,18 @@ class Loader:
         places = epochs.flat_map(
             lambda epoch: tf.data.Dataset.range(epoch * stop + first(epoch), (epoch + 1) * stop)
         )
-        threads = min(os.cpu_count() or 1, _MAX_PARALLEL_WINDOWS)
+        threads = self.parallel_calls or default_threads()
         return places.map(lambda place: encode(place // stop, place % stop), threads, name="encode")
 
     def _encode(self, epoch: tf.Tensor, number: tf.Tensor, sort: bool) -> Encoded:
         with tf.name_scope("order"):
             window = self._order.window(epoch, number)
-        encoded = self.task.encode(self._records.gather(window.records))
+            if not self.task.axes and self.sharding == "batch" and self.world_size > 1:
+                window = rows_of_rank(window, self.batch_size or 0, self.rank, self.world_size)
+        if window.passes is None:
+            encoded = self.task.encode(self._records.gather(window.records))
+        else:
+            encoded = self.task.encode(self._records.draw(window.records, window.passes))
         tensors = {
             name: value for name, value in encoded.items() if self.keep_text or value.dtype != tf.string
         }
@@ -293,7 +333,7 @@ class Loader:
                 -padding.rows_in_budget(batch, self.task, self.max_tokens if self.boundaries else None)
                 // self.world_size
             )
-        if self.sharding == "files":
+        if self._reads_own_rows:
             return padding.fill_rows(batch, self.task, share)
         whole = padding.fill_rows(batch, self.task, share * self.world_size)
         return {name: value[self.rank * share : (self.rank + 1) * share] for name, value in whole.items()}

@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import tensorflow as tf
 
-from tfpipe.loader.chance import key, permute
+from tfpipe.chance import key, permute
 from tfpipe.sources.blend import Schedule
 
 ORDER_VERSION = 1  # Raise it whenever the same data and settings would give other batches.
@@ -29,6 +29,7 @@ class Window(NamedTuple):
     batch_ends: tf.Tensor  # [batches] int32
     lanes: tf.Tensor | None = None  # [n]: records may swap places within a lane. None for a final order.
     key: tf.Tensor | None = None  # Decides how they swap.
+    passes: tf.Tensor | None = None  # [n]: the key of each record's pass over its source, if shuffled
 
 
 class Order(Protocol):
@@ -44,6 +45,14 @@ class Order(Protocol):
     def window_batches(self) -> int: ...
 
     def window(self, epoch: tf.Tensor, number: tf.Tensor) -> Window: ...
+
+
+def rows_of_rank(window: Window, batch_size: int, rank: int, world_size: int) -> Window:
+    """Of a window in its final order, the part of each batch that one rank takes."""
+    is_own = tf.range(tf.size(window.records)) % batch_size // (batch_size // world_size) == rank
+    before = tf.pad(tf.cumsum(tf.cast(is_own, tf.int32)), [[1, 0]])
+    passes = None if window.passes is None else window.passes[is_own]
+    return Window(window.records[is_own], tf.gather(before, window.batch_ends), passes=passes)
 
 
 def batches_in_a_window(batch_size: int) -> int:
@@ -62,6 +71,7 @@ class BlockOrder:
         draws: The records in an epoch.
         steps: The batches in an epoch. They may leave records out, or end with an empty one.
         seed: None for no shuffling.
+        scattered_batches: If given, a window has this many batches, and each record is a block of its own.
     """
 
     ranges: Sequence[range]
@@ -70,10 +80,11 @@ class BlockOrder:
     batch_size: int
     steps: int
     seed: int | None
+    scattered_batches: int | None = None
 
     @property
     def window_batches(self) -> int:
-        return batches_in_a_window(self.batch_size)
+        return self.scattered_batches or batches_in_a_window(self.batch_size)
 
     @property
     def num_windows(self) -> int:
@@ -95,8 +106,10 @@ class BlockOrder:
             return Window(starts + places, ends)
         lanes = cycles * len(self.ranges) + sources
         keys = key(self.seed, lanes)
+        if self.scattered_batches:
+            return Window(starts + permute(places, sizes, keys), ends, passes=keys)
         blocks, full_blocks = places // BLOCK_SIZE, sizes // BLOCK_SIZE
         # The short block stays last, so that a place tells its block by division.
         moved = tf.where(blocks < full_blocks, permute(blocks, tf.maximum(full_blocks, 1), keys), blocks)
         records = starts + (places + (moved - blocks) * BLOCK_SIZE + keys) % sizes
-        return Window(records, ends, tf.unique(lanes, tf.int64).idx, keys[0] + number)
+        return Window(records, ends, tf.unique(lanes, tf.int64).idx, keys[0] + number, keys)

@@ -31,16 +31,22 @@ def cut(window: Tensors, task: Task, rows: slice | tf.Tensor, widths: Tensors) -
     ports = ports_by_name(task)
     with tf.name_scope("cut"):
         return {
-            name: tensor[(rows, *(slice(widths[axis]) for axis in ports[name].axes))]
+            name: tensor[(rows, *(slice(widths.get(axis)) for axis in ports[name].axes))]
             for name, tensor in window.items()
         }
 
 
+def count_rows(batch: Tensors, task: Task) -> tf.Tensor:
+    return tf.shape(batch[task.axes[0].lengths if task.axes else task.supervision[0]])[0]
+
+
 def with_example_mask(batch: Tensors, task: Task) -> Tensors:
-    return {**batch, EXAMPLE_MASK.name: tf.ones_like(batch[task.axes[0].lengths], tf.float32)}
+    return {**batch, EXAMPLE_MASK.name: tf.ones([count_rows(batch, task)])}
 
 
 def check_boundaries(boundaries: Sequence[int], task: Task) -> tuple[int, ...]:
+    if not task.axes:
+        raise ConfigError("This task's rows all have one length. Leave boundaries out.")
     if isinstance(boundaries, int | str) or not len(boundaries):
         raise ConfigError(f"boundaries must be a list of lengths, or None, not {boundaries!r}.")
     for boundary in boundaries:

@@ -10,8 +10,8 @@ import numpy as np
 import numpy.typing as npt
 import tensorflow as tf
 
+from tfpipe.chance import key, permute
 from tfpipe.errors import ConfigError
-from tfpipe.loader.chance import key, permute
 from tfpipe.loader.order import Window, batches_in_a_window
 
 Lengths = npt.NDArray[np.int64]  # [records, axes]
@@ -48,7 +48,8 @@ class TokenBudgetOrder:
             classes = tf.searchsorted(self._class_edges[1:], places, side="right", out_type=tf.int64)
             starts, ends = tf.gather(self._class_edges, classes), tf.gather(self._class_edges, classes + 1)
             places = starts + permute(places - starts, ends - starts, key(self._seed, epoch, classes))
-        return Window(tf.gather(self._ranked, places), tf.cast(ranks.row_splits[1:], tf.int32))
+        passes = None if self._seed is None else tf.fill(tf.shape(places), key(self._seed, epoch))
+        return Window(tf.gather(self._ranked, places), tf.cast(ranks.row_splits[1:], tf.int32), passes=passes)
 
 
 def check_budget(max_tokens: int, longest_row: int) -> None:

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfpipe.loader.chance import key
+from tfpipe.chance import key
 from tfpipe.loader.order import Window
-from tfpipe.loader.padding import cut, longest
+from tfpipe.loader.padding import count_rows, cut, longest
 from tfpipe.tasks.task import Task, Tensors
 
 _FIELD = 2**20  # A sort key is a lane and two such fields.
@@ -59,7 +59,7 @@ def into_batches(window: Encoded, task: Task) -> tf.data.Dataset:
 
 def into_examples(window: Encoded, task: Task) -> tf.data.Dataset:
     widths = {axis.name: window.tensors[axis.lengths] for axis in task.axes}
-    rows = tf.data.Dataset.from_tensor_slices((tf.range(tf.size(widths[task.axes[0].name])), widths))
+    rows = tf.data.Dataset.from_tensor_slices((tf.range(count_rows(window.tensors, task)), widths))
     return rows.map(lambda row, widths: cut(window.tensors, task, row, widths), name="cut")
 
 

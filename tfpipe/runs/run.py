@@ -14,6 +14,7 @@ from tfpipe.errors import ConfigError, DataError
 from tfpipe.models.model import Model
 from tfpipe.runs.checkpoints import Checkpoints
 from tfpipe.storage import locked, read_versioned, require_unused, write_versioned
+from tfpipe.tasks.multiple_choice import MultipleChoice
 from tfpipe.tasks.summarize import Summarize
 from tfpipe.text.vocab import Vocab, restore, store
 
@@ -31,7 +32,7 @@ class Run:
     Attributes:
         data: The absolute path of what it was trained on.
         vocab: Arguments of `Vocab.load`.
-        task: Arguments of `Summarize`.
+        task: Arguments of the task.
         decoding: Arguments of `Predictor`.
         lead_sentences: The length of the lead baseline.
         training: Every setting of `tfpipe train`.
@@ -76,17 +77,24 @@ class Run:
         return self.folder / "logs"
 
     def call(self, function: Callable[..., T], *args: Any, **settings: Any) -> T:
-        """Calls with settings from `run.json`, which people edit."""
+        self.check_names(function, *args, **settings)
+        return function(*args, **settings)
+
+    def check_names(self, function: Callable[..., Any], *args: Any, **settings: Any) -> None:
+        """For settings from `run.json`, which people edit."""
         try:
             inspect.signature(function).bind(*args, **settings)
         except TypeError as error:
             raise DataError(
                 self.folder / "run.json", f"a setting is unknown ({error})", "Check its name."
             ) from None
-        return function(*args, **settings)
 
     def load_task(self) -> Any:
-        return self.call(Summarize, self.call(restore, self.folder, **self.vocab), **self.task)
+        return self.call(
+            Summarize if self.subject == "summaries" else MultipleChoice,
+            self.call(restore, self.folder, **self.vocab),
+            **self.task,
+        )
 
     def load(self) -> tuple[Any, Any]:
         model, task = self._load_model(), self.load_task()

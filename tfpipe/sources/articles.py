@@ -2,7 +2,7 @@
 
 import codecs
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from tfpipe.errors import DataError
 from tfpipe.sources.aligned import names_a_format
@@ -15,7 +15,7 @@ from tfpipe.sources.table import TABLE, has_named_header
 from tfpipe.text.encodings import marked_encoding
 
 
-def from_files(path: str, options: ReadOptions) -> Iterator[str]:
+def from_files(path: str | Sequence[str], options: ReadOptions) -> Iterator[str]:
     """A skipped record stands as an empty article, so that the output still lines up with the input."""
     scan = Scan(path, options, options.fields[:1])
     for input in scan.inputs:
@@ -26,7 +26,7 @@ def from_files(path: str, options: ReadOptions) -> Iterator[str]:
             if not isinstance(item, Record):
                 scan.faults.add([item])
             yield item.texts["article"] if isinstance(item, Record) else ""
-    scan.warn_of_skipped()
+    scan.faults.warn()
 
 
 def _is_plain_text(input: RecordFile, options: ReadOptions) -> bool:

@@ -35,7 +35,7 @@ def blend(sources: Sequence[Source], weights: Sequence[float] | None = None) -> 
         or not all(isinstance(s, Source) for s in sources)
     ):
         raise ConfigError(f"blend takes a list of sources from tfpipe.read, not {sources!r:.80}.")
-    given = list(map(len, sources) if weights is None else weights)
+    given = [source.weight for source in sources] if weights is None else list(weights)
     if len(given) != len(sources):
         raise ConfigError(f"There are {len(sources)} sources, but {len(given)} weights.")
     if not all(
@@ -84,6 +84,7 @@ class Blend(Source):
     def __init__(self, parts: Sequence[Source], schedule: Schedule) -> None:
         self.parts, self.schedule = parts, schedule
         self.name = f"the blend of {' and '.join(part.name for part in parts)}"
+        self.holds = parts[0].holds
         self.skipped = sum(part.skipped for part in parts)
         self.errors = [error for part in parts for error in part.errors]
         self._all = Concatenated(parts)

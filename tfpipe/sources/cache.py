@@ -12,7 +12,7 @@ from typing import Any
 from tfpipe.errors import DataError
 from tfpipe.storage import atomic, checksum
 
-_VERSION = 2  # Raise it whenever the same file and options would give other records.
+_VERSION = 3  # Raise it whenever the same file and options would give other records.
 
 
 def cache_folder() -> Path:
@@ -21,18 +21,21 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tfpipe"
 
 
-def cached(recipe: object, records: Callable[[], Iterable[bytes]]) -> Path:
+def cached(recipe: object, records: Callable[[], Iterable[bytes]], folder: Path | None = None) -> Path:
     """The file that `records` makes, now or earlier. The `repr` of `recipe` says all that decides it."""
-    return cached_with_findings(recipe, records, dict)[0]
+    return cached_with_findings(recipe, records, dict, folder)[0]
 
 
 def cached_with_findings(
-    recipe: object, records: Callable[[], Iterable[bytes]], findings: Callable[[], dict[str, Any]]
+    recipe: object,
+    records: Callable[[], Iterable[bytes]],
+    findings: Callable[[], dict[str, Any]],
+    folder: Path | None = None,
 ) -> tuple[Path, dict[str, Any]]:
     """Also keeps the JSON that `findings` gives once the file is made."""
-    copy = _path_for(recipe)
+    copy = _path_for(recipe, folder)
     if (receipt := _receipt(copy)) is None:
-        with _writing():
+        with _writing(folder):
             with atomic(copy) as draft, draft.open("wb") as out:
                 out.writelines(records())
             receipt = {"sha256": checksum(copy), **findings()}
@@ -50,8 +53,9 @@ def cached_by_content(records: Iterable[bytes]) -> Path:
         return unnamed.replace(_path_for(checksum(unnamed)))
 
 
-def _path_for(recipe: object) -> Path:
-    return cache_folder() / f"{hashlib.sha256(repr((_VERSION, recipe)).encode()).hexdigest()[:32]}.tfrecord"
+def _path_for(recipe: object, folder: Path | None = None) -> Path:
+    name = hashlib.sha256(repr((_VERSION, recipe)).encode()).hexdigest()[:32]
+    return (folder or cache_folder()) / f"{name}.data"
 
 
 def _receipt(copy: Path) -> dict[str, Any] | None:
@@ -64,9 +68,10 @@ def _receipt(copy: Path) -> dict[str, Any] | None:
 
 
 @contextmanager
-def _writing() -> Iterator[None]:
+def _writing(folder: Path | None = None) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        cause = f"a TFRecord copy of the data cannot be written here ({error.strerror})"
-        raise DataError(cache_folder(), cause, "Set TFPIPE_CACHE to a writable folder with room.") from None
+        cause = f"a copy or an index of the data cannot be written here ({error.strerror})"
+        fix = f"Set {'path_to_cache' if folder else 'TFPIPE_CACHE'} to a writable folder with room."
+        raise DataError(folder or cache_folder(), cause, fix) from None

@@ -11,6 +11,7 @@ from tfpipe.errors import ConfigError
 # A text for each field's key. A record with several references has the others in a list, under this key.
 Texts = dict[str, Any]
 ALTERNATIVES = "alternatives"
+TURNS = "turns"  # A conversation has its prompts and answers in a list, under this key.
 OWN_FIELDS = {"article": "article", "abstract": "abstract"}  # The features of the files that we write.
 
 # Usual names, in tiers, best first.
@@ -72,9 +73,9 @@ class Field:
         value = values[name]
         items = _items(value)
         if items is None:
-            return {self.key: _text(value, name)}
+            return {self.key: text_of(value, name)}
         texts = [
-            " ".join(_text(word, name) for word in _items(item) or [item]) for item in items if item != []
+            " ".join(text_of(word, name) for word in _items(item) or [item]) for item in items if item != []
         ]
         meaning = self.lists or ("references" if _plain(name) in _USUALLY_REFERENCES else "sentences")
         if self.lists is None and len(texts) > 1:
@@ -174,8 +175,19 @@ def read_texts(
     texts: Texts = {}
     for field in fields:
         texts |= field.read(values, names[field.key], announce)
-    if names.get("abstract") == "abstract" and (others := _items(values.get(ALTERNATIVES))):
-        texts[ALTERNATIVES] = [_text(other, ALTERNATIVES) for other in others]  # As we ourselves write them.
+    if names.get("abstract") == "abstract":  # As we ourselves write them.
+        if others := _items(values.get(ALTERNATIVES)):
+            texts[ALTERNATIVES] = [text_of(other, ALTERNATIVES) for other in others]
+        turns = [
+            turn.decode(errors="replace") if isinstance(turn, bytes) else turn
+            for turn in _items(values.get(TURNS)) or ()
+        ]
+        if (
+            turns[-1:] == [texts["abstract"]]
+            and len(turns) % 2 == 0
+            and all(isinstance(turn, str) for turn in turns)
+        ):
+            texts[TURNS] = turns
     return texts
 
 
@@ -185,7 +197,7 @@ def _items(value: object) -> Sequence[object] | None:
     return value.tolist() if getattr(value, "ndim", 0) else None  # type: ignore[attr-defined]
 
 
-def _text(value: object, name: str) -> str:
+def text_of(value: object, name: str) -> str:
     try:
         if isinstance(value, bytes):
             return value.decode()

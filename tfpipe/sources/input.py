@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tfpipe.errors import DataError, Unit
-from tfpipe.sources.fields import BadRecordError, Field, Texts, choose, doubt, read_texts
+from tfpipe.sources.chat import MESSAGES, chat_texts
+from tfpipe.sources.fields import BadRecordError, Field, Texts, choose, doubt, read_texts, recognised
 from tfpipe.sources.file import File
 from tfpipe.sources.format import Entry
 
@@ -63,6 +64,9 @@ class Input(ABC):
     def _texts(self, entry: Entry, fields: Sequence[Field]) -> Texts:
         if entry.problem:
             raise BadRecordError(entry.problem, entry.fix)
+        takes_any_pair = fields[-1].key == "abstract" and not any(field.name for field in fields)
+        if MESSAGES in entry.fields and takes_any_pair and recognised(fields, entry.fields) < len(fields):
+            return chat_texts(entry.fields[MESSAGES])
         names = self.names or choose(fields, entry.fields)
         texts = read_texts(fields, names, entry.fields, self.announce)
         if not self.names and (guess := doubt(fields, names, entry.fields)):

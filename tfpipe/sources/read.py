@@ -7,15 +7,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfpipe.errors import ConfigError
 from tfpipe.sources.conversion import converted
 from tfpipe.sources.fields import OWN_FIELDS
 from tfpipe.sources.indexed import IndexedFile, IndexedSource
 from tfpipe.sources.input import Input
+from tfpipe.sources.jack import read_questions
 from tfpipe.sources.length_prefixed import LENGTH_PREFIXED, MAX_BYTES_IN_PLACE, LengthPrefixedSource
+from tfpipe.sources.megatron import prefixes_in
 from tfpipe.sources.record_file import RecordFile
 from tfpipe.sources.scan import Faults, ReadOptions, Scan
-from tfpipe.sources.source import Concatenated, Source
+from tfpipe.sources.source import Source, joined
 from tfpipe.sources.tfrecord import TFRECORD, TFRecordSource, index_sound_file
+from tfpipe.sources.tokens import TokenSource
 
 _SMALL_BYTES = 2**20
 
@@ -30,7 +34,9 @@ def read(
     encoding: str | None = None,
     on_error: str = "fail",
 ) -> Source:
-    """Checks and indexes articles and abstracts, so that a fault shows before the first batch.
+    """Checks and indexes records, so that a fault shows before the first batch.
+
+    Records are pairs of texts, or Megatron's sequences of tokens, or Jack's questions.
 
     Example:
         source = tfpipe.read("data/train_*.bin")
@@ -48,9 +54,18 @@ def read(
         encoding: That of text files. By default UTF-8, UTF-16 or Windows-1252, by content.
         on_error: "fail" raises a `DataError` at the first bad record. "skip" counts it and goes on.
     """
-    return read_scan(
-        Scan(paths, ReadOptions(format, source_field, target_field, target_list, encoding, on_error))
-    )
+    options = ReadOptions(format, source_field, target_field, target_list, encoding, on_error)
+    special = read_special(paths, options)
+    return read_scan(Scan(paths, options)) if special is None else special
+
+
+def read_special(paths: Any, options: ReadOptions) -> Source | None:
+    """The formats whose records are no pairs of texts. None for any other."""
+    if options.format is None and (prefixes := prefixes_in(paths)):
+        if options != ReadOptions(on_error=options.on_error):
+            raise ConfigError(f"{prefixes[0]} is an indexed dataset, which has no fields and no encoding.")
+        return joined(list(map(TokenSource.open, prefixes)))
+    return read_questions(paths, options)
 
 
 def read_scan(scan: Scan) -> Source:
@@ -63,7 +78,7 @@ def read_scan(scan: Scan) -> Source:
         reader([part.file for part in group], names)
         for (reader, names), group in itertools.groupby(parts, key=lambda part: (part.reader, part.names))
     ]
-    source = sources[0] if len(sources) == 1 else Concatenated(sources)
+    source = joined(sources)
     source.name, source.skipped, source.errors = scan.name, scan.faults.count, scan.faults.errors
     return source
 

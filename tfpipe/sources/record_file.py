@@ -74,6 +74,8 @@ class RecordFile(Input):
             f"it starts {self.file.preview(head).lstrip()[:30]!r}"
         )
         fix = "If it is not data, name the other files with a glob."
-        if self.format is not None:
+        if self.file.suffix == ".bin":
+            fix = f"If it holds Megatron's tokens, {self.file.path.with_suffix('.idx')} is missing. {fix}"
+        elif self.format is not None:
             fix = f"Name line-aligned text files as in train.source and train.target. {fix}"
         return DataError(self.name, cause, fix)

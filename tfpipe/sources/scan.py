@@ -60,6 +60,11 @@ class Faults:
         self.count += count
         self.errors += errors[: MAX_ERRORS_KEPT - len(self.errors)]
 
+    def warn(self) -> None:
+        if self.count:
+            message = f"Skipped {self.count:,} bad record{'s' * (self.count > 1)}:{self.listing()}"
+            warnings.warn(message, DataWarning, stacklevel=4)
+
     def listing(self) -> str:
         more = f"\n  and {self.count - _ERRORS_SHOWN:,} more" if self.count > _ERRORS_SHOWN else ""
         return "".join(f"\n  {error.summary}" for error in self.errors[:_ERRORS_SHOWN]) + more
@@ -136,12 +141,7 @@ class Scan:
         if empty := [input.name for input in self.inputs if isinstance(input, RecordFile) and input.is_empty]:
             listed = ", ".join(empty[:_FILES_SHOWN]) + (", ..." if len(empty) > _FILES_SHOWN else "")
             warnings.warn(f"{len(empty):,} of the files have no content: {listed}", DataWarning, stacklevel=3)
-        self.warn_of_skipped()
-
-    def warn_of_skipped(self) -> None:
-        if count := self.faults.count:
-            message = f"Skipped {count:,} bad record{'s' * (count > 1)}:{self.faults.listing()}"
-            warnings.warn(message, DataWarning, stacklevel=4)
+        self.faults.warn()
 
 
 def _open(paths: Sequence[Path], options: ReadOptions, fields: Sequence[Field]) -> list[Input]:

@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -42,12 +42,14 @@ class Source(ABC):
 
     Attributes:
         name: What messages call it.
+        holds: "summaries" for pairs of texts, or "tokens", or "questions".
         skipped: The number of bad records that were left out.
         errors: What is wrong with them, for the first 10,000.
         stored_ids: The same records, encoded beforehand.
     """
 
     name = "the source"
+    holds = "summaries"
     skipped = 0
     stored_ids: "StoredIds | None" = None
     errors: Sequence[DataError] = ()
@@ -58,6 +60,30 @@ class Source(ABC):
     @abstractmethod
     def gather(self, numbers: tf.Tensor) -> Records:
         """Reads the records with these [n] int64 numbers. Runs of consecutive numbers are fastest."""
+
+    def draw(self, numbers: tf.Tensor, keys: tf.Tensor) -> Records:
+        """`gather`, in a shuffled pass. Each record has the int64 key of its pass, to take chances by."""
+        return self.gather(numbers)
+
+    @property
+    def weight(self) -> int:
+        """Its size, for a blend that is given no weights."""
+        return len(self)
+
+    def map_fields(
+        self, function: Callable[[Any], Any], fields: Iterable[str], *, sequences: bool = False
+    ) -> "Source":
+        """The same records, with `function` applied to each value under these keys, however deep.
+
+        Example:
+            source.map_fields(str.lower, ["question", "support"])
+
+        Args:
+            sequences: Gives it each innermost list whole, such as a list of tokens.
+        """
+        from tfpipe.sources.mapping import map_fields  # It is a source itself.
+
+        return map_fields(self, function, fields, sequences)
 
     @without_autograph
     def windows(self, read: Callable[[tf.Tensor], Any] | None = None) -> tf.data.Dataset:
@@ -91,6 +117,8 @@ class Source(ABC):
     @cached_property
     def fingerprint(self) -> str:
         """A digest of the records in their order, whatever files hold them."""
+        if self.holds != "summaries":
+            return hashlib.sha256("".join(part.digest() for part in leaves(self)).encode()).hexdigest()[:32]
 
         def hashes(numbers: tf.Tensor) -> tf.Tensor:
             records = self.gather(numbers)
@@ -101,6 +129,13 @@ class Source(ABC):
             digest.update(window.tobytes())
         return digest.hexdigest()[:32]
 
+    def digest(self) -> str:
+        """What stands for the records of a source that holds no summaries."""
+        digest = hashlib.sha256()
+        for record in self:
+            digest.update(repr(record).encode())
+        return digest.hexdigest()
+
     def __repr__(self) -> str:
         return f"<Source of {len(self):,} records: {self.name}>"
 
@@ -109,30 +144,60 @@ class Concatenated(Source):
     """Several sources, end to end."""
 
     def __init__(self, parts: Sequence[Source]) -> None:
-        self._parts, self.name = parts, parts[0].name
+        self.parts, self.name, self.holds = parts, parts[0].name, parts[0].holds
         self.starts = np.cumsum([0, *map(len, parts)], dtype=np.int64)
 
     def __len__(self) -> int:
         return int(self.starts[-1])
 
     @property
+    def weight(self) -> int:
+        return sum(part.weight for part in self.parts)
+
+    @property
     def ranges(self) -> list[range]:
         return [range(start, stop) for start, stop in itertools.pairwise(self.starts.tolist())]
 
     def for_scattered_reads(self) -> Source:
-        return Concatenated([part.for_scattered_reads() for part in self._parts])
+        return Concatenated([part.for_scattered_reads() for part in self.parts])
 
     def record(self, number: int) -> Texts:
         part = int(np.searchsorted(self.starts, number, side="right")) - 1
-        return self._parts[part].record(number - self.starts[part])
+        return self.parts[part].record(number - self.starts[part])
 
     def gather(self, numbers: tf.Tensor) -> Records:
-        if len(self._parts) == 1:
-            return self._parts[0].gather(numbers)
+        return self._from_each(lambda part: part.gather, numbers)
+
+    def draw(self, numbers: tf.Tensor, keys: tf.Tensor) -> Records:
+        return self._from_each(lambda part: part.draw, numbers, keys)
+
+    def _from_each(
+        self, reader: Callable[[Source], Callable[..., Records]], numbers: tf.Tensor, *rest: tf.Tensor
+    ) -> Records:
+        if len(self.parts) == 1:
+            return reader(self.parts[0])(numbers, *rest)
         part_ids = tf.searchsorted(self.starts[1:], numbers, side="right")  # [n]
-        places = tf.dynamic_partition(tf.range(tf.size(numbers)), part_ids, len(self._parts))
+        places = tf.dynamic_partition(tf.range(tf.size(numbers)), part_ids, len(self.parts))
         pieces = [
-            part.gather(tf.gather(numbers, at) - start)
-            for part, at, start in zip(self._parts, places, self.starts, strict=False)
+            reader(part)(tf.gather(numbers, at) - start, *(tf.gather(values, at) for values in rest))
+            for part, at, start in zip(self.parts, places, self.starts, strict=False)
         ]
         return {key: tf.dynamic_stitch(places, [piece[key] for piece in pieces]) for key in pieces[0]}
+
+
+def leaves(source: Source) -> list[Source]:
+    """The sources that it joins end to end, or else itself."""
+    return (
+        [leaf for part in source.parts for leaf in leaves(part)]
+        if isinstance(source, Concatenated)
+        else [source]
+    )
+
+
+def require_kind(source: Source, holds: str, user: str, fix: str) -> None:
+    if source.holds != holds:
+        raise DataError(source.name, f"it holds {source.holds}, and {user} needs {holds}", fix)
+
+
+def joined(parts: Sequence[Source]) -> Source:
+    return parts[0] if len(parts) == 1 else Concatenated(parts)

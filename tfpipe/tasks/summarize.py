@@ -11,7 +11,7 @@ import tensorflow as tf
 from tfpipe.errors import ConfigError, DataWarning, check_integer
 from tfpipe.ports import Axis, Port
 from tfpipe.sources.selection import keep_usable
-from tfpipe.sources.source import Source
+from tfpipe.sources.source import Source, require_kind
 from tfpipe.tasks.task import Tensors
 from tfpipe.text.extended_ids import Tokens, extend, tokenize, unpack
 from tfpipe.text.marks import without_marks
@@ -98,6 +98,8 @@ class Summarize:
         return self.max_dec_steps + (self.vocab.convention != "see2017")
 
     def select(self, sources: Sequence[Source], keep_text: bool) -> list[Source]:
+        for source in sources:
+            require_kind(source, "summaries", "Summarize", "Use the task that suits it.")
         stored = [] if keep_text else [self._stored_ids(source) for source in sources]
         if stored and all(stored):
             return [source for source in stored if source]

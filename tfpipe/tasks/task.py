@@ -18,7 +18,7 @@ class Task(Protocol):
 
     @property
     def axes(self) -> tuple[Axis, ...]:
-        """The padded axes. Batches are bucketed by the first."""
+        """The padded axes. Batches are bucketed by the first. With none, all rows have one shape."""
 
     @property
     def supervision(self) -> tuple[str, str]:

@@ -25,6 +25,11 @@ _MAX_THREADS = 8
 _WORDS_IN_MEMORY = 400_000
 
 
+def default_threads() -> int:
+    """Each holds megabytes of text."""
+    return min(os.cpu_count() or 1, _MAX_THREADS)
+
+
 def groups(corpus: Iterable[Item]) -> Iterator[list[Item]]:
     """Texts or records, in lists that are large enough for TensorFlow and small enough for memory."""
     group, size = [], 0
@@ -39,7 +44,7 @@ def groups(corpus: Iterable[Item]) -> Iterator[list[Item]]:
 
 def map_groups(function: Callable[[list[Item]], T], corpus: Iterable[Item]) -> Iterator[T]:
     """In order, on a few threads: TensorFlow's operations release the interpreter."""
-    threads = min(os.cpu_count() or 1, _MAX_THREADS)
+    threads = default_threads()
     with ThreadPoolExecutor(threads) as pool:
         pending: deque[Future[T]] = deque()
         for group in groups(corpus):

@@ -24,6 +24,17 @@ COMMON = {
     "average_weights": True,
     "freeze_embeddings": False,
 }
+READER = COMMON | {
+    "vocab_size": 50_000,
+    "min_word_count": 1,
+    "emb_dim": 64,
+    "hidden_dim": 64,
+    "dropout": 0.3,
+    "learning_rate": 0.003,
+    "negatives": 0,
+    "max_support": 2000,
+    "scored_records": 10_000,
+}
 _SUMMARIES = COMMON | {"pointer": True, "coverage": False, "xla": False}
 
 

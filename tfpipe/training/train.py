@@ -25,6 +25,7 @@ from tfpipe.models.optimizers import WarmUp
 from tfpipe.ports import check_ports
 from tfpipe.progress import Progress, console
 from tfpipe.runs.run import Run, claimed
+from tfpipe.training.answers import READERS, Answers
 from tfpipe.training.devices import local_strategy, on_devices, xla_boundaries
 from tfpipe.training.lineage import ResumeWithCoverage, copy_weights, lineage
 from tfpipe.training.recipe import Recipe, pretrained
@@ -241,7 +242,18 @@ class Training:
 
 
 def _recipe_for(corpus: Corpus, settings: Settings) -> type[Recipe]:
-    return Summaries
+    if corpus.task == "lm":
+        raise ConfigError(
+            f"{corpus.folder} holds tokens, and tfpipe has no language model of its own.\n"
+            "Give your own model tfpipe.Loader(corpus[split], tfpipe.LanguageModel(...))."
+        )
+    recipe = Answers if corpus.task == "qa" else Summaries
+    if settings.model and (settings.model in READERS) != (recipe is Answers):
+        fix = "Leave --model out, or choose the data with `tfpipe prepare --task`."
+        raise ConfigError(
+            f"{corpus.folder} is prepared for {recipe.subject}, which {settings.model} does not give.\n{fix}"
+        )
+    return recipe
 
 
 def _warn(message: str) -> None:

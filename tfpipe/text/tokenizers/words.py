@@ -62,6 +62,13 @@ class Words(Tokenizer):
             written, written.with_values(self.normalise(written.values)), written.with_values(touches)
         )
 
+    def locate(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.RaggedTensor, tf.RaggedTensor]:
+        """Each text's tokens, and the bytes at which they start and end."""
+        written, starts, ends = self._text.regex_split_with_offsets(
+            texts, rf"{self.word}|[{GAP}]+", self.word
+        )
+        return written.with_values(self.normalise(written.values)), starts, ends
+
     def normalise(self, texts: tf.Tensor) -> tf.Tensor:
         return self._text.normalize_utf8(lowercase(texts), "NFC")
 

@@ -1,0 +1,1 @@
+"""Megatron-Bridge's dataset configuration, as loaders."""

@@ -1,0 +1,108 @@
+"""What `tfpipe inspect` says of an indexed dataset, and of a configuration."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+import tensorflow as tf
+
+from tfpipe.config.from_config import from_config
+from tfpipe.config.loaders import ConfiguredLoader
+from tfpipe.config.splits import SPLITS
+from tfpipe.errors import DataError
+from tfpipe.sources.blend import parts_of
+from tfpipe.sources.selection import spread
+from tfpipe.sources.source import Source, leaves
+from tfpipe.sources.tokens import TokenSource
+from tfpipe.storage import read_settings
+
+_MAX_CONFIG_BYTES = 2**20
+_SAMPLED = 200
+_COUNTED_DRAWS = 2**22
+
+
+def is_config(path: Path) -> bool:
+    if path.suffix == ".json" and path.is_file() and path.stat().st_size < _MAX_CONFIG_BYTES:
+        with suppress(DataError):
+            blocks = read_settings(path)
+            block = blocks.get("dataset", blocks)
+            return isinstance(block, Mapping) and bool(
+                {"_target_", "seq_length", "sequence_length"} & block.keys()
+            )
+    return path.suffix in (".yaml", ".yml")
+
+
+def describe_tokens(source: Source) -> dict[str, Any]:
+    return {leaf.name: _tokens(cast(TokenSource, leaf)) for leaf in leaves(source)}
+
+
+def _tokens(source: TokenSource) -> dict[str, Any]:
+    documents = source.documents()
+    ends = np.cumsum(source.index.lengths, dtype=np.int64)
+    lasts = np.searchsorted(
+        ends, np.cumsum(documents[:, 1])[documents[:, 1] > 0]
+    )  # Each document's last sequence.
+    sampled = [source[number]["tokens"] for number in spread(lasts, _SAMPLED)]
+    last_ids = {tokens[-1] for tokens in sampled}
+    return {
+        "tokens": source.weight,
+        "sequences": len(source),
+        "documents": len(documents),
+        "dtype": source.index.dtype.name,
+        "document_tokens": dict(
+            zip(
+                ("min", "median", "max"),
+                np.percentile(documents[:, 1], [0, 50, 100]).astype(int).tolist(),
+                strict=True,
+            )
+        ),
+        "largest_id_in_a_sample": max(map(max, sampled), default=None),
+        "id_that_ends_each_sampled_document": last_ids.pop() if len(last_ids) == 1 else None,
+    }
+
+
+def describe_config(path: Path, batch_size: int | None, **options: Any) -> dict[str, Any]:
+    train = read_settings(path).get("train")
+    has_size = isinstance(train, Mapping) and (
+        train.get("global_batch_size") or train.get("micro_batch_size")
+    )
+    loaders = from_config(path, batch_size=batch_size or (None if has_size else 1), **options)
+    described = {}
+    for split in SPLITS:
+        loader = getattr(loaders, split)
+        named = (
+            {f"{split} {name}": each for name, each in loader.items()}
+            if isinstance(loader, dict)
+            else {split: loader}
+        )
+        described |= {name: _loader(each) for name, each in named.items() if each}
+    return described
+
+
+def _loader(loader: ConfiguredLoader) -> dict[str, Any]:
+    """The shares are counted, over an epoch's first draws."""
+    parts, schedule = parts_of(loader.source)
+    total = sum(loader.samples)
+    drawn = np.bincount(
+        schedule(tf.range(min(total, _COUNTED_DRAWS), dtype=tf.int64))[0], minlength=len(parts)
+    )
+    sources = {}
+    for number, (part, samples, weight, draws) in enumerate(
+        zip(parts, loader.samples, schedule.shares, drawn, strict=True)
+    ):
+        share, name = float(draws / drawn.sum()), " and ".join(leaf.name for leaf in leaves(part))
+        sources[f"{name} ({number + 1})" if name in sources else name] = {
+            "tokens" if part.holds == "tokens" else "records": part.weight,
+            "samples": samples,
+            "weight": weight,
+            "share": share,
+            "passes_in_an_epoch": share * total / samples,
+        }
+    return {
+        "samples": total,
+        "batch_size": loader.batch_size,
+        "steps_per_epoch": loader.steps_per_epoch,
+        "sources": sources,
+    }

@@ -1,0 +1,52 @@
+"""The `tokenizer` key: what tokenises text, or only says which id ends a document."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from tfpipe.errors import ConfigError, check_integer
+from tfpipe.text.encoders import Encoder, get_encoder
+
+
+class Tokens(NamedTuple):
+    encoder: Encoder | None = None
+    eod_id: int | None = None
+    size: int | None = None
+
+
+def tokens_of(spec: Any, eod_id: int | None) -> Tokens:
+    if isinstance(spec, Mapping):
+        given = {
+            name: value
+            for name, value in spec.items()
+            if value not in (None, {}) and not str(name).startswith("_")
+        }
+        kind = given.pop("tokenizer_type", str(spec.get("_target_", "")).rpartition(".")[2].lstrip("_"))
+        eod_id = next(
+            (id for id in (eod_id, given.pop("eod_id", None), given.pop("eod", None)) if id is not None), None
+        )
+        size, model = given.pop("vocab_size", None), given.pop("tokenizer_model", None)
+        for name in filter(given.get, given):
+            raise ConfigError(
+                f"tokenizer.{name} is not supported. Give tokenizer_model, vocab_size or eod_id."
+            )
+        if model is None:  # Bridge saves a tokenizer as its class's name alone, which says nothing.
+            return _without_text(kind, size, eod_id)
+        if kind not in ("", "HuggingFaceTokenizer", "TokenizerConfig"):
+            raise ConfigError(
+                f"tokenizer.tokenizer_type {kind} is not supported. Use a HuggingFaceTokenizer."
+            )
+        spec = model if model == "bytes" else f"hf:{model}"
+    if spec is None:
+        return _without_text("", None, eod_id)
+    encoder = get_encoder(spec, eod_id)
+    return Tokens(encoder, encoder.eod_id, encoder.size)
+
+
+def _without_text(kind: str, size: int | None, eod_id: int | None) -> Tokens:
+    if size is not None:
+        check_integer("tokenizer.vocab_size", size, 2)
+        if kind == "NullTokenizer" and eod_id is None:  # It adds one id, for the end.
+            size, eod_id = size + 1, size
+    if eod_id is not None:
+        check_integer("eod_id", eod_id, 0, (size or 2**31) - 1)
+    return Tokens(None, eod_id, size)

@@ -1,0 +1,26 @@
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tfpipe.layers.attention import Attention
+from tfpipe.layers.conditional_encoder import ConditionalEncoder, Reading, Text
+
+
+class AttentiveEncoder(keras.layers.Layer):
+    """A conditional encoder in which a text's summary is what the other's last state attends to in it."""
+
+    def __init__(self, input_dim: int, hidden_dim: int, dtype: Any) -> None:
+        super().__init__(name="encoder", dtype=dtype)
+        self.conditional = ConditionalEncoder(input_dim, hidden_dim, dtype)
+        self.attention = Attention(2 * hidden_dim, False, dtype)
+        self.built = True
+
+    def call(self, one: Text, other: Text) -> tuple[Reading, Reading]:
+        first, second = self.conditional(one, other)
+        return self._attend(first, one[1], second.summary), self._attend(second, other[1], first.summary)
+
+    def _attend(self, text: Reading, live: tf.Tensor, query: tf.Tensor) -> Reading:
+        memory = self.attention.remember(text.states, live)
+        weights = tf.exp(self.attention(query, memory, tf.zeros_like(live, tf.float32)))  # [B, S]
+        return Reading(text.states, tf.matmul(tf.cast(weights, query.dtype)[:, None], text.states)[:, 0])

@@ -1,0 +1,32 @@
+from typing import Any, NamedTuple
+
+import keras
+import tensorflow as tf
+
+from tfpipe.layers.bidirectional import bidirectional_lstm, read
+
+Text = tuple[tf.Tensor, tf.Tensor]  # [B, S, E] and [B, S] bool
+
+
+class Reading(NamedTuple):
+    states: tf.Tensor  # [B, S, 2H]
+    summary: tf.Tensor  # [B, 2H]
+
+
+class ConditionalEncoder(keras.layers.Layer):
+    """Two bidirectional LSTMs. The second starts where the first ends, and a text's summary is its last state."""
+
+    def __init__(self, input_dim: int, hidden_dim: int, dtype: Any) -> None:
+        super().__init__(name="encoder", dtype=dtype)
+        self.first = bidirectional_lstm(input_dim, hidden_dim, "first", dtype)
+        self.second = bidirectional_lstm(input_dim, hidden_dim, "second", dtype)
+        self.built = True
+
+    def call(self, one: Text, other: Text) -> tuple[Reading, Reading]:
+        first = read(self.first, *one)
+        second = read(self.second, *other, first[1:])
+        return _reading(*first), _reading(*second)
+
+
+def _reading(states: tf.Tensor, *finals: tf.Tensor) -> Reading:
+    return Reading(states, tf.concat(finals[::2], -1))

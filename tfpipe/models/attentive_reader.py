@@ -1,0 +1,27 @@
+import keras
+import tensorflow as tf
+
+from tfpipe.layers.attentive_encoder import AttentiveEncoder
+from tfpipe.models.model import Batch
+from tfpipe.models.reader import ChoiceReader
+
+
+@keras.saving.register_keras_serializable("tfpipe")
+class AttentiveReader(ChoiceReader):
+    """The conditional reader, with attention that picks out what matters in each text, given the other.
+
+    Example:
+        model = tfpipe.models.AttentiveReader(len(task.vocab))
+        model.compile("adam")
+        model.fit(loader.dataset(), epochs=5)
+    """
+
+    def make_encoder(self) -> int:
+        self.encoder = AttentiveEncoder(self.emb_dim, self.hidden_dim, self.dtype_policy)
+        return 2 * self.hidden_dim
+
+    def summarise(self, batch: Batch, training: bool) -> tuple[tf.Tensor, tf.Tensor]:
+        support, question = self.encoder(
+            self.embed(batch, "support", training), self.embed(batch, "question", training)
+        )
+        return support.summary, question.summary

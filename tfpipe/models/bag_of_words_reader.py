@@ -1,0 +1,25 @@
+import keras
+import tensorflow as tf
+
+from tfpipe.models.model import Batch
+from tfpipe.models.reader import ChoiceReader, masked_mean
+
+
+@keras.saving.register_keras_serializable("tfpipe")
+class BagOfWordsReader(ChoiceReader):
+    """The baseline: a text is the mean of its embeddings.
+
+    Example:
+        model = tfpipe.models.BagOfWordsReader(len(task.vocab))
+        model.compile("adam")
+        model.fit(loader.dataset(), epochs=5)
+    """
+
+    def make_encoder(self) -> int:
+        return self.emb_dim
+
+    def summarise(self, batch: Batch, training: bool) -> tuple[tf.Tensor, tf.Tensor]:
+        support, question = (
+            masked_mean(*self.embed(batch, name, training)) for name in ("support", "question")
+        )
+        return support, question

@@ -1,0 +1,27 @@
+import keras
+import tensorflow as tf
+
+from tfpipe.layers.conditional_encoder import ConditionalEncoder
+from tfpipe.models.model import Batch
+from tfpipe.models.reader import ChoiceReader
+
+
+@keras.saving.register_keras_serializable("tfpipe")
+class ConditionalReader(ChoiceReader):
+    """A bidirectional LSTM reads the support, and its final states start a second over the question.
+
+    Example:
+        model = tfpipe.models.ConditionalReader(len(task.vocab))
+        model.compile("adam")
+        model.fit(loader.dataset(), epochs=5)
+    """
+
+    def make_encoder(self) -> int:
+        self.encoder = ConditionalEncoder(self.emb_dim, self.hidden_dim, self.dtype_policy)
+        return 2 * self.hidden_dim
+
+    def summarise(self, batch: Batch, training: bool) -> tuple[tf.Tensor, tf.Tensor]:
+        support, question = self.encoder(
+            self.embed(batch, "support", training), self.embed(batch, "question", training)
+        )
+        return support.summary, question.summary

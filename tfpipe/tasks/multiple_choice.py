@@ -1,0 +1,354 @@
+"""Question answering, as Jack the Reader lays it out: choosing a candidate, or a span of the support."""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfpipe.chance import key
+from tfpipe.errors import ConfigError, DataError, check_flag, check_integer
+from tfpipe.ports import Axis, Port
+from tfpipe.progress import Progress
+from tfpipe.sources.fields import BadRecordError, Texts
+from tfpipe.sources.id_rows import IdRows, packed
+from tfpipe.sources.selection import report_unusable
+from tfpipe.sources.source import Records, Source, leaves, require_kind
+from tfpipe.tasks.questions import Located, Question, as_text, label_of, token_span, tokenised
+from tfpipe.tasks.task import Tensors
+from tfpipe.text.vocab import NUM_SPECIALS, Vocab
+
+_for_training = partial(Port, for_training=True)
+TEXT_PORTS = (
+    Port("question", "int32", ("question",), "The question's ids"),
+    Port("question_lens", "int32", (), "Its length"),
+    Port("support", "int32", ("support",), "The ids of its passages, end to end"),
+    Port("support_lens", "int32", (), "Their length"),
+)
+CHOICE_PORTS = (
+    Port("candidates", "int32", ("candidate", "word"), "Each candidate's ids; a class has one id of its own"),
+    Port("candidate_lens", "int32", ("candidate",), "Their lengths"),
+    Port("candidate_mask", "float32", ("candidate",), "1 for a candidate, 0 for padding"),
+    Port("candidate_counts", "int32", (), "The number of candidates"),
+    Port("candidate_widths", "int32", (), "The length of the longest"),
+    _for_training("targets", "float32", ("candidate",), "1 for each right candidate"),
+)
+SPAN_PORTS = (
+    _for_training(
+        "answer_spans", "int32", ("answer", "end"), "Each answer's first and last token in `support`"
+    ),
+    _for_training("answer_mask", "float32", ("answer",), "1 for a span, 0 for padding"),
+    _for_training("answer_counts", "int32", (), "The number of spans"),
+)
+
+_STORED = ("question", "support", "candidate_ids", "candidate_lens", "right", "spans")  # A row for each.
+_GIVE_JACK = "Give a file of Jack's JSON."
+_AT_ONCE = 512
+_MAX_QUESTION = 512
+
+
+@dataclass(frozen=True)
+class MultipleChoice:
+    """Turns questions into the ids that a reader trains on. Use `from_data`.
+
+    Example:
+        task = tfpipe.MultipleChoice.from_data(train := tfpipe.read("snli/train.json"))
+        loader = tfpipe.Loader(train, task, batch_size=32)
+
+    Attributes:
+        vocab: Lowercased words, after an id for each label.
+        labels: The classes, in order. Empty where each question has its own candidates.
+        choices: Whether batches have candidates and targets.
+        spans: Whether they have answer spans.
+        negatives: If not 0, a shuffling loader keeps the right candidates and draws this many wrong ones.
+        marks: Puts `[START]` and `[STOP]` round the question and each passage.
+        max_support: The tokens kept of a question's passages.
+    """
+
+    vocab: Vocab
+    labels: Sequence[str] = ()
+    _: KW_ONLY
+    choices: bool = True
+    spans: bool = False
+    negatives: int = 0
+    marks: bool = False
+    max_support: int = 2000
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.vocab, Vocab) or not all(map(self.vocab.__contains__, self._class_words)):
+            raise ConfigError("The vocabulary does not go with these labels. Use MultipleChoice.from_data.")
+        check_integer("negatives", self.negatives, 0)
+        check_integer("max_support", self.max_support, 1)
+        check_flag("marks", self.marks)
+        if self.negatives and not self.choices:
+            raise ConfigError("negatives are wrong candidates, and this data has none.")
+        object.__setattr__(self, "labels", tuple(self.labels))
+
+    @classmethod
+    def from_data(
+        cls, source: Source, *, max_size: int | None = None, min_count: int = 1, **options: Any
+    ) -> "MultipleChoice":
+        """Takes the words, the labels and the kind of answer from training data.
+
+        Args:
+            max_size: The most ids, apart from those of labels.
+            min_count: Rarer words stay unknown.
+            options: `negatives`, `marks` and `max_support`.
+        """
+        if max_size is not None:
+            check_integer("max_size", max_size, NUM_SPECIALS + 1)
+        counts: Counter[str] = Counter()
+        classes, answers = dict[str, None](), set[str]()
+        has_own = has_spans = False
+        for _, record, question in _questions(source, "Counting words in"):
+            for text in (question.question, *question.support, *question.candidates):
+                counts.update(text.tokens)
+            if record.get("classes"):
+                classes |= dict.fromkeys(as_text(name).strip() for name in record["candidates"])
+            elif not record["candidates"]:
+                answers.update(map(label_of, record["answers"]))
+            has_own |= bool(question.candidates)
+            has_spans |= any("span" in answer for answer in record["answers"])
+        labels = [*classes, *sorted(() if has_spans else answers - classes.keys())]
+        if not (labels or has_own or has_spans):
+            raise DataError(source.name, "none of its questions has an answer", "Give the training data.")
+        ranked = sorted(counts.items(), key=lambda entry: (-entry[1], entry[0]))[
+            : max_size and max_size - NUM_SPECIALS
+        ]
+        entries = {_class_word(number): 1 for number in range(len(labels))}
+        entries |= {word: count for word, count in ranked if count >= min_count} or dict(ranked)
+        return cls(
+            Vocab(entries, "words", "default"),
+            labels,
+            choices=bool(labels) or has_own,
+            spans=has_spans,
+            **options,
+        )
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """With the vocabulary, these JSON values make the task again."""
+        return {
+            name: getattr(self, name)
+            for name in ("labels", "choices", "spans", "negatives", "marks", "max_support")
+        }
+
+    @property
+    def ports(self) -> tuple[Port, ...]:
+        return TEXT_PORTS + CHOICE_PORTS * self.choices + SPAN_PORTS * self.spans
+
+    @property
+    def axes(self) -> tuple[Axis, ...]:
+        return (
+            Axis("support", "support_lens", self.max_support),
+            Axis("question", "question_lens", _MAX_QUESTION),
+            *[Axis("candidate", "candidate_counts"), Axis("word", "candidate_widths")] * self.choices,
+            *[Axis("answer", "answer_counts")] * self.spans,
+        )
+
+    @property
+    def supervision(self) -> tuple[str, str]:
+        return ("targets", "candidate_mask") if self.choices else ("answer_spans", "answer_mask")
+
+    @property
+    def fingerprint(self) -> dict[str, Any]:
+        vocabulary = f"{len(self.vocab):,} ids with digest {self.vocab.fingerprint[:16]}"
+        return {"vocabulary": vocabulary, **self.options, "labels": list(self.labels)}
+
+    def select(self, sources: Sequence[Source], keep_text: bool) -> list[Source]:
+        return [_Stored(source.name, self._stored(source)) for source in sources]
+
+    def candidates_of(self, record: Texts) -> list[str]:
+        """In the order of `candidates`."""
+        return (
+            list(self.labels)
+            if self._takes_labels(record)
+            else [as_text(text).strip() for text in record["candidates"]]
+        )
+
+    def encode_questions(self, records: Sequence[Texts]) -> tuple[Tensors, list[Question]]:
+        """One batch, for prediction, and the tokens behind it."""
+        questions = list(tokenised(records))
+        rows = [
+            self._rows({**record, "answers": []}, each)
+            for record, each in zip(records, questions, strict=True)
+        ]
+        columns = {name: tf.constant([packed(row[at]) for row in rows]) for at, name in enumerate(_STORED)}
+        return self.encode(columns), questions
+
+    def support_positions(self, question: Question) -> list[int]:
+        """Where the first token of each passage stands in `support`."""
+        lengths = [len(passage.tokens) + 2 * self.marks for passage in question.support]
+        return [start + self.marks for start in itertools.accumulate([0, *lengths[:-1]])]
+
+    def encode(self, records: Tensors) -> Tensors:
+        tensors = {}
+        for name in ("question", "support"):
+            tensors[name], tensors[f"{name}_lens"] = _padded(records[name])
+        if self.spans:
+            ends, counts = _padded(records["spans"])
+            spans = tf.reshape(ends, [tf.size(counts), tf.shape(ends)[1] // 2, 2])
+            mask = tf.sequence_mask(counts // 2, tf.shape(spans)[1], tf.float32)
+            tensors |= {"answer_spans": spans, "answer_mask": mask, "answer_counts": counts // 2}
+        return tensors | (self._choice_tensors(records) if self.choices else {})
+
+    def _choice_tensors(self, records: Tensors) -> Tensors:
+        (ids, _), (lengths, counts), (right, _) = (_padded(records[name]) for name in _STORED[2:5])
+        starts = tf.cumsum(lengths, 1, exclusive=True)  # [n, C], in `ids`
+        is_live, is_right = tf.sequence_mask(counts, tf.shape(lengths)[1]), right > 0
+        if self.negatives and "chance" in records:
+            is_live = is_right | _drawn(is_live & ~is_right, records["chance"], self.negatives)
+            counts = tf.math.count_nonzero(is_live, 1, dtype=tf.int32)
+            kept = tf.math.top_k(
+                tf.cast(is_live, tf.int32), tf.reduce_max(counts)
+            ).indices  # Of equals, the first.
+            starts, lengths, is_live, is_right = (
+                tf.gather(values, kept, batch_dims=1) for values in (starts, lengths, is_live, is_right)
+            )
+            lengths = tf.where(is_live, lengths, 0)
+        widths = tf.reduce_max(tf.pad(lengths, [[0, 0], [0, 1]]), 1)
+        offsets = tf.range(tf.reduce_max(widths))
+        at = tf.where(offsets < lengths[..., None], starts[..., None] + offsets + 1, 0)  # [n, C, W]
+        return {
+            "candidates": tf.gather(tf.pad(ids, [[0, 0], [1, 0]]), at, batch_dims=1),
+            "candidate_lens": lengths,
+            "candidate_mask": tf.cast(is_live, tf.float32),
+            "candidate_counts": counts,
+            "candidate_widths": widths,
+            "targets": tf.cast(is_right, tf.float32),
+        }
+
+    def _stored(self, source: Source) -> IdRows:
+        tally = Counter(unusable=0)
+
+        def rows() -> Iterator[Sequence[int]]:
+            for name, record, question in _questions(source, "Encoding"):
+                with _placed(name, record):
+                    row = self._rows(record, question)
+                if any(row[4]) if self.choices else row[5]:
+                    yield from row
+                else:
+                    tally["unusable"] += 1
+
+        require_kind(source, "questions", "MultipleChoice", _GIVE_JACK)
+        recipe = "questions", source.fingerprint, replace(self, negatives=0).fingerprint
+        stored = IdRows(recipe, rows, lambda: dict(tally))
+        fault = "no answer" if self.choices else f"no answer span in its first {self.max_support:,} tokens"
+        report_unusable(source.name, fault, stored.findings["unusable"], len(source))
+        return stored
+
+    def _rows(self, record: Texts, question: Question) -> list[Sequence[int]]:
+        """One for each of `_STORED`."""
+        support = [id for passage in question.support for id in self._ids(passage, self.marks)][
+            : self.max_support
+        ]
+        candidates: list[list[int]] = []
+        right: list[bool] = []
+        if self.choices:
+            names, answers = self.candidates_of(record), set(map(label_of, record["answers"]))
+            if not names:
+                raise BadRecordError("it has no candidates, as the training questions have", "Give some")
+            for missing in sorted(answers - set(names)):
+                where = "the labels of the training data" if self._takes_labels(record) else "its candidates"
+                raise BadRecordError(f"the answer {missing!r:.60} is not among {where}", "Mend it")
+            if self._takes_labels(record) or set(names) <= self._class_ids.keys():
+                candidates = [self._class_ids[name] for name in names]
+            else:
+                candidates = [self._ids(text, marks=False) for text in question.candidates]
+            right = [name in answers for name in names]
+        spans, positions = [], self.support_positions(question)
+        for answer in (answer for answer in record["answers"] if "span" in answer):
+            first, last = np.add(
+                token_span(answer, question.support[answer["doc_idx"]]), positions[answer["doc_idx"]]
+            )
+            spans += [first, last] * bool(last < len(support))
+        flat = [id for ids in candidates for id in ids]
+        return [
+            self._ids(question.question, self.marks)[:_MAX_QUESTION],
+            support,
+            flat,
+            list(map(len, candidates)),
+            right,
+            spans,
+        ]
+
+    def _takes_labels(self, record: Texts) -> bool:
+        return bool(record.get("classes")) or not record["candidates"]
+
+    def _ids(self, text: Located, marks: bool) -> list[int]:
+        ids = list(map(self.vocab.word2id, text.tokens))
+        return [self.vocab.start_id, *ids, self.vocab.stop_id] if marks else ids
+
+    @property
+    def _class_words(self) -> list[str]:
+        return list(map(_class_word, range(len(self.labels))))
+
+    @cached_property
+    def _class_ids(self) -> dict[str, list[int]]:
+        return {
+            label: [self.vocab.word2id(word)]
+            for label, word in zip(self.labels, self._class_words, strict=True)
+        }
+
+
+class _Stored(Source):
+    def __init__(self, name: str, rows: IdRows) -> None:
+        self.name, self._rows = name, rows
+
+    def __len__(self) -> int:
+        return len(self._rows.lengths) // len(_STORED)
+
+    def gather(self, numbers: tf.Tensor) -> Records:
+        at = numbers[:, None] * len(_STORED) + tf.range(len(_STORED), dtype=tf.int64)
+        columns = tf.reshape(self._rows.read(tf.reshape(at, [-1])), [-1, len(_STORED)])
+        return dict(zip(_STORED, tf.unstack(columns, axis=1), strict=True))
+
+    def draw(self, numbers: tf.Tensor, keys: tf.Tensor) -> Records:
+        return self.gather(numbers) | {"chance": key(keys, numbers)}
+
+
+def _class_word(number: int) -> str:
+    return f"[class:{number}]"  # The tokenizer splits brackets off, so no text has this word.
+
+
+def _questions(source: Source, doing: str) -> Iterator[tuple[str, Texts, Question]]:
+    """With the name of each one's file."""
+    require_kind(source, "questions", "MultipleChoice", _GIVE_JACK)
+    with Progress(f"{doing} {source.name}", len(source)) as progress:
+        done = 0
+        for part in leaves(source):
+            records = iter(part)
+            while group := list(itertools.islice(records, _AT_ONCE)):
+                with _placed(part.name, {}):
+                    questions = list(tokenised(group))
+                yield from zip(itertools.repeat(part.name), group, questions)
+                progress.update(done := done + len(group))
+
+
+@contextmanager
+def _placed(name: str, record: Texts) -> Iterator[None]:
+    try:
+        yield
+    except BadRecordError as bad:
+        raise DataError(
+            name, bad.args[0], f"{bad.args[1]}.", record.get("instance"), unit="instance"
+        ) from None
+
+
+def _padded(stored: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """[n] stored rows → [n, longest], padded with 0, and their lengths."""
+    lengths = tf.strings.length(stored) // 4
+    longest = tf.reduce_max(lengths)
+    return tf.io.decode_raw(stored, tf.int32, fixed_length=4 * tf.maximum(longest, 1))[:, :longest], lengths
+
+
+def _drawn(is_eligible: tf.Tensor, chance: tf.Tensor, count: int) -> tf.Tensor:
+    """[n, C] bool: up to `count` of each row's eligible places."""
+    width = tf.shape(is_eligible)[1]
+    lots = tf.where(is_eligible, key(chance[:, None], tf.range(tf.cast(width, tf.int64))), -1)
+    return is_eligible & (lots >= tf.math.top_k(lots, tf.minimum(count, width)).values[:, -1:])

@@ -1,0 +1,140 @@
+"""From texts to a language model's ids, in Python, before training. No text gives a special id."""
+
+import hashlib
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import suppress
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import tensorflow as tf
+
+from tfpipe.errors import ConfigError, DataError, check_integer, import_extra
+from tfpipe.text.vocab import Vocab
+
+Ids = npt.NDArray[np.int32]
+
+_USUAL_ENDS = ("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "[EOS]", "[SEP]")
+
+
+class Encoder(ABC):
+    """`size` is the number of ids, and `identity` stands for all that decides them."""
+
+    name: str
+    size: int
+    eod_id: int
+    identity: str
+
+    @abstractmethod
+    def __call__(self, texts: Sequence[str]) -> list[Ids]: ...
+
+
+def get_encoder(spec: Any, eod_id: int | None = None) -> Encoder:
+    """From "bytes", a `Vocab`, a `tokenizer.json`, "hf:NAME", or a Hugging Face tokenizer."""
+    if eod_id is not None:
+        check_integer("eod_id", eod_id, 0)
+    if isinstance(spec, Encoder):
+        encoder = spec
+    elif isinstance(spec, Vocab):
+        encoder = _FromVocab(spec)
+    elif isinstance(spec, str) and spec == "bytes":
+        encoder = _Bytes()
+    elif is_hugging_face(spec):
+        encoder = _HuggingFace(spec, eod_id)
+    else:
+        raise ConfigError(
+            f'tokenizer must be "bytes", a tfpipe.Vocab, a tokenizer.json or "hf:NAME", not {spec!r:.60}.'
+        )
+    if eod_id not in (None, encoder.eod_id):
+        raise ConfigError(
+            f"The {encoder.name} tokenizer has eod_id {encoder.eod_id}, not {eod_id}. Leave it out."
+        )
+    return encoder
+
+
+def is_hugging_face(spec: Any) -> bool:
+    if isinstance(spec, str | PathLike):
+        return (
+            str(spec).startswith("hf:")
+            or str(spec).endswith(".json")
+            or Path(spec, "tokenizer.json").is_file()
+        )
+    return hasattr(getattr(spec, "backend_tokenizer", spec), "encode_batch")
+
+
+class _Bytes(Encoder):
+    name, size, eod_id, identity = "bytes", 257, 256, "bytes"
+
+    def __call__(self, texts: Sequence[str]) -> list[Ids]:
+        return [np.frombuffer(text.encode(), np.uint8).astype(np.int32) for text in texts]
+
+
+class _FromVocab(Encoder):
+    def __init__(self, vocab: Vocab) -> None:
+        self._vocab = vocab
+        self.name, self.size, self.eod_id, self.identity = (
+            vocab.tokenizer,
+            len(vocab),
+            vocab.stop_id,
+            vocab.fingerprint,
+        )
+
+    def __call__(self, texts: Sequence[str]) -> list[Ids]:
+        words = self._vocab.splitter.split(tf.constant(texts, tf.string))
+        return np.split(self._vocab.words_to_ids(words.values).numpy(), words.row_splits[1:-1].numpy())
+
+
+class _HuggingFace(Encoder):
+    name = "hf"
+
+    def __init__(self, spec: Any, eod_id: int | None) -> None:
+        self._tokenizer, end = _load(spec)
+        self.stored = self._tokenizer.to_str()
+        self._tokenizer.encode_special_tokens = True
+        self._tokenizer.no_padding()
+        self._tokenizer.no_truncation()
+        self.size = max(self._tokenizer.get_vocab().values()) + 1
+        ends = (self._tokenizer.token_to_id(token) for token in (end, *_USUAL_ENDS) if token)
+        eod_id = next((found for found in (eod_id, *ends) if found is not None), None)
+        if eod_id is None or eod_id >= self.size:
+            raise ConfigError(f"It is not clear which id ends a document.\nGive eod_id, below {self.size:,}.")
+        self.eod_id = eod_id
+        self.identity = f"{hashlib.sha256(self.stored.encode()).hexdigest()[:32]} {eod_id}"
+
+    def __call__(self, texts: Sequence[str]) -> list[Ids]:
+        encodings = self._tokenizer.encode_batch(list(texts), add_special_tokens=False)
+        return [self._without_end(text, encoding) for text, encoding in zip(texts, encodings, strict=True)]
+
+    def _without_end(self, text: str, encoding: Any) -> Ids:
+        """Some models know the end token as an ordinary piece. Its two halves are none."""
+        ids = np.array(encoding.ids, np.int32)
+        for start, stop in (encoding.offsets[at] for at in np.flatnonzero(ids == self.eod_id)):
+            if stop - start > 1:
+                return np.concatenate(self([text[: (start + stop) // 2], text[(start + stop) // 2 :]]))
+        return ids
+
+
+def _load(spec: Any) -> tuple[Any, str | None]:
+    """A copy of the tokenizer that we may change, and the end token that its makers name."""
+    library = import_extra("tokenizers", "hf", "A Hugging Face tokenizer").Tokenizer
+    if not isinstance(spec, str | PathLike):
+        return library.from_str(getattr(spec, "backend_tokenizer", spec).to_str()), getattr(
+            spec, "eos_token", None
+        )
+    name = str(spec).removeprefix("hf:")
+    path = Path(name).expanduser()
+    path = path / "tokenizer.json" if path.is_dir() else path
+    try:
+        if path.suffix != ".json" and not path.exists():
+            return library.from_pretrained(name), None
+        tokenizer, end = library.from_file(str(path)), None
+    except Exception as error:  # The library raises plain ones.
+        cause = f"it does not load as a Hugging Face tokenizer ({str(error).splitlines()[0]:.120})"
+        raise DataError(name, cause, "Give a tokenizer.json, or hf: and a model's name.") from None
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        end = json.loads(path.with_name("tokenizer_config.json").read_bytes())["eos_token"]
+    return tokenizer, end.get("content") if isinstance(end, dict) else end
