@@ -16,7 +16,8 @@ from benchmarks import baselines, peers, tight
 from benchmarks.memory import Pipeline
 from benchmarks.tight import CEILING, Batch, Job
 from tfpipe import compat
-from tfpipe.corpus.prepare import PrepareOptions, prepare
+from tfpipe.corpus.options import PrepareOptions
+from tfpipe.corpus.prepare import prepare
 from tfpipe.loader.padding import ports_by_name
 from tfpipe.sources.selection import keep_usable
 

@@ -1,7 +1,12 @@
+import io
 import os
+import sys
+import warnings
 from pathlib import Path
 
 import pytest
+
+from tfpipe.cli.main import main
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
@@ -16,8 +21,37 @@ def data():
     return folder.resolve()
 
 
+@pytest.fixture(scope="session")
+def gpt2(tmp_path_factory):
+    """Its tokenizer.json."""
+    from tokenizers import Tokenizer
+
+    try:
+        tokenizer = Tokenizer.from_pretrained("openai-community/gpt2")
+    except Exception as error:
+        pytest.skip(f"GPT-2's tokenizer cannot be downloaded: {error}")
+    tokenizer.save(str(path := tmp_path_factory.mktemp("gpt2") / "tokenizer.json"))
+    return path
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TFPIPE_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Runs a command in this process, which saves importing TensorFlow again."""
+
+    def run(*args, stdin=b"", status=0):
+        monkeypatch.setattr(sys, "argv", ["tfpipe", *map(str, args)])
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(stdin))))
+        with warnings.catch_warnings(), pytest.raises(SystemExit) as caught:
+            main()
+        output = capsys.readouterr()
+        assert caught.value.code == status, output.err
+        return output
+
+    return run

@@ -8,13 +8,16 @@ import shutil
 import struct
 import subprocess
 import sys
+from pathlib import Path
 
+import numpy as np
 import pytest
 import tensorflow as tf
 
 import tfpipe
 from tfpipe.sources.scan import ReadOptions, Scan
 
+GPT, BERT = "megatron/meg-gpt2-openwebtext_text_document", "megatron/my-bert_text_sentence"
 ID_KEYS = {
     "enc_batch": "enc_lens",
     "enc_batch_extend_vocab": "enc_lens",
@@ -120,3 +123,34 @@ def id_rows(dataset):
         for batch in dataset.as_numpy_iterator()
         for row in batch["example_mask"].nonzero()[0]
     ]
+
+
+def read_indexed(prefix):
+    """The sequences of a uint16 indexed dataset, and its document boundaries."""
+    index, tokens = Path(f"{prefix}.idx").read_bytes(), np.fromfile(f"{prefix}.bin", "<u2")
+    (count,) = struct.unpack_from("<Q", index, 18)
+    lengths, offsets = (
+        np.frombuffer(index, "<i4", count, 34),
+        np.frombuffer(index, "<i8", count, 34 + 4 * count),
+    )
+    sequences = [tokens[offset // 2 :][:length] for offset, length in zip(offsets, lengths, strict=True)]
+    return sequences, np.frombuffer(index[34 + 12 * count :], "<i8").tolist()
+
+
+def stacked(dataset):
+    """Each key's real rows, of all batches."""
+    batches = list(dataset.as_numpy_iterator())
+    return {
+        key: np.concatenate([batch[key][batch["example_mask"] > 0] for batch in batches])
+        for key in batches[0]
+    }
+
+
+def jack(path, *instances, **rest):
+    path.write_text(json.dumps({"instances": instances, **rest}))
+    return path
+
+
+def tfpipe_process(*args, **options):
+    command = [sys.executable, "-m", "tfpipe", *map(str, args)]
+    return subprocess.run(command, capture_output=True, text=True, check=False, **options)

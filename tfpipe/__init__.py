@@ -11,28 +11,39 @@ from typing import TYPE_CHECKING, Any
 from tfpipe.errors import ConfigError, DataError, DataWarning, Error
 
 if TYPE_CHECKING:
-    from tfpipe import callbacks, compat, models
+    from tfpipe import callbacks, compat, layers, models
+    from tfpipe.config.from_config import from_config
     from tfpipe.corpus.corpus import load
     from tfpipe.decoding.predictor import Predictor
     from tfpipe.loader.bucketing import bucket_and_pad
     from tfpipe.loader.loader import Loader
-    from tfpipe.ports import Port, check_ports
+    from tfpipe.ports import Axis, Port, check_ports
     from tfpipe.sources.blend import blend
+    from tfpipe.sources.megatron import write_indexed
     from tfpipe.sources.read import read
+    from tfpipe.sources.source import Source
     from tfpipe.sources.write import write
+    from tfpipe.tasks.instruct import Instruct
+    from tfpipe.tasks.language_model import LanguageModel
+    from tfpipe.tasks.multiple_choice import MultipleChoice
     from tfpipe.tasks.summarize import Summarize
     from tfpipe.text.vocab import Vocab
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Axis",
     "ConfigError",
     "DataError",
     "DataWarning",
     "Error",
+    "Instruct",
+    "LanguageModel",
     "Loader",
+    "MultipleChoice",
     "Port",
     "Predictor",
+    "Source",
     "Summarize",
     "Vocab",
     "blend",
@@ -40,29 +51,39 @@ __all__ = [
     "callbacks",
     "check_ports",
     "compat",
+    "from_config",
+    "layers",
     "load",
     "models",
     "read",
     "write",
+    "write_indexed",
 ]
 
 _HOMES = {
+    "Axis": "ports",
+    "Instruct": "tasks.instruct",
+    "LanguageModel": "tasks.language_model",
     "Loader": "loader.loader",
+    "MultipleChoice": "tasks.multiple_choice",
     "Port": "ports",
     "Predictor": "decoding.predictor",
+    "Source": "sources.source",
     "Summarize": "tasks.summarize",
     "Vocab": "text.vocab",
     "blend": "sources.blend",
     "bucket_and_pad": "loader.bucketing",
     "check_ports": "ports",
+    "from_config": "config.from_config",
     "load": "corpus.corpus",
     "read": "sources.read",
     "write": "sources.write",
+    "write_indexed": "sources.megatron",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("callbacks", "compat", "models"):
+    if name in ("callbacks", "compat", "layers", "models"):
         return importlib.import_module(f"tfpipe.{name}")
     if name in _HOMES:
         return getattr(importlib.import_module(f"tfpipe.{_HOMES[name]}"), name)

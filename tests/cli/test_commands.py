@@ -1,42 +1,16 @@
-import io
 import itertools
 import json
 import re
 import shutil
-import subprocess
-import sys
-import warnings
 
 import pytest
 
 import tfpipe
-from tests.support import pairs, write_jsonl
+from tests.support import pairs, tfpipe_process, write_jsonl
 from tfpipe.cli.demo_corpus import stories
-from tfpipe.cli.main import main
 from tfpipe.runs.run import claimed
 from tfpipe.sources.articles import from_files
 from tfpipe.sources.scan import ReadOptions
-
-
-def tfpipe_process(*args, **options):
-    command = [sys.executable, "-m", "tfpipe", *map(str, args)]
-    return subprocess.run(command, capture_output=True, text=True, check=False, **options)
-
-
-@pytest.fixture
-def cli(monkeypatch, capsys):
-    """Runs a command in this process, which saves importing TensorFlow again."""
-
-    def run(*args, stdin=b"", status=0):
-        monkeypatch.setattr(sys, "argv", ["tfpipe", *map(str, args)])
-        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(stdin))))
-        with warnings.catch_warnings(), pytest.raises(SystemExit) as caught:
-            main()
-        output = capsys.readouterr()
-        assert caught.value.code == status, output.err
-        return output
-
-    return run
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +37,11 @@ def test_the_run_folder(folder):
         "logs",
         "checkpoints",
     }
-    assert {path.parent.name for path in (folder / "run").glob("logs/*/events.*")} == {"train", "validation"}
+    assert {path.parent.name for path in (folder / "run").glob("logs/*/events.*")} == {
+        "train",
+        "validation",
+        "lead-1",
+    }
     assert tfpipe.Predictor.load(folder / "run").task.max_enc_steps < 100
 
 
@@ -150,6 +128,7 @@ def test_evaluate(cli, folder):
 def test_score(cli, tmp_path):
     path = write_jsonl(tmp_path / "a", [{"r": "cats run\ndogs sit", "p": "dog sits\ncat runs"}])
     result = json.loads(cli("score", path, "--reference-field", "r", "--prediction-field", "p", "--json").out)
+    assert result.pop("intervals")["rougeL"] == [50, 50]
     assert result == pytest.approx(
         {"rouge1": 100, "rouge2": 200 / 3, "rougeL": 50, "rougeLsum": 100, "records": 1}
     )

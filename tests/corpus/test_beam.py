@@ -4,7 +4,8 @@ import tfpipe
 from tests.support import isolated, pairs, write_jsonl
 from tfpipe.corpus import beam_stages
 from tfpipe.corpus import prepare as module
-from tfpipe.corpus.prepare import PrepareOptions, prepare
+from tfpipe.corpus.options import PrepareOptions
+from tfpipe.corpus.prepare import prepare
 from tfpipe.sources.scan import ReadOptions
 
 pytestmark = pytest.mark.slow

@@ -12,7 +12,8 @@ import tensorflow as tf
 import tfpipe
 from tests.support import make_vocab, pairs, write_bin, write_jsonl, write_tfrecord
 from tfpipe.corpus import prepare as module
-from tfpipe.corpus.prepare import PrepareOptions, prepare
+from tfpipe.corpus.options import PrepareOptions
+from tfpipe.corpus.prepare import prepare
 from tfpipe.sources.scan import ReadOptions
 
 RAW = pairs(*((f"Hello, World {n}!", "Hello.") for n in range(7)))

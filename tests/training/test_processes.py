@@ -14,7 +14,8 @@ import pytest
 import tfpipe
 from tests.support import isolated, write_jsonl
 from tfpipe.cli.demo_corpus import stories
-from tfpipe.corpus.prepare import PrepareOptions, prepare
+from tfpipe.corpus.options import PrepareOptions
+from tfpipe.corpus.prepare import prepare
 
 pytestmark = pytest.mark.slow
 SCRIPTS = Path(__file__).parents[1] / "scripts"

@@ -19,6 +19,7 @@ class Evaluate(keras.callbacks.Callback):
     """Scores a predictor after each epoch, and puts `val_rouge1`, `val_macro_f1` and the like into `logs`.
 
     Put it before the callbacks that read them, such as `EarlyStopping`, `KeepBest` and `TensorBoard`.
+    Scores are percentages. That of a reader's choices replaces the model's own `val_accuracy`.
 
     Example:
         evaluate = tfpipe.callbacks.Evaluate(tfpipe.Predictor(model, task), corpus["val"], logdir="logs")

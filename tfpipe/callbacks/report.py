@@ -4,18 +4,8 @@ from tfpipe.callbacks.budget import Budget
 from tfpipe.callbacks.throughput import Throughput
 from tfpipe.progress import Progress, console
 
-_SHOWN = {"loss": 3, "val_loss": 3} | dict.fromkeys(
-    (
-        "val_rouge1",
-        "val_rouge2",
-        "val_rougeL",
-        "val_accuracy_percent",
-        "val_macro_f1",
-        "val_exact_match",
-        "val_f1",
-    ),
-    2,
-)
+_LOSSES = ("loss", "val_loss")
+_SCORES = ("val_rouge1", "val_rouge2", "val_rougeL", "val_macro_f1", "val_exact_match", "val_f1")
 
 
 class Report(Throughput):
@@ -40,10 +30,11 @@ class Report(Throughput):
 
     def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
         super().on_epoch_end(epoch, logs)
-        figures = "  ".join(
-            f"{name} {logs[name]:.{digits}f}" for name, digits in _SHOWN.items() if name in logs
-        )
-        console.print(f"Epoch {epoch + 1}, step {self._budget.steps_taken:,}:  {figures}")
+        # Beside other scores, val_accuracy is the model's own figure for single tokens.
+        scores = ["val_accuracy"] * ("val_macro_f1" in logs) + [name for name in _SCORES if name in logs]
+        figures = [f"{name} {logs[name]:.3f}" for name in _LOSSES if name in logs]
+        figures += [f"{name} {logs[name]:.2f}" for name in scores]
+        console.print(f"Epoch {epoch + 1}, step {self._budget.steps_taken:,}:  {'  '.join(figures)}")
 
     def _seconds_left(self, epoch: int) -> float:
         return self._budget.seconds_left

@@ -9,7 +9,7 @@ import tfpipe
 from tfpipe.cli import service
 from tfpipe.cli.data_commands import cat, inspect, prepare
 from tfpipe.cli.flags import TakesPathLists
-from tfpipe.cli.run_commands import evaluate, export, score, summarize
+from tfpipe.cli.run_commands import answer, evaluate, export, score, summarize
 from tfpipe.cli.training_commands import demo, profile, train
 
 app = typer.Typer(
@@ -20,7 +20,7 @@ app.command()(demo)
 app.command(cls=TakesPathLists, context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(
     prepare
 )
-for _command in (cat, inspect, train, profile, summarize, evaluate, score, export):
+for _command in (cat, inspect, train, profile, summarize, answer, evaluate, score, export):
     app.command()(_command)
 app.add_typer(service.app, name="service")
 

@@ -3,7 +3,7 @@
 import dataclasses
 from pathlib import Path
 from shlex import quote
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
@@ -11,6 +11,7 @@ from typer import Argument, Option
 from tfpipe.cli.flags import (
     DataPaths,
     Encoding,
+    EodId,
     Format,
     Json,
     OnError,
@@ -21,7 +22,7 @@ from tfpipe.cli.flags import (
     Tokenizer,
     VocabFile,
 )
-from tfpipe.cli.output import print_json, tell
+from tfpipe.cli.output import print_json, print_outline, tell
 from tfpipe.errors import ConfigError, suggestion
 
 
@@ -29,6 +30,10 @@ def prepare(
     context: typer.Context,
     train: Annotated[list[str], Option(metavar="PATH...", help="Files, globs or folders to train on.")],
     out: Annotated[Path, Option(metavar="DIR", help="A new folder for the result.")],
+    task: Annotated[
+        Literal["summarize", "lm", "qa"] | None,
+        Option(help="By default qa for Jack's JSON, and otherwise summarize."),
+    ] = None,
     val: Annotated[list[str] | None, Option(metavar="PATH...", help="To choose the best model by.")] = None,
     test: Annotated[list[str] | None, Option(metavar="PATH...", help="For `tfpipe evaluate`.")] = None,
     val_share: Annotated[
@@ -41,8 +46,9 @@ def prepare(
     format: Format = None,
     encoding: Encoding = None,
     vocab: VocabFile = None,
-    vocab_size: Annotated[int, Option(metavar="N", help="The most ids in the vocabulary.")] = 50_000,
+    vocab_size: Annotated[int | None, Option(metavar="N", help="The most ids. By default 50,000.")] = None,
     tokenizer: Tokenizer = None,
+    eod_id: EodId = None,
     seed: Annotated[int, Option(metavar="N", help="Decides the shuffle, and what is held out.")] = 0,
     on_error: OnError = "fail",
     force: Annotated[bool, Option("--force", help="Replace DIR, once the new one is whole.")] = False,
@@ -54,8 +60,14 @@ def prepare(
     """Turn your files into shuffled shards and a vocabulary.
 
     It reads CSV, TSV, JSON, Parquet, .story folders, line-aligned text files, TFRecord and .bin.
+    With --task lm it writes Megatron's indexed format, from a record or a line for each document.
     """
-    from tfpipe.corpus.prepare import PrepareOptions, prepare
+    from tfpipe.corpus.options import PrepareOptions
+    from tfpipe.corpus.prepare import prepare
+    from tfpipe.corpus.prepare_questions import prepare_questions
+    from tfpipe.corpus.prepare_tokens import prepare_tokens
+    from tfpipe.sources.jack import holds_questions
+    from tfpipe.sources.megatron import prefixes_in
     from tfpipe.sources.scan import ReadOptions
 
     if context.args and not runner:
@@ -64,15 +76,26 @@ def prepare(
     splits = {name: paths for name, paths in (("train", train), ("val", val), ("test", test)) if paths}
     read = ReadOptions(format, source_field, target_field, target_list, encoding, on_error)
     options = PrepareOptions(
-        read, vocab, vocab_size, tokenizer, val_share, test_share, seed, force, runner, context.args
+        read, vocab, vocab_size, tokenizer, val_share, test_share, seed, force, runner, context.args, eod_id
     )
-    manifest = prepare(splits, out, options)
+    if prefixes := prefixes_in(train):
+        raise ConfigError(
+            f"{prefixes[0]} is an indexed dataset, and needs no preparing.\nGive it to tfpipe.read."
+        )
+    chosen = task or ("qa" if holds_questions(train, read) else "summarize")
+    manifest = {"summarize": prepare, "lm": prepare_tokens, "qa": prepare_questions}[chosen](
+        splits, out, options
+    )
     for name, split in manifest.splits.items():
         print(f"{name}: {split.records:,} records" + f", {split.skipped:,} skipped" * bool(split.skipped))
     print(f"vocabulary: {manifest.vocab_size:,} ids, {manifest.tokenizer} tokenizer")
     if (out / "skipped.txt").exists():
         print(f"The bad records are listed in {out / 'skipped.txt'}")
-    print(f"Next: tfpipe train {quote(str(out))} --out RUN")
+    if chosen == "lm":
+        source, eod_id = f'tfpipe.load({str(out)!r})["train"]', manifest.eod_id
+        print(f"Next: tfpipe.Loader({source}, tfpipe.LanguageModel(1024, eod_id={eod_id}), batch_size=8)")
+    else:
+        print(f"Next: tfpipe train {quote(str(out))} --out RUN")
 
 
 def cat(
@@ -85,15 +108,18 @@ def cat(
     on_error: OnError = "fail",
 ) -> None:
     """Print records as they are read, one JSON object a line."""
+    from tfpipe.sources.read import read_special
     from tfpipe.sources.scan import ReadOptions, Scan
 
     options = ReadOptions(format, source_field, target_field, target_list, encoding, on_error)
-    for texts in Scan(paths, options, label=None).texts():
+    for texts in read_special(paths, options) or Scan(paths, options, label=None).texts():
         print_json(texts)
 
 
 def inspect(
-    paths: Annotated[list[str], Argument(metavar="PATH...", help="Files, or a folder that `train` takes.")],
+    paths: Annotated[
+        list[str], Argument(metavar="PATH...", help="Files, a prepared folder, or a configuration.")
+    ],
     source_field: SourceField = None,
     target_field: TargetField = None,
     target_list: TargetList = None,
@@ -106,9 +132,14 @@ def inspect(
     max_enc_steps: Annotated[int | None, Option(metavar="N", help="Instead of the preset's.")] = None,
     max_dec_steps: Annotated[int | None, Option(metavar="N", help="Instead of the preset's.")] = None,
     batch_size: Annotated[int | None, Option(metavar="N", help="Instead of the preset's.")] = None,
+    eod_id: EodId = None,
     as_json: Json = False,
 ) -> None:
-    """Show what training would make of some data: lengths, unknown words, padding and problems."""
+    """Show what training would make of some data: lengths, unknown words, padding and problems.
+
+    It also describes questions, an indexed dataset, and a Megatron-Bridge configuration.
+    """
+    from tfpipe.cli.descriptions import description
     from tfpipe.cli.inspection import print_inspection
     from tfpipe.sources.scan import ReadOptions
     from tfpipe.training.inspection import InspectOptions, inspect
@@ -117,6 +148,9 @@ def inspect(
     options = InspectOptions(
         read, preset, vocab, vocab_size, tokenizer, max_enc_steps, max_dec_steps, batch_size
     )
+    if outline := description(paths, options, eod_id):
+        print_json(outline) if as_json else print_outline(outline)
+        return
     inspection = inspect(paths, options)
     print_json(dataclasses.asdict(inspection)) if as_json else print_inspection(inspection)
     for warning in inspection.warnings:

@@ -12,7 +12,8 @@ from rich.text import Text
 from tfpipe.cli.demo_corpus import stories
 from tfpipe.cli.output import print_scores
 from tfpipe.corpus.corpus import load
-from tfpipe.corpus.prepare import PrepareOptions, prepare
+from tfpipe.corpus.options import PrepareOptions
+from tfpipe.corpus.prepare import prepare
 from tfpipe.metrics.scores import Evaluation
 from tfpipe.progress import console
 from tfpipe.runs.run import Run

@@ -31,9 +31,11 @@ Tokenizer = Annotated[
     Option(
         metavar="NAME",
         help="words, whitespace, chars, wordpiece:FILE or sentencepiece:FILE. "
-        "By default whitespace for tokenised text (.bin, or <s> marks), and otherwise words.",
+        "By default whitespace for tokenised text (.bin, or <s> marks), and otherwise words. "
+        "For a language model also bytes, a tokenizer.json or hf:NAME.",
     ),
 ]
+EodId = Annotated[int | None, Option(metavar="N", help="The id that ends a document, if no tokenizer says.")]
 Preset = Annotated[Literal["small", "paper"], Option(help="small suits a laptop's CPU.")]
 OnError = Annotated[Literal["fail", "skip"], Option(help="Stop at a bad record, or count it and go on.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]

@@ -25,6 +25,20 @@ def print_json(content: Mapping[str, Any]) -> None:
     print(printable(json.dumps(content, ensure_ascii=False)))
 
 
+def print_outline(content: Mapping[str, Any], indent: str = "") -> None:
+    """Nested figures, by name. What is empty is left out."""
+    for name, value in content.items():
+        label = indent + (name.replace("_", " ") if indent and name.isidentifier() else name)
+        if isinstance(value, list):
+            print("".join(f"{indent}{printable(item)}\n" for item in value), end="")
+        elif isinstance(value, Mapping) and value:
+            print(printable(label))
+            print_outline(value, indent + "  ")
+        elif isinstance(value, int | float | str):
+            shown = value if isinstance(value, str) else f"{round(value, 4):,}"
+            print(printable(f"{label:40} {shown:>14}"))
+
+
 def print_scores(rows: Mapping[str, "Scores"]) -> None:
     width, names = max(5, *map(len, rows)), list(next(iter(rows.values())))
     print(" " * width + "".join(f"{name:>14}" for name in names))

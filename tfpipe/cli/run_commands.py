@@ -80,6 +80,26 @@ def summarize(
                     print(printable(summary), flush=True)
 
 
+def answer(
+    run: RunFolder,
+    question: Annotated[str, Option(metavar="TEXT", help="What is asked.")],
+    support: Annotated[
+        list[str] | None, Option(metavar="TEXT", help="A passage. Repeat it for more.")
+    ] = None,
+    candidate: Annotated[
+        list[str] | None, Option(metavar="TEXT", help="One to choose from. By default the model's classes.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Print a reader's answer to one question. With --json, the alternatives and their probabilities too."""
+    answerer: Any = tfpipe.Predictor.load(_open(run, "answers").folder)
+    (answers,) = answerer.n_best([{"question": question, "support": support, "candidates": candidate}])
+    if as_json:
+        print_json({"answer": answers[0].text, "answers": [each._asdict() for each in answers]})
+    else:
+        print(printable(answers[0].text))
+
+
 @with_decoding_settings
 def evaluate(
     run: RunFolder,
@@ -121,9 +141,7 @@ def export(
     """Write a SavedModel from `text` to `summary`, with its tokenizer, vocabulary and search inside."""
     import tensorflow as tf
 
-    if tf.config.list_physical_devices(
-        "GPU"
-    ):  # Beside one, the graph would need cuDNN wherever it is served.
+    if tf.config.list_physical_devices("GPU"):  # Beside one, the graph would need cuDNN to be served.
         tf.config.set_visible_devices([], "GPU")
     tfpipe.Predictor.load(_open(run, "summaries").folder, **Settings(**decoding).given).export(out)
     print("To use it, import tensorflow as tf and tensorflow_text. Then:")

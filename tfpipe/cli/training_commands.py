@@ -59,7 +59,8 @@ def train(
         f"Stopped at step {outcome.steps:,}. {out / 'model.keras'} is the model of epoch "
         f"{outcome.best_epoch}, with {outcome.chosen_by} {outcome.value:.3f}."
     )
-    print(f"Next: tfpipe {'evaluate' if 'test' in corpus else 'summarize'} {quote(str(out))}")
+    use = "answer {} --question TEXT --support TEXT" if corpus.task == "qa" else "summarize {}"
+    print("Next: tfpipe", ("evaluate {}" if "test" in corpus else use).format(quote(str(out))))
 
 
 def profile(

@@ -69,7 +69,7 @@ def describe_config(path: Path, batch_size: int | None, **options: Any) -> dict[
         train.get("global_batch_size") or train.get("micro_batch_size")
     )
     loaders = from_config(path, batch_size=batch_size or (None if has_size else 1), **options)
-    described = {}
+    described: dict[str, Any] = {}
     for split in SPLITS:
         loader = getattr(loaders, split)
         named = (

@@ -1,6 +1,7 @@
 """`tfpipe.from_config`."""
 
 import inspect
+import itertools
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -109,7 +110,7 @@ def _sizes(
     if micro and whole % (micro * world_size):
         if batch_size is None:
             raise ConfigError(
-                f"micro_batch_size ({micro}) on {world_size} ranks does not divide global_batch_size ({whole})."
+                f"micro_batch_size ({micro}) on {world_size} ranks does not divide global_batch_size."
             )
         micro = None
     own = [validation.get(f"{prefix}global_batch_size") for prefix in ("", "eval_")]
@@ -224,7 +225,8 @@ class _Builder:
             }
         if sets and (sets is not True or not self.keys["blend_per_split"] or "validation" not in mixes):
             raise ConfigError(
-                "multiple_validation_sets is a mapping of names to paths, or true for the validation prefixes in blend_per_split."
+                "multiple_validation_sets is a mapping of names to paths, "
+                "or true for the validation prefixes in blend_per_split."
             )
         return {source.name: source for source in mixes["validation"].sources} if sets else {}
 
@@ -232,7 +234,7 @@ class _Builder:
         keys, task, iterations = self.keys, self.task, self.sizes.eval_iters
         is_whole = split != "train" and iterations is None
         if mix.weights:
-            mix = Mix(*map(list, zip(*(pair for pair in zip(*mix, strict=True) if pair[1]), strict=True)))
+            mix = Mix(list(itertools.compress(mix.sources, mix.weights)), list(filter(None, mix.weights)))
         if isinstance(task, LanguageModel):
             keeps_short = split == "validation" and not task.drop_last_partial_validation_sequence
             task = replace(task, drop_last_partial_validation_sequence=not keeps_short)

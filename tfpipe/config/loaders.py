@@ -11,7 +11,7 @@ from tfpipe.loader.loader import Loader
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ConfiguredLoader(Loader):
-    """A `Loader` whose dataset starts after the samples already consumed, or ends after `eval_iters` batches."""
+    """Its dataset starts after the samples already consumed, or ends after `eval_iters` batches."""
 
     consumed_samples: int = 0
     eval_iters: int | None = None
@@ -36,7 +36,7 @@ class ConfiguredLoader(Loader):
             )
         if self.epochs and epochs:
             raise ConfigError(
-                f"consumed_samples ({self.consumed_samples:,}) is past the one pass of {in_epoch:,} samples.\n"
+                f"consumed_samples ({self.consumed_samples:,}) is past the one pass of {in_epoch:,}.\n"
                 "For more passes, set dataloader_type: cyclic."
             )
         return epochs * self.steps_per_epoch + rest // size

@@ -8,11 +8,13 @@ from pathlib import Path
 from tfpipe.corpus.manifest import MANIFEST, Manifest, Split
 from tfpipe.errors import ConfigError, DataError, DataWarning
 from tfpipe.sources.fields import OWN_FIELDS
+from tfpipe.sources.jack import QuestionSource
 from tfpipe.sources.read import read
 from tfpipe.sources.scan import ReadOptions
 from tfpipe.sources.source import Source
 from tfpipe.sources.stored_ids import StoredIds
 from tfpipe.sources.tfrecord import TFRecordSource, index_sound_file
+from tfpipe.sources.tokens import TokenSource
 from tfpipe.storage import PathLike, why_not
 from tfpipe.text.vocab import Vocab, restore
 
@@ -20,12 +22,19 @@ SPLITS = ("train", "val", "test")
 
 
 class Corpus:
-    """`corpus[split]` is a source, `corpus.splits` names them, and `corpus.vocab` is their vocabulary."""
+    """`corpus[split]` is a source, `corpus.splits` names them, and `corpus.vocab` is their vocabulary.
+
+    Attributes:
+        task: What it was prepared for: "summarize", "lm" or "qa".
+        eod_id: For "lm", the id that ends each document.
+    """
 
     def __init__(self, folder: Path, on_error: str) -> None:
         self.folder = folder
         self._on_error = ReadOptions(on_error=on_error).on_error
         self._manifest = Manifest.load(folder) if (folder / MANIFEST).exists() else None
+        self.task = self._manifest.task if self._manifest else "summarize"
+        self.eod_id = self._manifest.eod_id if self._manifest else None
         classic = (split for split in SPLITS if _classic_files(folder, split))
         self.splits = tuple(self._manifest.splits if self._manifest else classic)
         if not self.splits:
@@ -35,10 +44,19 @@ class Corpus:
                 "Give the folder that `tfpipe prepare --train FILE --out FOLDER` wrote.",
             )
 
+    @property
+    def vocab_size(self) -> int:
+        return self._manifest.vocab_size if self._manifest else len(self.vocab)
+
     @cached_property
     def vocab(self) -> Vocab:
         if self._manifest is None:
             return Vocab.load(self.folder / "vocab")
+        if self._manifest.tokenizer in ("bytes", "hf"):
+            raise ConfigError(
+                f"The {self._manifest.tokenizer} tokenizer of {self.folder} has no Vocab.\n"
+                "Use the corpus's vocab_size and eod_id."
+            )
         for file in self._manifest.vocab_files:
             if fault := file.fault(self.folder):
                 raise fault
@@ -55,10 +73,22 @@ class Corpus:
             )
         if self._manifest is None:
             source = read(_classic_files(self.folder, split), on_error=self._on_error)
-        else:
+        elif self.task == "summarize":
             source = self._prepared(self._manifest.splits[split])
+        else:
+            source = self._whole(self._manifest.splits[split])
         source.name = f"the {split} split of {self.folder}"
         return source
+
+    def _whole(self, split: Split) -> Source:
+        """Tokens may run to terabytes, so of them only the size is checked."""
+        for file in split.shards:
+            if fault := file.fault(self.folder, thorough=not file.file.endswith(".bin")):
+                raise fault
+        path = self.folder / split.shards[0].file
+        return (
+            QuestionSource(str(path), path) if self.task == "qa" else TokenSource.open(path.with_suffix(""))
+        )
 
     def _prepared(self, split: Split) -> Source:
         paths = [self.folder / shard.file for shard in split.shards]

@@ -1,5 +1,6 @@
 """`manifest.json`: what a prepared folder holds."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from tfpipe.storage import checksum, read_versioned, write_versioned
 MANIFEST = "manifest.json"
 PREPARE_AGAIN = "Copy the folder again, or run `tfpipe prepare` again."
 
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Stored:
     def of(cls, path: Path) -> "Stored":
         return cls(path.name, path.stat().st_size, checksum(path))
 
-    def fault(self, folder: Path) -> DataError | None:
+    def fault(self, folder: Path, thorough: bool = True) -> DataError | None:
         """A shard that was cut between two records is a sound TFRecord file; only this tells."""
         path = folder / self.file
         if not path.is_file():
@@ -34,7 +35,7 @@ class Stored:
             return DataError(
                 path, f"it has {size:,} bytes, but the manifest says {self.bytes:,}", PREPARE_AGAIN
             )
-        if checksum(path) != self.sha256:
+        if thorough and checksum(path) != self.sha256:
             return DataError(path, "its checksum is not that in the manifest", PREPARE_AGAIN)
         return None
 
@@ -54,6 +55,8 @@ class Manifest:
     vocab_size: int
     vocab_files: list[Stored]
     splits: dict[str, Split]
+    task: str = "summarize"  # Or "lm", or "qa". Version 1 has only the first.
+    eod_id: int | None = None
 
     def save(self, folder: Path) -> None:
         write_versioned(folder / MANIFEST, _FORMAT_VERSION, asdict(self))
@@ -68,6 +71,15 @@ class Manifest:
                 name: Split(**split | {kind: files(split[kind]) for kind in ("shards", "ids")})
                 for name, split in stored["splits"].items()
             }
-            return cls(stored["tokenizer"], stored["vocab_size"], files(stored["vocab_files"]), splits)
+            later = {name: stored[name] for name in ("task", "eod_id") if name in stored}
+            return cls(
+                stored["tokenizer"], stored["vocab_size"], files(stored["vocab_files"]), splits, **later
+            )
 
         return read_versioned(folder / MANIFEST, _FORMAT_VERSION, parse, PREPARE_AGAIN)
+
+
+def list_skipped(folder: Path, errors: Sequence[DataError]) -> None:
+    if errors:
+        listing = "".join(f"{error.summary}\n" for error in errors)
+        (folder / "skipped.txt").write_text(listing, "utf-8", "backslashreplace")

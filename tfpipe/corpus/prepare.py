@@ -1,31 +1,30 @@
-"""From a user's files to TFRecord shards, a vocabulary and a manifest."""
+"""From a user's articles and abstracts to TFRecord shards, a vocabulary and a manifest."""
 
 import itertools
 import shutil
 import tempfile
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from tfpipe.corpus.beam_stages import BeamStages
-from tfpipe.corpus.corpus import SPLITS
-from tfpipe.corpus.manifest import Manifest, Split, Stored
+from tfpipe.corpus.manifest import Manifest, Split, Stored, list_skipped
 from tfpipe.corpus.mismatch import find_mismatches
-from tfpipe.corpus.splitting import find_leaks, hold_out
+from tfpipe.corpus.options import PrepareOptions, Splits
+from tfpipe.corpus.splitting import find_leaks, with_shares
 from tfpipe.corpus.spool import Spool
 from tfpipe.corpus.stages import Stages, write_ids, write_shard
-from tfpipe.errors import ConfigError, DataWarning, check_integer
+from tfpipe.errors import ConfigError, DataWarning
 from tfpipe.sources.input import Record
 from tfpipe.sources.length_prefixed import LENGTH_PREFIXED
 from tfpipe.sources.record_file import RecordFile
-from tfpipe.sources.scan import ReadOptions, Scan
+from tfpipe.sources.scan import Scan
 from tfpipe.sources.selection import report_unusable
 from tfpipe.sources.tfrecord import records_of_sound_file
-from tfpipe.storage import atomic_folder, require_unused
+from tfpipe.storage import atomic_folder
 from tfpipe.tasks.summarize import Summarize
 from tfpipe.text.sentences import has_marks
 from tfpipe.text.tokenizers import Tokenizer, get_tokenizer
@@ -35,41 +34,13 @@ _RECORDS_PER_SHARD = 10_000
 _SAMPLE_SIZE = 200
 
 
-@dataclass(frozen=True)
-class PrepareOptions:
-    read: ReadOptions = ReadOptions()
-    vocab: Path | None = None
-    vocab_size: int = 50_000
-    tokenizer: str | None = None
-    val_share: float | None = None
-    test_share: float | None = None
-    seed: int = 0
-    force: bool = False
-    runner: str | None = None
-    runner_flags: Sequence[str] = ()
-
-    def __post_init__(self) -> None:
-        check_integer("--vocab-size", self.vocab_size, NUM_SPECIALS + 1)
-        check_integer("--seed", self.seed, 0)
-        if not (all(share > 0 for share in self.shares.values()) and sum(self.shares.values()) < 1):
-            raise ConfigError(
-                "--val-share and --test-share must be above 0 and add up to less than 1, as 0.05 is."
-            )
-
-    @property
-    def shares(self) -> dict[str, float]:
-        given = {"val": self.val_share, "test": self.test_share}
-        return {name: share for name, share in given.items() if share is not None}
-
-
-def prepare(splits: Mapping[str, Path | Sequence[str]], out: Path, options: PrepareOptions) -> Manifest:
+def prepare(splits: Splits, out: Path, options: PrepareOptions) -> Manifest:
     """Shards keep the text as it was read, so that references and other tokenizers stay possible."""
-    for name in splits.keys() & options.shares.keys():
-        raise ConfigError(f"--{name} and --{name}-share both give the {name} split. Pass one of them.")
+    options.refuse(["eod_id"], "summaries")
     scans = {name: Scan(paths, options.read) for name, paths in splits.items()}
-    _check_out(out, scans.values(), options.force)
+    options.check(splits, out, (file.path for scan in scans.values() for file in scan.files))
     tokenizer = get_tokenizer(options.tokenizer or default_tokenizer(scans["train"]))
-    given = options.vocab and Vocab.load(options.vocab, max_size=options.vocab_size, tokenizer=tokenizer)
+    given = options.vocab and Vocab.load(options.vocab, max_size=options.most_ids, tokenizer=tokenizer)
 
     with atomic_folder(out, options.force) as draft, tempfile.TemporaryDirectory(dir=draft) as folder:
         scratch = Path(folder)
@@ -79,7 +50,9 @@ def prepare(splits: Mapping[str, Path | Sequence[str]], out: Path, options: Prep
             read[name] = stages.spool(scan, scratch / name, tokenizer, options.seed)
             report_unusable(scan.name, Summarize.unusable, scan.found - len(read[name]), scan.found)
         skipped = {name: scan.faults.count + scan.found - len(read[name]) for name, scan in scans.items()}
-        spools = _arranged(read, options)
+        spools = with_shares(read, options.shares)
+        shuffled = np.random.default_rng(options.seed).permutation(len(spools["train"]))
+        spools["train"] = spools["train"].select(shuffled)
         leaks = find_leaks(spools)
         shards = {
             name: stages.write(f"Writing the {name} split", write_shard, _shards(name, spool, draft))
@@ -88,7 +61,7 @@ def prepare(splits: Mapping[str, Path | Sequence[str]], out: Path, options: Prep
         shutil.rmtree(scratch)  # Before the ids take room too.
 
         paths = {name: [draft / shard.file for shard in files] for name, files in shards.items()}
-        vocab = given or _build_vocab(stages, paths["train"], tokenizer, options.vocab_size)
+        vocab = given or _build_vocab(stages, paths["train"], tokenizer, options.most_ids)
         sample = itertools.islice(records_of_sound_file(paths["train"][0]), _SAMPLE_SIZE)
         for problem in find_mismatches((record["article"] for record in sample), vocab):
             warnings.warn(problem, DataWarning, stacklevel=2)
@@ -97,8 +70,7 @@ def prepare(splits: Mapping[str, Path | Sequence[str]], out: Path, options: Prep
             for name in paths
         }
 
-        if errors := [error.summary for scan in scans.values() for error in scan.faults.errors]:
-            (draft / "skipped.txt").write_text("\n".join([*errors, ""]), "utf-8", "backslashreplace")
+        list_skipped(draft, [error for scan in scans.values() for error in scan.faults.errors])
         written = {
             name: Split(len(spools[name]), skipped.get(name, 0), leaks[name], shards[name], ids[name])
             for name in spools
@@ -119,26 +91,6 @@ def default_tokenizer(scan: Scan) -> str:
         elif scan.faults.on_error == "fail":
             break
     return "whitespace" if 2 * sum(votes) > len(votes) else "words"
-
-
-def _check_out(out: Path, scans: Iterable[Scan], force: bool) -> None:
-    if not (force and out.is_dir()):
-        require_unused(
-            out, "Give another --out" + (", or pass --force to replace it." if out.is_dir() else ".")
-        )
-    elif any(out.iterdir()):
-        for path in (Path.cwd(), Path.home(), *(file.path for scan in scans for file in scan.files)):
-            if path.resolve().is_relative_to(out.resolve()):
-                raise ConfigError(f"--force would delete {path}, which is in {out}.\nGive another --out.")
-
-
-def _arranged(read: Mapping[str, Spool], options: PrepareOptions) -> dict[str, Spool]:
-    """With the shares held out, and the training split shuffled."""
-    spools = {**read, **hold_out(read["train"], options.shares)}
-    spools["train"] = spools["train"].select(
-        np.random.default_rng(options.seed).permutation(len(spools["train"]))
-    )
-    return {name: spools[name] for name in SPLITS if name in spools}
 
 
 def _shards(name: str, spool: Spool, folder: Path) -> list[tuple[Path, Spool]]:

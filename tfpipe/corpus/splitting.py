@@ -6,14 +6,15 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from tfpipe.corpus.corpus import SPLITS
 from tfpipe.corpus.spool import Spool
 from tfpipe.errors import ConfigError, DataWarning
-from tfpipe.sources.tfrecord import from_tfrecord
 
 
-def hold_out(records: Spool, shares: Mapping[str, float]) -> dict[str, Spool]:
-    """Chooses by each article's hash, so that its copies stay together and nothing leaks."""
-    total, splits = len(records), {}
+def with_shares(given: Mapping[str, Spool], shares: Mapping[str, float]) -> dict[str, Spool]:
+    """Holds records out of `train` by each article's hash, so that its copies stay together."""
+    records, splits = given["train"], dict(given)
+    total = len(records)
     for name, share in shares.items():
         wanted = min(max(1, round(share * total)), len(records))
         is_held = records.hashes <= np.partition(records.hashes, wanted - 1)[wanted - 1]
@@ -22,20 +23,21 @@ def hold_out(records: Spool, shares: Mapping[str, float]) -> dict[str, Spool]:
             raise ConfigError(
                 f"Of {total:,} records, --{name}-share leaves none to train on.\nGive more data."
             )
-    return {"train": records, **splits}
+    splits["train"] = records
+    return {name: splits[name] for name in SPLITS if name in splits}
 
 
-def find_leaks(splits: Mapping[str, Spool]) -> dict[str, dict[str, int]]:
+def find_leaks(splits: Mapping[str, Spool], noun: str = "articles") -> dict[str, dict[str, int]]:
     """For each split, how many of its articles are also in each earlier one. It warns of them."""
     leaks: dict[str, dict[str, int]] = {name: {} for name in splits}
     for earlier, later in itertools.combinations(splits, 2):
         shared = splits[later].select(np.isin(splits[later].hashes, splits[earlier].hashes, kind="sort"))
         if len(shared):
             leaks[later][earlier] = len(shared)
-            start = from_tfrecord(next(shared.framed_records()))["article"][:60]
+            start = next(iter(shared))["article"][:60]
             warnings.warn(
-                f"{len(shared):,} of the {len(splits[later]):,} {later} articles are duplicates of {earlier} "
-                f"articles, which flatters scores. The first starts {start!r}.",
+                f"{len(shared):,} of the {len(splits[later]):,} {later} {noun} are duplicates of {earlier} "
+                f"{noun}, which flatters scores. The first starts {start!r}.",
                 DataWarning,
                 stacklevel=2,
             )

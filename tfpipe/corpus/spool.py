@@ -11,7 +11,7 @@ import numpy as np
 import numpy.typing as npt
 
 from tfpipe.sources.fields import Texts
-from tfpipe.sources.tfrecord import to_tfrecord
+from tfpipe.sources.tfrecord import from_tfrecord, to_tfrecord
 from tfpipe.storage import atomic
 
 _INDEX = np.dtype([("file", "i4"), ("size", "i4"), ("start", "i8"), ("hash", "u8")])
@@ -61,6 +61,9 @@ class Spool:
 
     def select(self, which: npt.NDArray[np.integer | np.bool_] | slice) -> "Spool":
         return Spool(self.paths, self.index[which])
+
+    def __iter__(self) -> Iterator[Texts]:
+        return map(from_tfrecord, self.framed_records())
 
     def framed_records(self) -> Iterator[bytes]:
         for number, size, start, _ in self.index:

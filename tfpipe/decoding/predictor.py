@@ -114,7 +114,8 @@ class Predictor:
         run = Run.open(Path(folder))
         kept = {name: value for name, value in run.decoding.items() if name not in options}
         run.check_names(Predictor.__init__, "self", "model", "task", **kept)
-        return cls(*run.load(), **kept, **options)
+        model, task = run.load()
+        return cls(model, task, **kept, **options)
 
     def __call__(self, articles: Iterable[str]) -> list[str]:
         """One summary for each article, in the order given. An empty article gets an empty summary."""

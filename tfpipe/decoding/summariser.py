@@ -77,7 +77,7 @@ class Summariser:
         unknown_words = batch["art_oovs"] if self._model.pointer_gen else tf.fill([tf.size(articles), 0], "")
         best = self._hypotheses(batch, unknown_words)
         if self._consensus:
-            best = by_consensus(best, self._search.length_penalty)
+            best = by_consensus(best)
         exists = ~blank[:, None] & (best.scores > -math.inf)
         best = Hypotheses(
             best.ids, tf.where(exists, best.lengths, 0), tf.where(exists, best.scores, -math.inf)

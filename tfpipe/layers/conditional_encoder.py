@@ -14,7 +14,7 @@ class Reading(NamedTuple):
 
 
 class ConditionalEncoder(keras.layers.Layer):
-    """Two bidirectional LSTMs. The second starts where the first ends, and a text's summary is its last state."""
+    """Two bidirectional LSTMs. The second starts where the first ends. A summary is a last state."""
 
     def __init__(self, input_dim: int, hidden_dim: int, dtype: Any) -> None:
         super().__init__(name="encoder", dtype=dtype)

@@ -26,8 +26,8 @@ class Reader(Model):
     """
 
     port_advice = (
-        "Use a MultipleChoice task, and dataset() without as_supervised. Data with candidates or classes suits "
-        "bow, conditional and attentive, and data with spans suits span."
+        "Use a MultipleChoice task, and dataset() without as_supervised. Data with candidates or classes "
+        "suits bow, conditional and attentive, and data with spans suits span."
     )
 
     def __init__(

@@ -60,7 +60,7 @@ class SpanReader(Reader):
         )
 
     def _marked(self, batch: Batch, name: str, other: str, training: bool) -> tuple[tf.Tensor, tf.Tensor]:
-        """Each embedding gains whether the other text has its word, which is the best clue to where to look."""
+        """Each embedding gains whether the other text has its word: the best clue to where to look."""
         embedded, live = self.embed(batch, name, training)
         is_shared = tf.reduce_any(batch[name][:, :, None] == batch[other][:, None], 2) & (
             batch[name] >= NUM_SPECIALS

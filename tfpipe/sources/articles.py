@@ -1,8 +1,9 @@
-"""Articles to summarise: from data files, or from plain text with one a line."""
+"""Texts that have no target: from data files, or from plain text with one a line."""
 
 import codecs
 import sys
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from tfpipe.errors import DataError
 from tfpipe.sources.aligned import names_a_format
@@ -15,12 +16,19 @@ from tfpipe.sources.table import TABLE, has_named_header
 from tfpipe.text.encodings import marked_encoding
 
 
-def from_files(path: str | Sequence[str], options: ReadOptions) -> Iterator[str]:
-    """A skipped record stands as an empty article, so that the output still lines up with the input."""
-    scan = Scan(path, options, options.fields[:1])
+def scan_of_texts(paths: Path | Sequence[str], options: ReadOptions, label: str | None = None) -> Scan:
+    """Of records with an article alone."""
+    scan = Scan(paths, options, options.fields[:1], label)
     for input in scan.inputs:
         if isinstance(input, RecordFile) and _is_plain_text(input, options):
             input.format = PLAIN_TEXT
+    return scan
+
+
+def from_files(path: str | Sequence[str], options: ReadOptions) -> Iterator[str]:
+    """A skipped record stands as an empty article, so that the output still lines up with the input."""
+    scan = scan_of_texts(path, options)
+    for input in scan.inputs:
         for item in input.records(scan.fields):
             scan.announce(input.files)
             if not isinstance(item, Record):

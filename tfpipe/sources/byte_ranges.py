@@ -24,7 +24,7 @@ class Held:
 
 
 class Mapped:
-    """A file of any size. It is mapped anew for each read, so that its pages do not pile up in the process."""
+    """A file of any size. It is mapped anew for each read, so that its pages do not pile up."""
 
     def __init__(self, path: Path) -> None:
         self._path = os.fsencode(path.resolve())

@@ -8,7 +8,7 @@ _FIX = 'Give each message a "role" and a "content"'
 
 
 def chat_texts(messages: object) -> Texts:
-    """The last answer is the abstract, and all before it the article. `TURNS` has prompts and answers in turn."""
+    """The last answer is the abstract, and all before it the article. `TURNS` has each prompt and answer."""
     if not isinstance(messages, list) or not all(isinstance(message, dict) for message in messages):
         raise BadRecordError(f"its field {MESSAGES!r} is not a list of objects", _FIX)
     turns, prompt = list[str](), ""

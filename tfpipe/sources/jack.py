@@ -1,11 +1,12 @@
 """Jack the Reader's JSON, in which each question is a record."""
 
 import json
+import os
 import re
 import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import tensorflow as tf
 
@@ -52,41 +53,33 @@ def framed(questions: Iterable[Texts]) -> Iterator[bytes]:
     return (to_tfrecord({"json": json.dumps(question)}) for question in questions)
 
 
-def read_questions(paths: Any, options: ReadOptions) -> Source | None:
-    """None unless the paths name Jack's JSON."""
-    is_listed = isinstance(paths, list | tuple) and not any(
-        isinstance(item, dict | list | tuple) for item in paths
-    )
-    if (
-        options.format not in (None, "json")
-        or options.source_field
-        or options.target_field
-        or options.target_list
-    ):
-        return None
-    if not (isinstance(paths, str | Path) or is_listed) or not isinstance(
-        names := objects_or_paths(paths), list
-    ):
-        return None
+def holds_questions(paths: Any, options: ReadOptions) -> bool:
+    """Whether the first file is Jack's JSON. Summaries, too, may be wrapped in "instances"."""
+    names = paths if isinstance(paths, list | tuple) else [paths]
+    if not names or not all(isinstance(name, str | os.PathLike) for name in names):
+        return False
+    if options.format not in (None, "json") or options.fields != ReadOptions().fields:
+        return False
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DataWarning)  # Whoever reads the files lists them again.
-        first = find_files(names)[0]
-    if not _is_jack(File(first, options.encoding), options):
-        return None
-    faults = Faults(options.on_error)
-    source = joined([_read(File(path, options.encoding), faults) for path in find_files(names)])
-    source.skipped, source.errors = faults.count, faults.errors
-    faults.warn()
-    return source
-
-
-def _is_jack(file: File, options: ReadOptions) -> bool:
-    """Summaries, too, may be wrapped in "instances"."""
+        file = File(_files(paths)[0], options.encoding)
     try:
         head = file.preview(file.head())
     except BrokenFileError:
         return False
     return bool(_SIGNS.match(head)) and recognised(options.fields, set(re.findall(r'"(\w+)"\s*:', head))) < 2
+
+
+def read_questions(paths: Any, options: ReadOptions) -> Source:
+    faults = Faults(options.on_error)
+    source = joined([_read(File(path, options.encoding), faults) for path in _files(paths)])
+    source.skipped, source.errors = faults.count, faults.errors
+    faults.warn()
+    return source
+
+
+def _files(paths: Any) -> list[Path]:
+    return find_files(cast(list[str], objects_or_paths(paths)))
 
 
 def _read(file: File, faults: Faults) -> QuestionSource:
@@ -106,7 +99,9 @@ def _read(file: File, faults: Faults) -> QuestionSource:
 def _questions(file: File, faults: Faults) -> Iterator[Texts]:
     try:
         content = json.loads("".join(file.text(min_signs=2)), strict=False)
-        if not isinstance(content, dict) or not (instances := _many(content.get("instances"))):
+        if not isinstance(content, dict) or not content.keys() & {"instances", "globals", "meta"}:
+            raise DataError(file.path, "it is not Jack's JSON", 'Give an object with a list of "instances".')
+        if not (instances := _many(content.get("instances"))):
             raise DataError(file.path, "it has no instances", "Check that it was written in full.")
         classes = _texts(_object(content.get("globals") or {}, "globals").get("candidates"), "candidates")
     except json.JSONDecodeError as error:

@@ -111,8 +111,8 @@ def _check(index: Index, path: Path, tokens: Path) -> None:
             place = f"sequence {first + at + 1:,} has {lengths[at]:,} tokens at offset {offsets[at]:,}"
             if min(lengths[at], offsets[at]) < 0:
                 raise DataError(path, f"{place}, which is out of range", _COPY_AGAIN)
-            cause = f"it is shorter than {path.name} says, or that is corrupt: {place}, out of range of {size:,} bytes"
-            raise DataError(tokens, cause, _COPY_AGAIN)
+            cause = f"it is shorter than {path.name} says, or that is corrupt"
+            raise DataError(tokens, f"{cause}: {place}, out of range of {size:,} bytes", _COPY_AGAIN)
     edges = index.documents
     if len(edges) and (edges[0] < 0 or edges[-1] > len(index.lengths) or (edges[1:] < edges[:-1]).any()):
         raise DataError(path, "its document boundaries are out of order or out of range", _COPY_AGAIN)
@@ -136,8 +136,8 @@ def write_indexed(
     if (kind := np.dtype(dtype)) not in codes:
         raise ConfigError(f"dtype must be one of {', '.join(kind.name for kind in codes)}, not {dtype!r}.")
     files = pair(Path(prefix).expanduser())
-    for file in filter(Path.exists, () if force else files):
-        raise ConfigError(f"{file} exists.\nGive another prefix, or pass force=True to replace it.")
+    for existing in filter(Path.exists, () if force else files):
+        raise ConfigError(f"{existing} exists.\nGive another prefix, or pass force=True to replace it.")
     lengths, edges = array("i"), array("q", [0])
     with atomic(files[0]) as index, atomic(files[1]) as tokens, tokens.open("wb") as out:
         for number, document in enumerate(documents, 1):

@@ -12,7 +12,7 @@ from tfpipe.sources.conversion import converted
 from tfpipe.sources.fields import OWN_FIELDS
 from tfpipe.sources.indexed import IndexedFile, IndexedSource
 from tfpipe.sources.input import Input
-from tfpipe.sources.jack import read_questions
+from tfpipe.sources.jack import holds_questions, read_questions
 from tfpipe.sources.length_prefixed import LENGTH_PREFIXED, MAX_BYTES_IN_PLACE, LengthPrefixedSource
 from tfpipe.sources.megatron import prefixes_in
 from tfpipe.sources.record_file import RecordFile
@@ -65,7 +65,7 @@ def read_special(paths: Any, options: ReadOptions) -> Source | None:
         if options != ReadOptions(on_error=options.on_error):
             raise ConfigError(f"{prefixes[0]} is an indexed dataset, which has no fields and no encoding.")
         return joined(list(map(TokenSource.open, prefixes)))
-    return read_questions(paths, options)
+    return read_questions(paths, options) if holds_questions(paths, options) else None
 
 
 def read_scan(scan: Scan) -> Source:

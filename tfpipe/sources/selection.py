@@ -17,7 +17,7 @@ class Subset(Source):
     """`numbers` are distinct, and in rising order. `skipped` counts the rest."""
 
     def __init__(self, source: Source, numbers: npt.NDArray[np.int64]) -> None:
-        self.name, self.skipped = source.name, len(source) - len(numbers)
+        self.name, self.holds, self.skipped = source.name, source.holds, len(source) - len(numbers)
         self._source, self._numbers = source, numbers
 
     def __len__(self) -> int:

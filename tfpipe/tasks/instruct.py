@@ -127,7 +127,7 @@ class Instruct:
         report_unusable(source.name, "an empty answer", rows.findings["empty"], len(source))
         if cut := rows.findings["prompt"]:
             message = (
-                f"{source.name}: {cut:,} of {len(source):,} samples are too long for {self.sequence_length:,} "
+                f"{source.name}: {cut:,} of {len(source):,} samples exceed {self.sequence_length:,} "
                 f"tokens and lose prompt tokens; {rows.findings['answer']:,} lose answer tokens too."
             )
             warnings.warn(message, DataWarning, stacklevel=2)

@@ -17,7 +17,7 @@ from tfpipe.tasks.task import Tensors
 
 @dataclass(frozen=True)
 class LanguageModel:
-    """Joins an indexed dataset's documents end to end, and cuts them into samples. The options are Megatron's.
+    """Joins an indexed dataset's documents end to end, and cuts them into samples, as Megatron does.
 
     Example:
         task = tfpipe.LanguageModel(1024, eod_id=50256, reset_position_ids=True, eod_mask_loss=True)

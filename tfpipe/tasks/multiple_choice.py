@@ -163,6 +163,12 @@ class MultipleChoice:
     def select(self, sources: Sequence[Source], keep_text: bool) -> list[Source]:
         return [_Stored(source.name, self._stored(source)) for source in sources]
 
+    def check(self, source: Source) -> None:
+        """Raises the `DataError` that a loader would, for a record that does not fit."""
+        for name, record, question in _questions(source, "Checking"):
+            with _placed(name, record):
+                self._rows(record, question)
+
     def candidates_of(self, record: Texts) -> list[str]:
         """In the order of `candidates`."""
         return (

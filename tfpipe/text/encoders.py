@@ -14,7 +14,7 @@ import numpy.typing as npt
 import tensorflow as tf
 
 from tfpipe.errors import ConfigError, DataError, check_integer, import_extra
-from tfpipe.text.vocab import Vocab
+from tfpipe.text.vocab import Vocab, store
 
 Ids = npt.NDArray[np.int32]
 
@@ -31,6 +31,10 @@ class Encoder(ABC):
 
     @abstractmethod
     def __call__(self, texts: Sequence[str]) -> list[Ids]: ...
+
+    def store(self, folder: Path) -> list[Path]:
+        """Writes the files that make it again."""
+        return []
 
 
 def get_encoder(spec: Any, eod_id: int | None = None) -> Encoder:
@@ -87,13 +91,16 @@ class _FromVocab(Encoder):
         words = self._vocab.splitter.split(tf.constant(texts, tf.string))
         return np.split(self._vocab.words_to_ids(words.values).numpy(), words.row_splits[1:-1].numpy())
 
+    def store(self, folder: Path) -> list[Path]:
+        return store(self._vocab, folder)
+
 
 class _HuggingFace(Encoder):
     name = "hf"
 
     def __init__(self, spec: Any, eod_id: int | None) -> None:
         self._tokenizer, end = _load(spec)
-        self.stored = self._tokenizer.to_str()
+        self._stored = self._tokenizer.to_str()
         self._tokenizer.encode_special_tokens = True
         self._tokenizer.no_padding()
         self._tokenizer.no_truncation()
@@ -103,11 +110,15 @@ class _HuggingFace(Encoder):
         if eod_id is None or eod_id >= self.size:
             raise ConfigError(f"It is not clear which id ends a document.\nGive eod_id, below {self.size:,}.")
         self.eod_id = eod_id
-        self.identity = f"{hashlib.sha256(self.stored.encode()).hexdigest()[:32]} {eod_id}"
+        self.identity = f"{hashlib.sha256(self._stored.encode()).hexdigest()[:32]} {eod_id}"
 
     def __call__(self, texts: Sequence[str]) -> list[Ids]:
         encodings = self._tokenizer.encode_batch(list(texts), add_special_tokens=False)
         return [self._without_end(text, encoding) for text, encoding in zip(texts, encodings, strict=True)]
+
+    def store(self, folder: Path) -> list[Path]:
+        (path := folder / "tokenizer.json").write_text(self._stored, "utf-8")
+        return [path]
 
     def _without_end(self, text: str, encoding: Any) -> Ids:
         """Some models know the end token as an ordinary piece. Its two halves are none."""

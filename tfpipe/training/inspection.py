@@ -12,7 +12,8 @@ import tensorflow as tf
 
 from tfpipe.corpus.corpus import is_corpus, load
 from tfpipe.corpus.mismatch import find_mismatches
-from tfpipe.corpus.prepare import PrepareOptions, default_tokenizer
+from tfpipe.corpus.options import DEFAULT_VOCAB_SIZE
+from tfpipe.corpus.prepare import default_tokenizer
 from tfpipe.corpus.statistics import sample
 from tfpipe.errors import ConfigError, DataWarning, check_integer
 from tfpipe.loader.loader import Loader
@@ -107,7 +108,7 @@ def inspect(paths: Sequence[str], options: InspectOptions) -> Inspection:
 
 
 def _open(paths: Sequence[str], options: InspectOptions) -> tuple[dict[str, Source], Vocab]:
-    size = PrepareOptions.vocab_size if options.vocab_size is None else options.vocab_size
+    size = DEFAULT_VOCAB_SIZE if options.vocab_size is None else options.vocab_size
     check_integer("--vocab-size", size, NUM_SPECIALS + 1)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Skipped", DataWarning)  # The report lists them.

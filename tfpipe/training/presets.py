@@ -67,18 +67,20 @@ _PAPER = {
 
 def _small(data: Sample) -> dict[str, Any]:
     return {
-        "vocab_size": 5000,
-        "min_word_count": 10,  # Rare words stay unknown, so that the model must learn to copy.
-        "max_enc_steps": _covering(data.article_words, 75),
+        "vocab_size": 8000,
+        "min_word_count": 8,  # Rare words stay unknown, so that the model must learn to copy.
+        "max_enc_steps": min(_covering(data.article_words, 95), max(100, _covering(data.article_words, 60))),
         "max_dec_steps": _covering(data.abstract_words, 95),
         "emb_dim": 96,
         "hidden_dim": 96,
-        "tie_embeddings": False,
-        "dropout": 0.3,
-        "word_dropout": 0.0,
-        "label_smoothing": 0.0,
-        "learning_rate": 0.002,
-        "beams": 4,
+        "tie_embeddings": True,
+        "dropout": 0.2,
+        "word_dropout": 0.2,
+        "label_smoothing": 0.1,
+        "learning_rate": 0.012,
+        "warmup_steps": 200,
+        "beams": 12,
+        "consensus": True,
         "min_length": max(1, int(np.percentile(data.abstract_words, 25))),
         "no_repeat_ngram": 1 + int(np.percentile(data.longest_repeats, 80)),
     }

@@ -1,0 +1,72 @@
+import json
+
+import pytest
+
+import tfpipe
+from tests.support import jack
+
+
+def test_every_real_file_loads_or_says_that_it_is_empty(data):
+    for path in (data / "jack").rglob("*.json"):
+        if instances := json.loads(path.read_bytes())["instances"]:
+            questions = [instance["questions"] for instance in instances]
+            assert len(tfpipe.read(path)) == sum(
+                len(each) if isinstance(each, list) else 1 for each in questions
+            )
+        else:
+            with pytest.raises(tfpipe.DataError, match=f"{path.name}: it has no instances"):
+                tfpipe.read(path)
+
+
+def test_loose_shapes_read_as_strict_ones(tmp_path):
+    answer = {"text": "b", "span": [2, 3], "doc_idx": 0}
+    strict = {"question": {"text": "q"}, "candidates": [{"text": "b"}], "answers": [answer]}
+    loose = {"question": "q", "candidates": "b", "answers": {"span": [2, 3]}}
+    instances = {"support": [{"text": "a b"}], "questions": [strict]}, {"support": "a b", "questions": loose}
+    first, second = tfpipe.read(jack(tmp_path / "a", *instances, globals={"candidates": []}))
+    expected = {
+        "question": "q",
+        "support": ["a b"],
+        "candidates": ["b"],
+        "classes": False,
+        "answers": [answer],
+    }
+    assert (first, second) == (expected | {"instance": 1}, expected | {"instance": 2})
+    assert tfpipe.read(jack(tmp_path / "a", *instances, globals={"candidates": ["b", "c"]}))[0][
+        "candidates"
+    ] == ["b", "c"]
+
+
+@pytest.mark.parametrize(
+    ("question", "message"),
+    [
+        ({"candidates": ["a"], "answers": "b"}, "the answer 'b' is not among"),
+        ({"answers": {"span": [2, 4]}}, "the span .* is outside"),
+        ({"answers": {"span": [0, 1], "doc_idx": 1}}, "the span .* is outside"),
+        ({"question": None}, "its field 'question' is null"),
+    ],
+)
+def test_a_bad_instance_is_named_or_skipped(tmp_path, question, message):
+    good = {"question": "q", "answers": "a"}
+    path = jack(tmp_path / "a", *({"support": "a b", "questions": each} for each in (good, good | question)))
+    with pytest.raises(tfpipe.DataError, match=f"a, instance 2: {message}"):
+        tfpipe.read(path)
+    with pytest.warns(tfpipe.DataWarning, match="Skipped 1"):
+        assert len(tfpipe.read(path, on_error="skip")) == 1
+
+
+def test_map_fields(tmp_path):
+    question = {"question": "A b", "answers": {"span": [0, 1]}}
+    source = tfpipe.read(jack(tmp_path / "a", {"support": ["C d", "E"], "questions": question}))
+    split = source.map_fields(str.lower, ["support", "answers"]).map_fields(
+        str.split, ["support", "question"]
+    )
+    (record,) = split.map_fields(lambda tokens: tokens[::-1], ["support"], sequences=True)
+    assert (record["question"], record["support"]) == (["A", "b"], [["d", "c"], ["e"]])
+    assert record["answers"] == [{"text": "c", "span": [0, 1], "doc_idx": 0}]
+    with pytest.raises(tfpipe.ConfigError, match="Did you mean support"):
+        source.map_fields(str.lower, ["supports"])
+
+    mapped = tfpipe.read([("a b", "c")]).map_fields(str.upper, ["article"])
+    loader = tfpipe.Loader(mapped, tfpipe.Summarize(tfpipe.Vocab.build(mapped)), batch_size=1, keep_text=True)
+    assert next(iter(loader.dataset()))["original_articles"] == b"A B"

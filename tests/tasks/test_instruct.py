@@ -1,0 +1,83 @@
+import json
+from collections import Counter
+
+import numpy as np
+import pytest
+
+import tfpipe
+from examples.language_model import transformer
+from tests.support import stacked, write_jsonl
+
+
+def rows_of(source, task, **options):
+    return stacked(tfpipe.Loader(source, task, batch_size=64, **{"shuffle": False} | options).dataset())
+
+
+def shown(ids):
+    return bytes(ord("$") if id == 256 else id or ord(".") for id in ids.tolist()).decode()
+
+
+@pytest.mark.parametrize(
+    ("record", "tokens", "counted"),
+    [
+        ({"input": "ab", "output": "CD"}, "abCD$...", "CD$"),
+        ({"prompt": "", "completion": "CD"}, "$CD$....", "CD$"),
+        ({"input": "abcdefgh", "output": "CD"}, "cdefghCD", "CD$"),
+        ({"input": "ab", "output": "CDEFGHIJKL"}, "bCDEFGHI", "CDEFGHIJ"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*lose prompt tokens")
+def test_the_loss_is_on_the_answer_and_the_prompt_is_cut_first(record, tokens, counted):
+    rows = rows_of(tfpipe.read([record]), tfpipe.Instruct("bytes", 8))
+    assert (shown(rows["tokens"][0]), shown(rows["labels"][rows["loss_mask"] > 0])) == (tokens, counted)
+
+
+def test_every_answer_of_a_conversation_counts(tmp_path):
+    turns = [("system", "s"), ("user", "a"), ("assistant", "B"), ("user", "c"), ("assistant", "D")]
+    path = write_jsonl(
+        tmp_path / "a", [{"messages": [{"role": role, "content": text} for role, text in turns]}]
+    )
+    rows = rows_of(tfpipe.read(path), tfpipe.Instruct("bytes", 64))
+    assert shown(rows["tokens"][0]).rstrip(".") == "system: s\nuser: a\nassistant: B$\nuser: c\nassistant: D$"
+    assert shown(rows["labels"][rows["loss_mask"] > 0]) == "B$D$"
+    write_jsonl(path, [{"messages": [{"role": "user", "content": "a"}]}])
+    with pytest.raises(tfpipe.DataError, match=r"line 1: .*assistant"):
+        tfpipe.read(path)
+
+
+@pytest.mark.filterwarnings("ignore:.*lose prompt tokens")
+def test_packed_rows_are_full_and_hold_each_sample_once(data):
+    path = data / "sft/lean_val.jsonl"
+    rows = rows_of(tfpipe.read(path), tfpipe.Instruct("bytes", 1024, pack=True), shuffle=True)
+    found = Counter()
+    for labels, counts, segments, positions in zip(
+        *(rows[key] for key in ("labels", "loss_mask", "segment_ids", "position_ids")), strict=True
+    ):
+        for segment in np.unique(segments[counts > 0]):
+            assert positions[segments == segment].tolist() == list(range((segments == segment).sum()))
+            found[tuple(labels[(segments == segment) & (counts > 0)].tolist())] += 1
+    answers = (json.loads(line)["output"] for line in path.read_text("utf-8").split("\n") if line)
+    assert found == Counter((*answer.encode(), 256)[:1024] for answer in answers)
+    assert (rows["tokens"] > 0).mean() > 0.95
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*lose prompt tokens")
+def test_packing_does_not_change_the_loss(data):
+    source, model, means = tfpipe.read(data / "sft/lean_val.jsonl"), transformer(257, 1024, 16, 1), []
+    model.set_weights([weights * 5 for weights in model.get_weights()])  # So that context matters.
+    for pack in (True, False):
+        loader = tfpipe.Loader(source, tfpipe.Instruct("bytes", 1024, pack=pack), batch_size=4)
+        batches = loader.dataset(as_supervised=True)
+        losses, counts = [], []
+        for x, labels, mask in batches:
+            model.reset_metrics()
+            losses.append(model.test_on_batch(x, labels, mask))
+            counts.append(mask.numpy().sum())
+        means.append(np.average(losses, weights=counts))
+    assert means[0] == pytest.approx(means[1], rel=1e-5)
+
+
+def test_a_literal_end_token_stays_text(data, gpt2):
+    rows = rows_of(tfpipe.read(data / "sft/samsum.jsonl"), tfpipe.Instruct(gpt2, 1024))
+    assert ((rows["labels"] == 50256).sum(1) == 1).all()

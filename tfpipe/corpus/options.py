@@ -1,0 +1,63 @@
+"""What `prepare` is asked for, whatever the task."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tfpipe.errors import ConfigError, check_integer
+from tfpipe.sources.scan import ReadOptions
+from tfpipe.storage import require_unused
+from tfpipe.text.vocab import NUM_SPECIALS
+
+Splits = Mapping[str, Path | Sequence[str]]
+
+DEFAULT_VOCAB_SIZE = 50_000
+
+
+@dataclass(frozen=True)
+class PrepareOptions:
+    read: ReadOptions = ReadOptions()
+    vocab: Path | None = None
+    vocab_size: int | None = None
+    tokenizer: str | None = None
+    val_share: float | None = None
+    test_share: float | None = None
+    seed: int = 0
+    force: bool = False
+    runner: str | None = None
+    runner_flags: Sequence[str] = ()
+    eod_id: int | None = None
+
+    def __post_init__(self) -> None:
+        check_integer("--vocab-size", self.most_ids, NUM_SPECIALS + 1)
+        check_integer("--seed", self.seed, 0)
+        if not (all(share > 0 for share in self.shares.values()) and sum(self.shares.values()) < 1):
+            raise ConfigError(
+                "--val-share and --test-share must be above 0 and add up to less than 1, as 0.05 is."
+            )
+
+    @property
+    def most_ids(self) -> int:
+        return DEFAULT_VOCAB_SIZE if self.vocab_size is None else self.vocab_size
+
+    @property
+    def shares(self) -> dict[str, float]:
+        given = {"val": self.val_share, "test": self.test_share}
+        return {name: share for name, share in given.items() if share is not None}
+
+    def refuse(self, names: Iterable[str], user: str) -> None:
+        given = vars(self) | vars(self.read)
+        for name in (name for name in names if given[name] is not None):
+            raise ConfigError(f"--{name.replace('_', '-')} is not for {user}. Leave it out.")
+
+    def check(self, splits: Splits, out: Path, inputs: Iterable[Path]) -> None:
+        for name in splits.keys() & self.shares.keys():
+            raise ConfigError(f"--{name} and --{name}-share both give the {name} split. Pass one of them.")
+        if not (self.force and out.is_dir()):
+            require_unused(
+                out, "Give another --out" + (", or pass --force to replace it." if out.is_dir() else ".")
+            )
+        elif any(out.iterdir()):
+            for path in (Path.cwd(), Path.home(), *inputs):
+                if path.resolve().is_relative_to(out.resolve()):
+                    raise ConfigError(f"--force would delete {path}, which is in {out}.\nGive another --out.")

@@ -1,0 +1,72 @@
+"""From a user's documents to Megatron's indexed format."""
+
+import itertools
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from tfpipe.corpus.manifest import Manifest, Split, Stored, list_skipped
+from tfpipe.corpus.options import PrepareOptions, Splits
+from tfpipe.corpus.splitting import find_leaks, with_shares
+from tfpipe.corpus.spool import Spool
+from tfpipe.progress import Progress
+from tfpipe.sources.articles import scan_of_texts
+from tfpipe.sources.megatron import write_indexed
+from tfpipe.sources.selection import report_unusable
+from tfpipe.storage import atomic_folder
+from tfpipe.text.counting import groups
+from tfpipe.text.encoders import Encoder, Ids, get_encoder, is_hugging_face
+from tfpipe.text.vocab import Vocab
+
+_MOST_SHORT_IDS = 65_500  # Megatron's own bound for uint16.
+
+
+def prepare_tokens(splits: Splits, out: Path, options: PrepareOptions) -> Manifest:
+    """Each record is a document of one sequence, which ends in the tokenizer's end token. Order is kept."""
+    options.refuse(["target_field", "target_list", "runner"], "--task lm")
+    given = _given_encoder(options)
+    scans = {name: scan_of_texts(paths, options.read, "Reading") for name, paths in splits.items()}
+    options.check(splits, out, (file.path for scan in scans.values() for file in scan.files))
+
+    with atomic_folder(out, options.force) as draft, tempfile.TemporaryDirectory(dir=draft) as scratch:
+        read = {}
+        for name, scan in scans.items():
+            documents = (record for record in scan.texts() if record["article"].strip())
+            read[name] = Spool.write(Path(scratch, name), documents, options.seed)
+            report_unusable(scan.name, "no text", scan.found - len(read[name]), scan.found)
+        skipped = {name: scan.faults.count + scan.found - len(read[name]) for name, scan in scans.items()}
+        spools = with_shares(read, options.shares)
+        leaks = find_leaks(spools, "documents")
+        encoder = given or get_encoder(
+            Vocab.build(spools["train"], max_size=options.most_ids, tokenizer=options.tokenizer or "words"),
+            options.eod_id,
+        )
+        dtype, written = "uint16" if encoder.size < _MOST_SHORT_IDS else "int32", {}
+        for name, spool in spools.items():
+            files = write_indexed(_encoded(name, spool, encoder), draft / name, dtype=dtype)
+            written[name] = Split(len(spool), skipped.get(name, 0), leaks[name], [*map(Stored.of, files)], [])
+        list_skipped(draft, [error for scan in scans.values() for error in scan.faults.errors])
+        stored = [*map(Stored.of, encoder.store(draft))]
+        manifest = Manifest(encoder.name, encoder.size, stored, written, "lm", encoder.eod_id)
+        manifest.save(draft)
+    return manifest
+
+
+def _given_encoder(options: PrepareOptions) -> Encoder | None:
+    if options.tokenizer == "bytes" or is_hugging_face(options.tokenizer):
+        options.refuse(["vocab", "vocab_size"], "a tokenizer that has its own ids")
+        return get_encoder(options.tokenizer, options.eod_id)
+    if options.vocab:
+        vocab = Vocab.load(options.vocab, max_size=options.most_ids, tokenizer=options.tokenizer or "words")
+        return get_encoder(vocab, options.eod_id)
+    return None
+
+
+def _encoded(name: str, spool: Spool, encoder: Encoder) -> Iterator[Ids]:
+    with Progress(f"Encoding the {name} split", len(spool)) as progress:
+        texts = groups(record["article"] for record in spool)
+        for done, ids in enumerate(itertools.chain.from_iterable(map(encoder, texts)), 1):
+            yield np.append(ids, encoder.eod_id)
+            progress.update(done)
