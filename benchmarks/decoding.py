@@ -28,14 +28,15 @@ def main() -> None:
     parser.add_argument("run", type=Path)
     parser.add_argument("file")
     parser.add_argument("--articles", type=int, default=256)
+    parser.add_argument("--beams", type=int, default=4)
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
     texts = (record["article"] for record in tfpipe.read(args.file) if record["article"].strip())
     articles = list(itertools.islice(texts, args.articles))
-    predictor, rules = tfpipe.Predictor.load(args.run, detokenize=False), Run.open(args.run).decoding
-    single = one_at_a_time(
-        predictor.model, predictor.task, rules["beams"], rules["min_length"], rules.get("no_repeat_ngram", 0)
-    )
+    rules = {name: Run.open(args.run).decoding.get(name, 0) for name in ("min_length", "no_repeat_ngram")}
+    trained = tfpipe.Predictor.load(args.run)
+    predictor = tfpipe.Predictor(trained.model, trained.task, beams=args.beams, detokenize=False, **rules)
+    single = one_at_a_time(trained.model, trained.task, args.beams, *rules.values())
     sides: dict[str, Callable[[list[str]], list[str]]] = {
         "one at a time": lambda articles: list(map(single, articles)),
         "tfpipe": predictor,

@@ -217,3 +217,13 @@ def test_the_papers_model_trains_at_full_size(data, tmp_path):
     )
     assert result.returncode == 0, result.stderr
     assert tfpipe.Predictor.load(tmp_path / "run").model.count_params() == 21_500_753
+
+
+@pytest.mark.slow
+def test_score_gives_the_known_figures_of_the_papers_output(cli, data):
+    fields = "--reference-field", "reference", "--prediction-field", "pointer-gen-cov"
+    result = json.loads(cli("score", data / "see2017_outputs/test_output.jsonl.gz", *fields, "--json").out)
+    for name, known in {"rouge1": 39.26, "rouge2": 17.23, "rougeL": 26.78, "rougeLsum": 36.17}.items():
+        low, high = result["intervals"][name]
+        assert result[name] == pytest.approx(known, abs=0.05)
+        assert low < known < high < low + 0.6

@@ -1,3 +1,4 @@
+import itertools
 import random
 
 import keras
@@ -74,3 +75,20 @@ def test_mistakes_are_explained(model, task):
     for articles in ("one article", [None], ["\ud800"]):
         with pytest.raises(tfpipe.ConfigError):
             tfpipe.Predictor(model, task)(articles)
+
+
+def test_n_best_scores_are_the_models_own_and_explanations_add_up(model, task):
+    predictor, roomy = tfpipe.Predictor(model, task, length_penalty=0), tfpipe.Summarize(task.vocab)
+    for article, best, why in zip(
+        ARTICLES, predictor.n_best(ARTICLES[:4], 3), predictor.explain(ARTICLES[:4]), strict=False
+    ):
+        log_probs = model(encode(roomy, *((article, text) for text, _ in best)))["log_prob"].numpy()
+        assert [score for _, score in best] == pytest.approx(sorted(log_probs[:, :6].sum(1))[::-1], abs=1e-4)
+        assert (why.summary, why.article) == (best[0].summary, article.split())
+        assert why.attention.sum(1) == pytest.approx(1, abs=1e-5)
+        assert why.copied[why.is_unknown] == pytest.approx(1, abs=1e-4)
+
+
+def test_a_stream_reads_only_a_little_ahead(model, task):
+    endless = itertools.cycle(ARTICLES)
+    assert next(tfpipe.Predictor(model, task, beams=1, batch_size=1).stream(endless))

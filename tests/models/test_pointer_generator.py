@@ -209,3 +209,45 @@ def test_mismatches_are_explained(task):
         tiny().compile("adam", loss="mse")
     with pytest.raises(tfpipe.ConfigError, match="dropout"):
         tiny(dropout=1)
+
+
+@pytest.mark.slow
+def test_xla_gives_the_same_loss_and_compiles_once_for_each_boundary(tmp_path, task):
+    texts = [(" ".join("axbyc"[: 1 + n % 5] * (1 + n % 2)), "a x"[: 1 + 2 * (n % 2)]) for n in range(21)]
+    source = tfpipe.read(pairs(*texts))
+    dataset = tfpipe.Loader(source, task, batch_size=2, boundaries=[4, 12], epochs=2).dataset(start_batch=0)
+    assert len({str({key: value.shape for key, value in batch.items()}) for batch in dataset}) == 2
+    losses = []
+    for xla in (False, True):
+        (model := tiny(coverage=True)).compile("sgd", jit_compile=xla)
+        assert model.jit_compile == xla
+        losses.append(model.fit(dataset, shuffle=False, verbose=0).history["loss"])
+    assert losses[1] == pytest.approx(losses[0], rel=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16"])
+def test_mixed_precision_stays_finite_with_a_float32_loss(loader, task, policy):
+    options = {"coverage": True, "tie_embeddings": True, "label_smoothing": 0.1}
+    model, dataset = tiny(dtype=policy, **options), loader(boundaries=[12], batch_size=4).dataset()
+    exact, mixed = (each(next(iter(dataset)))["log_prob"] for each in (tiny(**options), model))
+    assert (mixed.dtype, mixed.numpy()) == (tf.float32, pytest.approx(exact.numpy(), abs=0.2))
+    model.compile(keras.optimizers.Adam(0.01))
+    losses = model.fit(dataset, epochs=20, shuffle=False, verbose=0).history["loss"]
+    assert 0 < losses[-1] < losses[0]
+    assert all(tfpipe.Predictor(model, task)(["a x", "q"]))
+
+
+def test_beside_a_gpu_the_stock_lstm_gives_the_same_and_suits_cudnn(loader, monkeypatch):
+    model, batch = tiny(), next(iter(loader().dataset()))
+    fused = model(batch)["log_prob"]
+    monkeypatch.setattr("tfpipe.layers.bidirectional.is_plain_cpu", lambda: False)
+    np.testing.assert_allclose(model(batch)["log_prob"], fused, atol=1e-5)
+    config = model.encoder.lstm.forward_layer.get_config()
+    needed = {
+        "activation": "tanh",
+        "recurrent_activation": "sigmoid",
+        "recurrent_dropout": 0,
+        "unroll": False,
+    }
+    assert needed.items() <= config.items()

@@ -1,3 +1,4 @@
+import itertools
 import json
 import shutil
 import struct
@@ -12,7 +13,7 @@ from tests.support import BERT, GPT, read_indexed, write_jsonl
 @pytest.mark.parametrize("name", [GPT, BERT])
 def test_we_write_the_real_files_byte_for_byte(data, tmp_path, name):
     sequences, edges = read_indexed(data / name)
-    documents = [sequences[start:stop] for start, stop in zip(edges, edges[1:], strict=False)]
+    documents = [sequences[start:stop] for start, stop in itertools.pairwise(edges)]
     for path in tfpipe.write_indexed(documents, tmp_path / "copy", dtype="uint16"):
         assert path.read_bytes() == (data / f"{name}{path.suffix}").read_bytes()
 
@@ -29,17 +30,17 @@ def test_every_token_type(tmp_path, dtype):
     assert batch["labels"].numpy().ravel().tolist() == ids[1:].tolist()
 
 
-def test_past_two_billion_tokens(tmp_path):
-    lengths, tail = np.array([2**30, 2**30, 2**30, 9]), np.arange(1, 10, dtype="<u2")
+def test_a_file_far_larger_than_memory(tmp_path):
+    lengths, tail = np.array([2**30] * 128 + [9]), np.arange(1, 10, dtype="<u2")
     with (tmp_path / "a.bin").open("wb") as file:  # Sparse, so it takes no room.
-        file.seek(6 * 2**30)
+        file.seek(2**38)
         file.write(tail.tobytes())
-    parts = lengths.astype("<i4"), 2 * (np.cumsum(lengths) - lengths), np.arange(5)
-    header = struct.pack("<9sQBQQ", b"MMIDIDX\0\0", 1, 8, 4, 5)
+    parts = lengths.astype("<i4"), 2 * (np.cumsum(lengths) - lengths), np.arange(130)
+    header = struct.pack("<9sQBQQ", b"MMIDIDX\0\0", 1, 8, 129, 130)
     (tmp_path / "a.idx").write_bytes(header + b"".join(part.tobytes() for part in parts))
-    loader = tfpipe.Loader(tfpipe.read(tmp_path / "a"), tfpipe.LanguageModel(1), batch_size=8, shuffle=False)
-    assert loader.steps_per_epoch == 3 * 2**27 + 1
-    (batch,) = loader.dataset(start_batch=3 * 2**27)
+    source, task = tfpipe.read(tmp_path / "a"), tfpipe.LanguageModel(1)
+    assert not next(iter(tfpipe.Loader(source, task, batch_size=8).dataset()))["tokens"].numpy().any()
+    (batch,) = tfpipe.Loader(source, task, batch_size=8, shuffle=False).dataset(start_batch=2**34)
     assert batch["labels"].numpy().ravel().tolist() == tail[1:].tolist()
 
 

@@ -33,7 +33,7 @@ def prepare_tokens(splits: Splits, out: Path, options: PrepareOptions) -> Manife
     with atomic_folder(out, options.force) as draft, tempfile.TemporaryDirectory(dir=draft) as scratch:
         read = {}
         for name, scan in scans.items():
-            documents = (record for record in scan.texts() if record["article"].strip())
+            documents = (record | {"abstract": ""} for record in scan.texts() if record["article"].strip())
             read[name] = Spool.write(Path(scratch, name), documents, options.seed)
             report_unusable(scan.name, "no text", scan.found - len(read[name]), scan.found)
         skipped = {name: scan.faults.count + scan.found - len(read[name]) for name, scan in scans.items()}

@@ -6,6 +6,8 @@ import tensorflow as tf
 
 from tfpipe.decoding.beam_search import Hypotheses
 
+_SHARPNESS = 2  # Means of log probabilities lie close together.
+
 
 def by_consensus(hypotheses: Hypotheses) -> Hypotheses:
     """Each now scores the F1 on words and on pairs of words that it can expect, if one of them is right."""
@@ -15,7 +17,7 @@ def by_consensus(hypotheses: Hypotheses) -> Hypotheses:
     is_same_pair = is_same[..., :-1, :-1] & is_same[..., 1:, 1:]
     agreement = (_f1(is_same, lengths) + _f1(is_same_pair, tf.maximum(lengths - 1, 0))) / 2  # [B, K, K]
     exists = scores > -math.inf
-    chances = tf.where(exists, tf.nn.softmax(scores), 0.0)
+    chances = tf.where(exists, tf.nn.softmax(_SHARPNESS * scores), 0.0)
     expected = tf.where(exists, tf.linalg.matvec(agreement, chances), -math.inf)
     scores, order = tf.math.top_k(expected, ids.shape[1])
     return Hypotheses(tf.gather(ids, order, batch_dims=1), tf.gather(lengths, order, batch_dims=1), scores)

@@ -32,6 +32,7 @@ class Mapped:
             self._whole_blocks = file.seek(0, os.SEEK_END) // _BLOCK
             file.seek(self._whole_blocks * _BLOCK)
             self._last_block = np.frombuffer(file.read().ljust(_BLOCK, b"\0"), np.uint8)
+        self._whole = tf.function(self._gather_whole, [tf.TensorSpec([None], tf.int64)], autograph=False)
 
     def read(self, starts: tf.Tensor, sizes: tf.Tensor) -> tf.Tensor:
         """[n] and [n] int64 → [n] strings."""
@@ -45,8 +46,13 @@ class Mapped:
     def _blocks(self, numbers: tf.Tensor) -> tf.Tensor:
         if not self._whole_blocks:
             return tf.gather(self._last_block[None], numbers)
-        shape = [self._whole_blocks, _BLOCK]
-        mapped = tf.raw_ops.ImmutableConst(dtype=tf.uint8, shape=shape, memory_region_name=self._path)
-        blocks = tf.gather(mapped, tf.minimum(numbers, self._whole_blocks - 1))
+        blocks = self._whole(tf.minimum(numbers, self._whole_blocks - 1))
         at = tf.where(numbers == self._whole_blocks)
         return tf.tensor_scatter_nd_update(blocks, at, tf.tile(self._last_block[None], [tf.shape(at)[0], 1]))
+
+    def _gather_whole(self, numbers: tf.Tensor) -> tf.Tensor:
+        shape = [self._whole_blocks, _BLOCK]
+        mapped = tf.raw_ops.ImmutableConst(dtype=tf.uint8, shape=shape, memory_region_name=self._path)
+        # Constant folding would copy the whole file into memory. This attribute alone makes it pass over.
+        mapped.op._set_attr("_scoped_allocator", tf.compat.v1.AttrValue(list={}))
+        return tf.gather(mapped, numbers)

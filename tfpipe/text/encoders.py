@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
@@ -67,7 +68,7 @@ def is_hugging_face(spec: Any) -> bool:
             or str(spec).endswith(".json")
             or Path(spec, "tokenizer.json").is_file()
         )
-    return hasattr(getattr(spec, "backend_tokenizer", spec), "encode_batch")
+    return hasattr(getattr(spec, "backend_tokenizer", spec), "to_str")
 
 
 class _Bytes(Encoder):
@@ -99,11 +100,7 @@ class _HuggingFace(Encoder):
     name = "hf"
 
     def __init__(self, spec: Any, eod_id: int | None) -> None:
-        self._tokenizer, end = _load(spec)
-        self._stored = self._tokenizer.to_str()
-        self._tokenizer.encode_special_tokens = True
-        self._tokenizer.no_padding()
-        self._tokenizer.no_truncation()
+        self._tokenizer, self._stored, end = _load(spec)
         self.size = max(self._tokenizer.get_vocab().values()) + 1
         ends = (self._tokenizer.token_to_id(token) for token in (end, *_USUAL_ENDS) if token)
         eod_id = next((found for found in (eod_id, *ends) if found is not None), None)
@@ -113,39 +110,51 @@ class _HuggingFace(Encoder):
         self.identity = f"{hashlib.sha256(self._stored.encode()).hexdigest()[:32]} {eod_id}"
 
     def __call__(self, texts: Sequence[str]) -> list[Ids]:
-        encodings = self._tokenizer.encode_batch(list(texts), add_special_tokens=False)
-        return [self._without_end(text, encoding) for text, encoding in zip(texts, encodings, strict=True)]
+        plain = {
+            "add_special_tokens": False,
+            "encode_special_tokens": True,
+            "padding": None,
+            "truncation": None,
+        }
+        encodings = self._tokenizer.encode_batch(list(texts), **plain)
+        return [
+            self._without_end(text, np.int32(each.ids)) for text, each in zip(texts, encodings, strict=True)
+        ]
 
     def store(self, folder: Path) -> list[Path]:
         (path := folder / "tokenizer.json").write_text(self._stored, "utf-8")
         return [path]
 
-    def _without_end(self, text: str, encoding: Any) -> Ids:
+    def _without_end(self, text: str, ids: Any) -> Ids:
         """Some models know the end token as an ordinary piece. Its two halves are none."""
-        ids = np.array(encoding.ids, np.int32)
-        for start, stop in (encoding.offsets[at] for at in np.flatnonzero(ids == self.eod_id)):
-            if stop - start > 1:
-                return np.concatenate(self([text[: (start + stop) // 2], text[(start + stop) // 2 :]]))
-        return ids
+        end = self._tokenizer.id_to_token(self.eod_id) or ""
+        if len(end) < 2 or end not in text or self.eod_id not in ids:
+            return ids
+        middle = len(end) // 2
+        parts = re.split(f"(?<={re.escape(end[:middle])})(?={re.escape(end[middle:])})", text)
+        return np.concatenate(self(parts))
 
 
-def _load(spec: Any) -> tuple[Any, str | None]:
-    """A copy of the tokenizer that we may change, and the end token that its makers name."""
+def _load(spec: Any) -> tuple[Any, str, str | None]:
+    """The compiled tokenizer, its JSON, and the end token that its makers name."""
     library = import_extra("tokenizers", "hf", "A Hugging Face tokenizer").Tokenizer
     if not isinstance(spec, str | PathLike):
-        return library.from_str(getattr(spec, "backend_tokenizer", spec).to_str()), getattr(
-            spec, "eos_token", None
-        )
+        stored = getattr(spec, "backend_tokenizer", spec).to_str()
+        return library.from_str(stored).compile(), stored, getattr(spec, "eos_token", None)
     name = str(spec).removeprefix("hf:")
     path = Path(name).expanduser()
     path = path / "tokenizer.json" if path.is_dir() else path
+    is_local, end = path.suffix == ".json" or path.exists(), None
     try:
-        if path.suffix != ".json" and not path.exists():
-            return library.from_pretrained(name), None
-        tokenizer, end = library.from_file(str(path)), None
-    except Exception as error:  # The library raises plain ones.
+        tokenizer = library.from_file(str(path)) if is_local else library.from_pretrained(name)
+        compiled = tokenizer.compile()
+    except Exception as error:  # The library and its hub raise many kinds.
         cause = f"it does not load as a Hugging Face tokenizer ({str(error).splitlines()[0]:.120})"
         raise DataError(name, cause, "Give a tokenizer.json, or hf: and a model's name.") from None
     with suppress(OSError, ValueError, KeyError, TypeError):
-        end = json.loads(path.with_name("tokenizer_config.json").read_bytes())["eos_token"]
-    return tokenizer, end.get("content") if isinstance(end, dict) else end
+        end = (
+            json.loads(path.with_name("tokenizer_config.json").read_bytes())["eos_token"]
+            if is_local
+            else None
+        )
+    return compiled, tokenizer.to_str(), end.get("content") if isinstance(end, dict) else end

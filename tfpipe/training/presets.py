@@ -79,7 +79,7 @@ def _small(data: Sample) -> dict[str, Any]:
         "label_smoothing": 0.1,
         "learning_rate": 0.012,
         "warmup_steps": 200,
-        "beams": 12,
+        "beams": 16,
         "consensus": True,
         "min_length": max(1, int(np.percentile(data.abstract_words, 25))),
         "no_repeat_ngram": 1 + int(np.percentile(data.longest_repeats, 80)),
