@@ -69,7 +69,12 @@ def main() -> None:
     task = tfpipe.LanguageModel(args.length, eod_id=args.eod_id, reset_position_ids=True, eod_mask_loss=True)
 
     def sides(shuffle: bool) -> dict[str, Iterator[Batch]]:
-        options = {"batch_size": args.batch_size, "shuffle": shuffle, "epochs": None, "drop_remainder": True}
+        options: dict[str, Any] = {
+            "batch_size": args.batch_size,
+            "shuffle": shuffle,
+            "epochs": None,
+            "drop_remainder": True,
+        }
         return {
             "numpy": numpy_loop(args.prefix, args.length, args.batch_size, args.eod_id, shuffle),
             "tfpipe": iter(tfpipe.Loader(tfpipe.read(args.prefix), task, **options).dataset()),

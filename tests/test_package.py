@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import tfpipe
-from tests.support import make_vocab
+from tests.support import jack, make_vocab
 from tfpipe.loader.padding import ports_by_name
 
 ROOT = Path(__file__).parents[1]
@@ -30,12 +30,27 @@ def test_every_public_name_resolves():
     assert not hasattr(tfpipe, "nothing")
 
 
-def test_the_docs_list_each_port_as_declared(tmp_path):
-    docs = (ROOT / "docs" / "pipeline.md").read_text("utf-8")
-    letters = {"source": "S", "target": "T", "unknown": "U"}
-    for port in ports_by_name(tfpipe.Summarize(make_vocab(tmp_path, "a"))).values():
-        shape = ", ".join(["B", *(letters[axis] for axis in port.axes)])
-        assert f"| `{port.name}` | [{shape}] | {port.dtype} | {port.description} |" in docs
+@pytest.mark.parametrize("page", ["pipeline", "language-models", "instruct", "questions"])
+def test_ports_are_what_the_batches_hold_and_what_the_docs_list(tmp_path, page):
+    source = tfpipe.read([("a b", "c")])
+    if page == "pipeline":
+        task = tfpipe.Summarize(make_vocab(tmp_path, "a"))
+    elif page == "instruct":
+        page, task = "language-models", tfpipe.Instruct("bytes", 8, create_attention_mask=True)
+    elif page == "language-models":
+        source = tfpipe.read(tfpipe.write_indexed([[1, 2, 3]], tmp_path / "a")[0])
+        task = tfpipe.LanguageModel(2, create_attention_mask=True)
+    else:
+        question = {"question": "q", "candidates": "a", "answers": {"span": [0, 1]}}
+        source = tfpipe.read(jack(tmp_path / "a", {"support": "a", "questions": question}))
+        task = tfpipe.MultipleChoice.from_data(source)
+    specs = tfpipe.Loader(source, task, batch_size=1, keep_text=True).dataset().element_spec
+    assert {name: (spec.dtype.name, spec.shape.rank - 1) for name, spec in specs.items()} == {
+        name: (port.dtype, len(port.axes)) for name, port in ports_by_name(task).items()
+    }
+    docs = (ROOT / "docs" / f"{page}.md").read_text("utf-8")
+    for port in task.ports:
+        assert f"| `{port.name}` | {port.layout} | {port.description} |" in docs
 
 
 @pytest.mark.slow

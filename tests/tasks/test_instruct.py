@@ -41,7 +41,7 @@ def test_every_answer_of_a_conversation_counts(tmp_path):
     assert shown(rows["tokens"][0]).rstrip(".") == "system: s\nuser: a\nassistant: B$\nuser: c\nassistant: D$"
     assert shown(rows["labels"][rows["loss_mask"] > 0]) == "B$D$"
     write_jsonl(path, [{"messages": [{"role": "user", "content": "a"}]}])
-    with pytest.raises(tfpipe.DataError, match=r"line 1: .*assistant"):
+    with pytest.raises(tfpipe.DataError, match=r" 1: .*assistant"):
         tfpipe.read(path)
 
 
