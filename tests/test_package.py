@@ -44,7 +44,7 @@ def test_ports_are_what_the_batches_hold_and_what_the_docs_list(tmp_path, page):
         question = {"question": "q", "candidates": "a", "answers": {"span": [0, 1]}}
         source = tfpipe.read(jack(tmp_path / "a", {"support": "a", "questions": question}))
         task = tfpipe.MultipleChoice.from_data(source)
-    specs = tfpipe.Loader(source, task, batch_size=1, keep_text=True).dataset().element_spec
+    specs = tfpipe.Loader(source, task, batch_size=1, keep_text=page == "pipeline").dataset().element_spec
     assert {name: (spec.dtype.name, spec.shape.rank - 1) for name, spec in specs.items()} == {
         name: (port.dtype, len(port.axes)) for name, port in ports_by_name(task).items()
     }

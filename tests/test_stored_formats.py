@@ -6,6 +6,7 @@ import keras
 import pytest
 
 import tfpipe.models
+from tfpipe.training.settings import Settings
 
 V1 = Path(__file__).parent / "stored" / "v1"
 
@@ -24,3 +25,10 @@ def test_a_prepared_folder_and_a_model_of_version_1():
 
 def test_a_run_folder_of_version_1():
     assert tfpipe.Predictor.load(V1 / "run")(["Xq beat Yy in the final."]) == ["Xq won the final."]
+
+
+def test_the_settings_of_version_1_do_not_follow_later_presets():
+    settings = Settings.read(V1 / "run" / "run.json")
+    assert (settings.optimizer, settings.learning_rate, settings.consensus) == ("adam", 0.03, False)
+    assert settings.over({"word_dropout": 0.5, "precision": "mixed_float16"}) == settings
+    assert Settings(coverage_from=9).over(settings.given).coverage

@@ -41,6 +41,7 @@ def test_the_run_folder(folder):
         "train",
         "validation",
         "lead-1",
+        "samples",
     }
     assert tfpipe.Predictor.load(folder / "run").task.max_enc_steps < 100
 

@@ -52,4 +52,4 @@ def test_the_span_reader_learns_by_heart_and_answers_in_a_new_process(cli, data,
     result = tfpipe_process(
         "answer", tmp_path / "run", "--question", record["question"], "--support", *record["support"]
     )
-    assert (result.stdout, result.stderr) == (record["answers"][0]["text"] + "\n", "")
+    assert (result.stdout, result.stderr) == (record["answers"][0]["text"] + "\n", "Answered on the CPU.\n")

@@ -54,6 +54,13 @@ def test_an_export_needs_neither_tfpipe_nor_the_run(cli, data, run, tmp_path):
     assert not expected.isascii()
 
 
+def test_a_maximum_length_lowers_the_runs_minimum(cli, run):
+    assert (
+        len(cli("summarize", run, "--max-length", 1, "--tokens", stdin=b"Gas contract today").out.split())
+        == 1
+    )
+
+
 def test_n_best(cli, run):
     lines = cli(
         "summarize", run, "--n-best", 3, stdin=b"Please review the gas contract today.\n\n"

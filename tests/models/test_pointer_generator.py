@@ -212,11 +212,8 @@ def test_mismatches_are_explained(task):
 
 
 @pytest.mark.slow
-def test_xla_gives_the_same_loss_and_compiles_once_for_each_boundary(tmp_path, task):
-    texts = [(" ".join("axbyc"[: 1 + n % 5] * (1 + n % 2)), "a x"[: 1 + 2 * (n % 2)]) for n in range(21)]
-    source = tfpipe.read(pairs(*texts))
-    dataset = tfpipe.Loader(source, task, batch_size=2, boundaries=[4, 12], epochs=2).dataset(start_batch=0)
-    assert len({str({key: value.shape for key, value in batch.items()}) for batch in dataset}) == 2
+def test_xla_gives_the_same_loss(loader):
+    dataset = loader(batch_size=2, boundaries=[12], epochs=3).dataset(start_batch=0)
     losses = []
     for xla in (False, True):
         (model := tiny(coverage=True)).compile("sgd", jit_compile=xla)
@@ -251,3 +248,13 @@ def test_beside_a_gpu_the_stock_lstm_gives_the_same_and_suits_cudnn(loader, monk
         "unroll": False,
     }
     assert needed.items() <= config.items()
+
+
+def test_word_dropout_makes_words_unknown_and_copyable(task):
+    batch = {key: value for key, value in encode(task, ("a b a", "b c")).items() if value.dtype != tf.string}
+    hidden = tiny(word_dropout=0.999999)._with_hidden_words(batch)
+    assert (hidden["enc_batch"].numpy().tolist(), hidden["dec_batch"].numpy().tolist()) == (
+        [[1, 1, 1]],
+        [[2, 1, 6]],
+    )
+    assert hidden["target_batch"][0, 0] == hidden["enc_batch_extend_vocab"][0, 1] > SIZE

@@ -100,3 +100,17 @@ def test_prepare_with_gpt2(cli, gpt2, tmp_path):
     hello, literal = (ids.tolist() for ids in read_indexed(tmp_path / "out" / "train")[0])
     assert hello == [15496, 995, 50256]
     assert literal.index(50256) == len(literal) - 1
+    cli(
+        "prepare",
+        "--task",
+        "lm",
+        "--train",
+        path,
+        "--tokenizer",
+        gpt2,
+        "--eod-id",
+        198,
+        "--out",
+        tmp_path / "b",
+    )
+    assert tfpipe.Instruct(tmp_path / "b", 8).eod_id == 198

@@ -40,6 +40,9 @@ def test_every_answer_of_a_conversation_counts(tmp_path):
     rows = rows_of(tfpipe.read(path), tfpipe.Instruct("bytes", 64))
     assert shown(rows["tokens"][0]).rstrip(".") == "system: s\nuser: a\nassistant: B$\nuser: c\nassistant: D$"
     assert shown(rows["labels"][rows["loss_mask"] > 0]) == "B$D$"
+    mapped = tfpipe.read(path).map_fields(str.lower, ["abstract"])
+    rows = rows_of(mapped, tfpipe.Instruct("bytes", 64))
+    assert shown(rows["labels"][rows["loss_mask"] > 0]) == "b$d$"
     write_jsonl(path, [{"messages": [{"role": "user", "content": "a"}]}])
     with pytest.raises(tfpipe.DataError, match=r" 1: .*assistant"):
         tfpipe.read(path)

@@ -1,5 +1,6 @@
 import itertools
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 
 import tfpipe
-from tests.support import write_jsonl
+from tests.support import pairs, tfpipe_process, write_jsonl
 from tfpipe.cli.demo_corpus import stories
 from tfpipe.corpus.options import PrepareOptions
 from tfpipe.corpus.prepare import prepare
@@ -94,10 +95,29 @@ def test_a_runs_record_repeats_it_and_fine_tuning_starts_from_it(cli, prepared, 
 
 
 @pytest.mark.slow
-def test_xla_with_frozen_vectors(cli, data, prepared, tmp_path):
+def test_xla_compiles_the_step_once_for_each_boundary(cli, tmp_path):
+    path = write_jsonl(tmp_path / "a", pairs(*(("a " * (1 + n % 8), "b " * (1 + n % 3)) for n in range(66))))
+    cli("prepare", "--train", path, "--out", tmp_path / "data")
+    flags = "--xla", "--max-enc-steps", 8, "--epochs", 2, *TINY
+    dumping = os.environ | {"XLA_FLAGS": f"--xla_dump_to={tmp_path / 'dump'}"}
+    assert tfpipe_process("train", "data", "--out", "run", *flags, cwd=tmp_path, env=dumping).returncode == 0
+    assert len(list(tmp_path.glob("dump/*one_step*before_optimizations.txt"))) == 3
+
+
+@pytest.mark.slow
+def test_frozen_vectors_outlive_their_file(cli, data, prepared, tmp_path):
     glove = shutil.copy(data / "jack/glove.500.50d.txt", tmp_path)
-    flags = "--xla", "--embeddings", glove, "--freeze-embeddings", "--hidden-dim", 8, "--max-enc-steps", 8
-    cli("train", prepared, "--out", tmp_path / "run", *flags, "--steps", 2)
+    cli(
+        "train",
+        prepared,
+        "--out",
+        tmp_path / "run",
+        "--embeddings",
+        glove,
+        "--freeze-embeddings",
+        "--steps",
+        2,
+    )
     Path(glove).unlink()
     cli("train", prepared, "--out", tmp_path / "run", "--steps", 3)
     predictor = tfpipe.Predictor.load(tmp_path / "run")

@@ -19,7 +19,8 @@ class Evaluate(keras.callbacks.Callback):
     """Scores a predictor after each epoch, and puts `val_rouge1`, `val_macro_f1` and the like into `logs`.
 
     Put it before the callbacks that read them, such as `EarlyStopping`, `KeepBest` and `TensorBoard`.
-    Scores are percentages. That of a reader's choices replaces the model's own `val_accuracy`.
+    Scores are percentages. `val_rouge` is the mean of ROUGE-1, 2 and L, and a reader's `val_accuracy`
+    replaces the model's own.
 
     Example:
         evaluate = tfpipe.callbacks.Evaluate(tfpipe.Predictor(model, task), corpus["val"], logdir="logs")
@@ -39,6 +40,7 @@ class Evaluate(keras.callbacks.Callback):
         super().__init__()
         check_integer("limit", limit, 1)
         self._predictor, self._logdir = predictor, logdir
+        self._writers: dict[str, tf.summary.SummaryWriter] = {}
         self._records = [source[number] for number in spread(np.arange(len(source)), limit)]
 
     def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
@@ -46,15 +48,22 @@ class Evaluate(keras.callbacks.Callback):
         logs |= {f"val_{name}": value for name, value in (evaluation.scores | evaluation.figures).items()}
         if self._logdir is None:
             return
-        with self._writer("validation").as_default(epoch):
+        with self._writer("samples").as_default(epoch):
             tf.summary.text("samples", "\n\n---\n\n".join(map(_as_code, evaluation.examples[:_SHOWN])))
         for baseline, scores in evaluation.baselines.items():
             with self._writer(baseline).as_default(epoch):
                 for name, value in scores.items():
                     tf.summary.scalar(f"epoch_{name}", value)  # As Keras names them, to share a chart.
 
+    def on_train_end(self, logs: object = None) -> None:
+        while self._writers:
+            self._writers.popitem()[1].close()
+
     def _writer(self, run: str) -> tf.summary.SummaryWriter:
-        return tf.summary.create_file_writer(str(Path(self._logdir or "").expanduser() / run), max_queue=0)
+        if run not in self._writers:
+            folder = Path(self._logdir or "").expanduser() / run
+            self._writers[run] = tf.summary.create_file_writer(str(folder), max_queue=0)
+        return self._writers[run]
 
 
 def _as_code(example: tuple[str, str, str]) -> str:

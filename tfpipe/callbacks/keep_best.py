@@ -8,8 +8,6 @@ from tfpipe.errors import ConfigError
 from tfpipe.models.optimizers import batches_applied
 from tfpipe.storage import PathLike, atomic
 
-_ROUGE = ("val_rouge1", "val_rouge2", "val_rougeL")
-
 
 class KeepBest(keras.callbacks.Callback):
     """Saves the model whenever it is the best so far. A loss should fall, and any other metric rise.
@@ -21,8 +19,7 @@ class KeepBest(keras.callbacks.Callback):
 
     Args:
         path: The `.keras` file.
-        monitor: A key of `logs`, or "val_rouge" for the mean of ROUGE-1, 2 and L. The validation loss breaks
-            ties. With None, the latest finite model is kept.
+        monitor: A key of `logs`. The validation loss breaks ties. With None, the latest finite model is kept.
         patience: Stops training after this many epochs with no better model.
         settled_after: A number of batches. A model from up to then gives way to any later one.
 
@@ -59,8 +56,6 @@ class KeepBest(keras.callbacks.Callback):
         self._latest_epoch, logs = epoch, dict(logs)
         if self._settled_after:
             logs["batches"] = float(batches_applied(self.model.optimizer))
-        if all(name in logs for name in _ROUGE):
-            logs["val_rouge"] = sum(logs[name] for name in _ROUGE) / len(_ROUGE)
         if self._monitor and self._monitor not in logs:
             raise ConfigError(f"KeepBest cannot find {self._monitor} among {', '.join(logs)}.")
         is_finite = all(np.isfinite(value).all() for value in [*logs.values(), *self.model.get_weights()])

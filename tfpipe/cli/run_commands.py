@@ -94,6 +94,7 @@ def answer(
     """Print a reader's answer to one question. With --json, the alternatives and their probabilities too."""
     answerer: Any = tfpipe.Predictor.load(_open(run, "answers").folder)
     (answers,) = answerer.n_best([{"question": question, "support": support, "candidates": candidate}])
+    _tell_device("Answered")
     if as_json:
         print_json({"answer": answers[0].text, "answers": [each._asdict() for each in answers]})
     else:

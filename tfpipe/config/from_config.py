@@ -70,6 +70,10 @@ def from_config(
         if keys["full_validation"] and eval_iters is None:
             sizes = sizes._replace(eval_iters=None)
         if external is not None or keys["dataloader_type"] == "external":
+            unused = {"rank": rank, "tokenizer": tokenizer, "eod_id": eod_id, "pack": pack}
+            unused |= {"megatron_mask": megatron_mask, "process_example_fn": process_example_fn}
+            for name in filter(unused.get, unused):
+                raise ConfigError(f"External batches are given out as they are. Leave {name} out.")
             return _external(keys, external, sizes, consumed_samples)
         tokens = tokens_of(keys["tokenizer"] if tokenizer is None else tokenizer, eod_id)
         task, mixes = _task_and_mixes(keys, tokens, pack, megatron_mask, process_example_fn)
@@ -134,7 +138,11 @@ def _external(keys: Mapping[str, Any], given: Any, sizes: _Sizes, consumed: int)
         )
     if consumed and (not sizes.train or consumed % sizes.train):
         raise ConfigError("consumed_samples needs a batch size that divides it.")
-    loaders = {split: ExternalLoader(each, 0, sizes.eval_iters) for split, each in datasets.items()}
+    loaders = {
+        split: ExternalLoader(each, 0, sizes.eval_iters)
+        for split, each in datasets.items()
+        if sizes.eval_iters != 0
+    }
     if "train" in datasets:
         loaders["train"] = ExternalLoader(datasets["train"], consumed // (sizes.train or 1))
     return Loaders(**loaders, micro_batch_size=sizes.micro)

@@ -21,6 +21,10 @@ class ConfiguredLoader(Loader):
         _ = self.first_batch
 
     @property
+    def steps_per_epoch(self) -> int:
+        return self.eval_iters or self._steps
+
+    @property
     def samples(self) -> list[int]:
         """Of each source of the blend, in one pass over it."""
         return list(map(len, self._records.parts))

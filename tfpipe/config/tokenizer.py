@@ -14,6 +14,7 @@ class Tokens(NamedTuple):
 
 
 def tokens_of(spec: Any, eod_id: int | None) -> Tokens:
+    size = None
     if isinstance(spec, Mapping):
         given = {
             name: value
@@ -39,6 +40,8 @@ def tokens_of(spec: Any, eod_id: int | None) -> Tokens:
     if spec is None:
         return _without_text("", None, eod_id)
     encoder = get_encoder(spec, eod_id)
+    if size not in (None, encoder.size):
+        raise ConfigError(f"tokenizer.vocab_size is {size}, but the tokenizer has {encoder.size:,} ids.")
     return Tokens(encoder, encoder.eod_id, encoder.size)
 
 

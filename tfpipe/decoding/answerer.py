@@ -45,10 +45,7 @@ class Answerer:
         self._finds_spans = isinstance(model, SpanReader)
         self.needs = (SpanReader if self._finds_spans else ChoiceReader).gives
         check_ports(task, model, self)
-        if model.vocab_size != len(task.vocab):
-            raise ConfigError(
-                f"The model has {model.vocab_size:,} ids, but the task has {len(task.vocab):,}."
-            )
+        model.check_vocabulary(len(task.vocab))
         check_integer("batch_size", batch_size, 1)
         check_integer("max_span", max_span, 1)
         self.model, self.task, self._batch_size, self._max_span = model, task, batch_size, max_span

@@ -11,10 +11,23 @@ from tfpipe.text.vocab import Vocab
 
 
 def export(
-    summaries: Callable[[tf.Tensor], tf.Tensor], model: keras.Model, vocab: Vocab, folder: Path
+    summaries: Callable[[tf.Tensor], tf.Tensor],
+    model: keras.Model,
+    vocab: Vocab,
+    batch_size: int,
+    folder: Path,
 ) -> None:
     def serve(text: tf.Tensor) -> dict[str, tf.Tensor]:
-        return {"summary": summaries(text)}
+        """A batch at a time, so that memory does not grow with the request."""
+
+        def batch_from(start: tf.Tensor) -> tf.Tensor:
+            made = summaries(text[start : start + batch_size])
+            return tf.pad(made, [[0, batch_size - tf.size(made)]], constant_values="")
+
+        starts = tf.range(0, tf.size(text), batch_size)
+        spec = tf.TensorSpec([batch_size], tf.string)
+        batches = tf.map_fn(batch_from, starts, fn_output_signature=spec, parallel_iterations=1)
+        return {"summary": tf.reshape(batches, [-1])[: tf.size(text)]}
 
     module = tf.Module()
     module.weights_used, module.table = [weight.value for weight in model.weights], vocab.table

@@ -73,7 +73,11 @@ class Predictor:
 
     def __new__(cls, model: Any = None, task: Any = None, *args: Any, **options: Any) -> Any:
         """A reader gets an `Answerer`."""
-        return Answerer(model, task, **options) if isinstance(model, Reader) else super().__new__(cls)
+        if not isinstance(model, Reader):
+            return super().__new__(cls)
+        for name in options.keys() - {"batch_size", "max_span"}:
+            raise ConfigError(f"{name} is not for a reader, which takes batch_size and max_span.")
+        return Answerer(model, task, **options)
 
     def __init__(
         self,
@@ -91,11 +95,7 @@ class Predictor:
         consensus: bool = False,
     ) -> None:
         check_ports(task, model, self)
-        if model.vocab_size != len(task.vocab):
-            raise ConfigError(
-                f"The model has {model.vocab_size:,} ids, but the vocabulary has {len(task.vocab):,}.\n"
-                "Load the vocabulary with the max_size that the model was trained with."
-            )
+        model.check_vocabulary(len(task.vocab))
         check_integer("batch_size", batch_size, 1)
         check_number("coverage_penalty", coverage_penalty)
         check_flag("consensus", consensus)
@@ -114,6 +114,8 @@ class Predictor:
         run = Run.open(Path(folder))
         kept = {name: value for name, value in run.decoding.items() if name not in options}
         run.check_names(Predictor.__init__, "self", "model", "task", **kept)
+        if isinstance(longest := options.get("max_length"), int) and kept.get("min_length", 0) > longest:
+            kept["min_length"] = max(longest, 0)
         model, task = run.load()
         return cls(model, task, **kept, **options)
 
@@ -150,7 +152,7 @@ class Predictor:
 
     def export(self, folder: PathLike) -> None:
         """Writes a SavedModel from `text` to `summary`, which loads without tfpipe."""
-        export(self._summaries, self.model, self.task.vocab, Path(folder).expanduser())
+        export(self._summaries, self.model, self.task.vocab, self._batch_size, Path(folder).expanduser())
 
     def _evaluate(self, records: Sequence[Texts], lead: int | None = None) -> Evaluation:
         """`lead` is the baseline's number of sentences."""
@@ -164,10 +166,10 @@ class Predictor:
             summaries.append(explanation.summary)
             p_gen += explanation.p_gen.tolist()
         return Evaluation(
-            rouge(references, [guessed_sentences(summary) for summary in summaries]),
+            scores := rouge(references, [guessed_sentences(summary) for summary in summaries]),
             [(r["article"], r["abstract"], summary) for r, summary in zip(records, summaries, strict=True)],
             {f"lead-{lead}": rouge(references, [guessed_sentences(r["article"])[:lead] for r in records])},
-            {"p_gen": float(np.mean(p_gen or [0]))},
+            {"p_gen": float(np.mean(p_gen or [0])), "rouge": sum(scores[f"rouge{n}"] for n in "12L") / 3},
         )
 
     def _rows(self, function: Callable[[tf.Tensor], Any], articles: Iterable[str]) -> Iterator[Any]:

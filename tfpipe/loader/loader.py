@@ -1,5 +1,6 @@
 """From a source and a task to a `tf.data.Dataset` of batches."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property, partial
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfpipe.errors import ConfigError, check_choice, check_integer
+from tfpipe.errors import ConfigError, DataWarning, check_choice, check_integer
 from tfpipe.loader import bucketing, padding, service, windowing
 from tfpipe.loader.order import BLOCK_SIZE, ORDER_VERSION, BlockOrder, Order, rows_of_rank
 from tfpipe.loader.token_budget import Lengths, TokenBudgetOrder, check_budget
@@ -78,18 +79,24 @@ class Loader:
         if not self.task.axes:
             self._settle_fixed_shapes()
         self._check_combinations()
+        if self.keep_text and not any(port.dtype == "string" for port in self.task.ports):
+            warnings.warn(f"{type(self.task).__name__} has no text for keep_text.", DataWarning, stacklevel=3)
         if self.boundaries is not None:
             object.__setattr__(self, "boundaries", padding.check_boundaries(self.boundaries, self.task))
         _ = self._order  # Its tensors must not be made inside a traced function.
-        if self.steps_per_epoch == 0:
+        if self._steps == 0:
             raise ConfigError(
                 f"{len(self._records):,} records fill no batch of {self.batch_size:,}"
                 f"{' within a bucket' * self._uses_buckets}.\nLower batch_size, or turn drop_remainder off."
             )
 
-    @cached_property
+    @property
     def steps_per_epoch(self) -> int:
         """The number of batches in an epoch."""
+        return self._steps
+
+    @cached_property
+    def _steps(self) -> int:
         return self._buckets.steps(self._lengths[:, 0]) if self._uses_buckets else self._order.steps
 
     @property
@@ -108,10 +115,7 @@ class Loader:
         """All that decides the global batches, by name, as JSON values."""
         parts, schedule = parts_of(self.source)
         names = ["batch_size", "max_tokens", "shuffle", "seed", "batching", "drop_remainder", "sharding"]
-        sizes = {
-            "block": BLOCK_SIZE,
-            "window": self._order.window_batches,
-        }  # Without axes they decide nothing.
+        sizes = {"block": BLOCK_SIZE, "window": self._order.window_batches}  # They matter only with axes.
         return {
             "data": ", ".join(f"{len(part):,} records with digest {part.fingerprint[:16]}" for part in parts),
             "weights": schedule.shares,
@@ -131,7 +135,7 @@ class Loader:
         """
         if start_batch is not None:
             check_integer("start_batch", start_batch, 0, _FOREVER)
-        first_epoch, first_batch = divmod(start_batch or 0, self.steps_per_epoch)
+        first_epoch, first_batch = divmod(start_batch or 0, self._steps)
         epochs = self._advancing_epochs() if start_batch is None else self._epochs(0, first_epoch)
 
         if self._uses_buckets or (self.batching == "bucket" and self.batch_size and self.sharding == "batch"):
@@ -150,7 +154,7 @@ class Loader:
             batches = batches.map(self._as_supervised, name="as_supervised")
         length = tf.data.INFINITE_CARDINALITY
         if self.epochs is not None:
-            length = max(0, self.epochs * self.steps_per_epoch - (start_batch or 0))
+            length = max(0, self.epochs * self._steps - (start_batch or 0))
         batches = batches.apply(tf.data.experimental.assert_cardinality(length))
         return batches.prefetch(_PREFETCHED_BATCHES, name="prefetch").with_options(dataset_options())
 

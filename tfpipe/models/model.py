@@ -42,6 +42,17 @@ class Model(keras.Model):
         """The arguments that would make this model again."""
         raise NotImplementedError
 
+    @property
+    def given_embedding(self) -> NeuralVocab | None:
+        return self.embedding if isinstance(self.embedding, NeuralVocab) else None
+
+    def check_vocabulary(self, size: int) -> None:
+        if self.vocab_size != size:
+            raise ConfigError(
+                f"The model has {self.vocab_size:,} ids, but the vocabulary has {size:,}.\n"
+                "Load the vocabulary with the max_size that the model was trained with."
+            )
+
     def check_batch(self, batch: object, training: bool = True) -> None:
         """`check_ports`, for tensors. Their axes have no names, and a mask may be of any type."""
         needed, offered = {port.name: port for port in self.needs}, []

@@ -44,6 +44,7 @@ class PointerGenerator(Model):
         coverage_from: The number of batches to train before coverage takes effect.
         dropout: The rate on embeddings, encoder states and the input of the projection.
         word_dropout: The share of an article's words that pass for unknown in training, and must be copied.
+        unk_id: What those words become: `vocab.unk_id`.
         label_smoothing: The share of the training loss that is spread over the vocabulary.
         tie_embeddings: Projects on the vocabulary with the embedding's own weights.
         embedding: A `NeuralVocab`, whose width then replaces `emb_dim`.
@@ -73,6 +74,7 @@ class PointerGenerator(Model):
         coverage_from: int = 0,
         dropout: float = 0.0,
         word_dropout: float = 0.0,
+        unk_id: int = 1,
         label_smoothing: float = 0.0,
         tie_embeddings: bool = False,
         embedding: keras.Layer | None = None,
@@ -82,6 +84,7 @@ class PointerGenerator(Model):
         check_integer("emb_dim", emb_dim, 1)
         check_integer("hidden_dim", hidden_dim, 1)
         check_integer("coverage_from", coverage_from, 0)
+        check_integer("unk_id", unk_id, 0, NUM_SPECIALS - 1)
         rates = {"dropout": dropout, "word_dropout": word_dropout, "label_smoothing": label_smoothing}
         for name, rate in rates.items():
             check_number(name, rate, below=1)
@@ -89,9 +92,9 @@ class PointerGenerator(Model):
             raise ConfigError("coverage_from needs coverage=True.")
         super().__init__(["loss", "accuracy", *["coverage_loss"] * bool(coverage)], **kwargs)
         self.vocab_size, self.hidden_dim, self.pointer_gen = vocab_size, hidden_dim, pointer_gen
-        self.coverage, self.coverage_from = coverage, coverage_from
+        self.coverage, self.coverage_from, self.unk_id = coverage, coverage_from, unk_id
         self.label_smoothing, self.tie_embeddings = label_smoothing, tie_embeddings
-        self._has_given_embedding, dtype = embedding is not None, self.dtype_policy
+        dtype = self.dtype_policy
 
         # These names sort before "layers". Keras would store a later one by position, not by name.
         self.embedding = embedding_for(vocab_size, emb_dim, embedding, dtype)
@@ -203,7 +206,7 @@ class PointerGenerator(Model):
         return {
             **{
                 name: int(getattr(self, name))
-                for name in ("vocab_size", "emb_dim", "hidden_dim", "coverage_from")
+                for name in ("vocab_size", "emb_dim", "hidden_dim", "coverage_from", "unk_id")
             },
             **{
                 name: getattr(self, name)
@@ -211,7 +214,7 @@ class PointerGenerator(Model):
             },
             "dropout": self.dropout.rate,
             "word_dropout": self.hide_words.rate,
-            "embedding": self.embedding if self._has_given_embedding else None,
+            "embedding": self.given_embedding,
         }
 
     def _coverage_switch(self) -> tf.Tensor | float:
@@ -241,9 +244,9 @@ class PointerGenerator(Model):
             in_article = True if ids is plain else tf.reduce_any(ids[:, :, None] == plain[:, None], 2)
             return tf.gather(is_drawn, tf.minimum(ids, size - 1), batch_dims=1) & (ids < size) & in_article
 
-        unk_id = self._unk_id(batch)
         changed = {
-            key: tf.where(is_hidden(batch[key]), unk_id, batch[key]) for key in ("enc_batch", "dec_batch")
+            key: tf.where(is_hidden(batch[key]), self.unk_id, batch[key])
+            for key in ("enc_batch", "dec_batch")
         }
         if self.pointer_gen:  # Far beyond the vocabulary, they can only be copied.
             changed[_EXTENDED] = tf.where(is_hidden(plain), plain + _HIDDEN, batch[_EXTENDED])
@@ -252,11 +255,9 @@ class PointerGenerator(Model):
         return {**batch, **changed}
 
     def _target_ids(self, batch: Batch) -> tf.Tensor:
-        """With no pointer an extended id means [UNK]."""
-        target = batch["target_batch"]
-        return target if self.pointer_gen else tf.where(target < self.vocab_size, target, self._unk_id(batch))
-
-    def _unk_id(self, batch: Batch) -> tf.Tensor:
-        """Conventions differ, but an article shows it wherever it has an unknown word."""
-        plain = batch["enc_batch"]
-        return tf.reduce_max(tf.where(batch.get(_EXTENDED, plain) >= self.vocab_size, plain, 0))
+        """With no pointer an extended id means [UNK], whose id in any convention the article shows."""
+        target, plain = batch["target_batch"], batch["enc_batch"]
+        if self.pointer_gen:
+            return target
+        unk_id = tf.reduce_max(tf.where(batch.get(_EXTENDED, plain) >= self.vocab_size, plain, 0))
+        return tf.where(target < self.vocab_size, target, unk_id)

@@ -45,11 +45,7 @@ class Reader(Model):
         check_integer("hidden_dim", hidden_dim, 1)
         check_number("dropout", dropout, below=1)
         super().__init__(["loss", "accuracy"], **kwargs)
-        self.vocab_size, self.hidden_dim, self._has_given_embedding = (
-            vocab_size,
-            hidden_dim,
-            embedding is not None,
-        )
+        self.vocab_size, self.hidden_dim = vocab_size, hidden_dim
         # Layers' names sort before "layers". Keras would store a later one by position, not by name.
         self.embedding = embedding_for(vocab_size, emb_dim, embedding, self.dtype_policy)
         self.emb_dim = self.embedding.output_dim
@@ -70,7 +66,7 @@ class Reader(Model):
         return {
             **{name: int(getattr(self, name)) for name in ("vocab_size", "emb_dim", "hidden_dim")},
             "dropout": self.dropout.rate,
-            "embedding": self.embedding if self._has_given_embedding else None,
+            "embedding": self.given_embedding,
         }
 
 

@@ -88,7 +88,7 @@ def _advice(is_input_bound: bool, loader: Loader, stages: dict[str, float]) -> s
         return "Faster input would not help. A GPU, shorter articles or a smaller model would."
     if loader.batching == "bucket":
         return "Use --batching window, which is over twice as fast."
-    if loader.source.stored_ids is None:
+    if loader.source.holds == "summaries" and loader.source.stored_ids is None:
         return "Run `tfpipe prepare` and train on its folder, whose stored ids need no string work."
     if max(stages, key=stages.__getitem__, default="") == "read":
         return "Reading is the slowest stage. Move the data to a local disk."

@@ -48,12 +48,13 @@ class Run:
 
     @classmethod
     def open(cls, folder: Path) -> "Run":
-        def parse(stored: dict[str, Any]) -> Run:
-            if "model" not in stored["training"]:
-                stored["training"] = _settings_of_version_1(stored)
-            return cls(folder, **stored)
+        return cls.read(folder / "run.json")
 
-        return read_versioned(folder / "run.json", _FORMAT_VERSION, parse, _FIX)
+    @classmethod
+    def read(cls, path: Path) -> "Run":
+        return read_versioned(
+            path, _FORMAT_VERSION, lambda stored: cls(path.parent, **_upgraded(stored)), _FIX
+        )
 
     def begin(self, vocab: Vocab) -> None:
         stored = {name: value for name, value in asdict(self).items() if name != "folder"}
@@ -115,9 +116,10 @@ class Run:
             raise DataError(self.model_path, cause, "Copy the file again.") from error
 
 
-def _settings_of_version_1(stored: dict[str, Any]) -> dict[str, Any]:
-    """It named a preset, and left out most of what the preset then meant."""
-    training = stored["training"]
+def _upgraded(stored: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 named a preset, and left out most of what the preset then meant."""
+    if "model" in (training := stored["training"]):
+        return stored
     meant = {
         "small": {"vocab_size": 5000, "min_word_count": 10, "emb_dim": 96, "hidden_dim": 96, "dropout": 0.3},
         "paper": {
@@ -128,7 +130,7 @@ def _settings_of_version_1(stored: dict[str, Any]) -> dict[str, Any]:
             "dropout": 0.0,
         },
     }
-    return {
+    settings = {
         **training,
         **stored["task"],
         **meant[training["preset"]],
@@ -140,7 +142,14 @@ def _settings_of_version_1(stored: dict[str, Any]) -> dict[str, Any]:
         "keep_best": "loss",
         "pointer": True,
         **dict.fromkeys(("warmup_steps", "word_dropout", "label_smoothing", "weight_decay"), 0),
-        **dict.fromkeys(("coverage", "tie_embeddings"), False),
+        "precision": "float32",
+        "accumulate": 1,
+        **dict.fromkeys(("coverage", "tie_embeddings", "xla", "freeze_embeddings"), False),
+        **dict.fromkeys(("grow_at", "init_from", "embeddings")),
+    }
+    return stored | {
+        "training": settings,
+        "decoding": {"consensus": False, "no_repeat_ngram": 0} | stored["decoding"],
     }
 
 

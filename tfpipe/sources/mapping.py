@@ -1,5 +1,6 @@
 """`Source.map_fields`."""
 
+import itertools
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
@@ -8,7 +9,7 @@ import tensorflow as tf
 
 from tfpipe.errors import ConfigError, suggestion
 from tfpipe.sources.blend import Blend
-from tfpipe.sources.fields import Texts
+from tfpipe.sources.fields import ALTERNATIVES, OWN_FIELDS, TURNS, Texts
 from tfpipe.sources.read import read
 from tfpipe.sources.source import Concatenated, Records, Source
 
@@ -51,7 +52,13 @@ class _Mapped(Source):
         return len(self._source)
 
     def record(self, number: int) -> Texts:
-        return self._map(self._source.record(number), is_chosen=False)
+        record = self._map(self._source.record(number), is_chosen=False)
+        if self.holds == "summaries":  # These are the same two texts, in other forms.
+            prompts, answers = (name in self._fields for name in OWN_FIELDS)
+            for key, chosen in ((TURNS, (prompts, answers)), (ALTERNATIVES, (answers,))):
+                if key in record and key not in self._fields:
+                    record[key] = list(map(self._map, record[key], itertools.cycle(chosen)))
+        return record
 
     def gather(self, numbers: tf.Tensor) -> Records:
         return self._copy.gather(numbers)

@@ -10,9 +10,7 @@ from pathlib import Path
 from tfpipe.errors import DataError, DataWarning
 from tfpipe.storage import reading
 
-_NOT_RECORDS = re.compile(
-    r"vocab|manifest\.json|tokenizer\.(model|json)|skipped\.txt|ids_(train|val|test)_\d+"
-)
+_NOT_RECORDS = re.compile(r"vocab|manifest\.json|tokenizer\.model|skipped\.txt|ids_(train|val|test)_\d+")
 
 
 def find_files(patterns: Iterable[str]) -> list[Path]:

@@ -19,6 +19,7 @@ from tfpipe.text.vocab import Vocab, store
 
 Ids = npt.NDArray[np.int32]
 
+_CONFIG = "tokenizer_config.json"
 _USUAL_ENDS = ("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "[EOS]", "[SEP]")
 
 
@@ -123,7 +124,8 @@ class _HuggingFace(Encoder):
 
     def store(self, folder: Path) -> list[Path]:
         (path := folder / "tokenizer.json").write_text(self._stored, "utf-8")
-        return [path]
+        (folder / _CONFIG).write_text(json.dumps({"eos_token": self._tokenizer.id_to_token(self.eod_id)}))
+        return [path, folder / _CONFIG]
 
     def _without_end(self, text: str, ids: Any) -> Ids:
         """Some models know the end token as an ordinary piece. Its two halves are none."""
@@ -151,10 +153,8 @@ def _load(spec: Any) -> tuple[Any, str, str | None]:
     except Exception as error:  # The library and its hub raise many kinds.
         cause = f"it does not load as a Hugging Face tokenizer ({str(error).splitlines()[0]:.120})"
         raise DataError(name, cause, "Give a tokenizer.json, or hf: and a model's name.") from None
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        end = (
-            json.loads(path.with_name("tokenizer_config.json").read_bytes())["eos_token"]
-            if is_local
-            else None
-        )
+    with suppress(Exception):  # The file is optional.
+        hub = None if is_local else import_extra("huggingface_hub", "hf", "hf:NAME")
+        config = Path(hub.hf_hub_download(name, _CONFIG)) if hub else path.with_name(_CONFIG)
+        end = json.loads(config.read_bytes())["eos_token"]
     return compiled, tokenizer.to_str(), end.get("content") if isinstance(end, dict) else end

@@ -73,6 +73,8 @@ class Vocab:
         """Takes the most frequent words of some texts, or of a source. Ties go in code point order."""
         if isinstance(corpus, str | Path):
             raise ConfigError("Vocab.build takes texts or a source. For a file, pass tfpipe.read(path).")
+        if getattr(corpus, "holds", None) in ("tokens", "questions"):
+            raise ConfigError("Vocab.build takes plain texts. For questions, use MultipleChoice.from_data.")
         room, splitter = _room_for_words(max_size), get_tokenizer(tokenizer)
         if not (entries := commonest(count_words(corpus, splitter), room, RESERVED)):
             raise ConfigError("The corpus has no words to build a vocabulary from. Check its fields.")

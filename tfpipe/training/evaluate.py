@@ -16,7 +16,11 @@ def evaluate(run: Run, source: Source, limit: int | None = None, **decoding: Any
     require_kind(source, holds, f"the model of {run.folder}", "Give other --data.")
     if run.subject == "answers":
         return Predictor.load(run.folder)._evaluate(list(itertools.islice(source, limit)))
-    # The references of a tokenised corpus say "ca n't" and "-lrb-", and so must the summaries.
-    predictor = Predictor.load(run.folder, detokenize=run.vocab["tokenizer"] != "whitespace", **decoding)
+    predictor = Predictor.load(run.folder, detokenize=is_scored_as_prose(run.vocab["tokenizer"]), **decoding)
     records = list(itertools.islice(keep_usable(source, predictor.task.usable, Summarize.unusable), limit))
     return predictor._evaluate(records, run.lead_sentences)
+
+
+def is_scored_as_prose(tokenizer: str) -> bool:
+    """The references of a tokenised corpus say "ca n't" and "-lrb-", and so must the summaries."""
+    return tokenizer != "whitespace"

@@ -5,6 +5,7 @@ import math
 import typing
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 from tfpipe.errors import ConfigError, check_choice, check_flag, check_integer, check_number, suggestion
@@ -122,7 +123,10 @@ class Settings:
         """From YAML with the flags' names, or from a `run.json`."""
         stored = read_settings(path)
         if "format_version" in stored:
-            stored = stored.get("training", {}) | stored.get("decoding", {})
+            from tfpipe.runs.run import Run  # It imports TensorFlow, which `--help` must not.
+
+            run = Run.read(Path(path).expanduser())
+            stored = run.training | run.decoding
         values = {str(name).replace("-", "_"): value for name, value in stored.items()}
         for name in values.keys() - FIELDS.keys():
             raise ConfigError(f"{path}: there is no setting {name}.{suggestion(name, FIELDS)}")
@@ -145,7 +149,9 @@ class Settings:
         return {name: value for name, value in self.given.items() if FIELDS[name].metadata["kind"] in kinds}
 
     def over(self, defaults: Mapping[str, Any]) -> "Settings":
-        return Settings(**{**defaults, **self.given})
+        implied: dict[str, Any] = {"coverage": True} if self.coverage_from is not None else {}
+        implied |= {"coverage_from": None} if self.coverage is False else {}
+        return Settings(**{**defaults, **implied, **self.given})
 
     def require_only(self, task: str) -> None:
         for name in self.given:

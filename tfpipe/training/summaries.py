@@ -15,9 +15,12 @@ from tfpipe.sources.selection import keep_usable
 from tfpipe.sources.source import Source
 from tfpipe.tasks.summarize import Summarize
 from tfpipe.text.vocab import without_rare_words
+from tfpipe.training.evaluate import is_scored_as_prose
 from tfpipe.training.presets import summary_preset
 from tfpipe.training.recipe import Recipe
 from tfpipe.training.settings import SUMMARISER, Settings
+
+_VALIDATION_BEAMS = 4  # More would take longer than a small epoch does.
 
 
 class Summaries(Recipe):
@@ -26,8 +29,6 @@ class Summaries(Recipe):
     def __init__(self, corpus: Corpus, given: Settings, inherited: Summarize | None) -> None:
         data = sample(corpus["train"], Summarize(corpus.vocab))
         preset = summary_preset(given.preset or "small", data) | {"model": SUMMARISER}
-        if given.coverage_from is not None:
-            preset["coverage"] = True
         if given.embeddings:
             del preset["emb_dim"]
         preset["min_length"] = min(preset["min_length"], given.max_length or given.max_dec_steps or 2**30)
@@ -50,15 +51,16 @@ class Summaries(Recipe):
         return PointerGenerator(
             len(self.task.vocab),
             pointer_gen=settings.pointer,
+            unk_id=self.task.vocab.unk_id,
             embedding=embedding,
             dtype=settings.precision,
             **options,
         )
 
     def predictor(self, model: Any) -> Predictor:
-        # The references of a tokenised corpus say "ca n't" and "-lrb-", and so must the summaries.
-        detokenize = self.task.vocab.tokenizer != "whitespace"
-        return Predictor(model, self.task, detokenize=detokenize, **self.settings.of_kind("decoding"))
+        detokenize = is_scored_as_prose(self.task.vocab.tokenizer)
+        decoding = self.settings.of_kind("decoding") | {"beams": min(self.settings.beams, _VALIDATION_BEAMS)}
+        return Predictor(model, self.task, detokenize=detokenize, **decoding)
 
     def task_options(self) -> dict[str, Any]:
         limits = {name: getattr(self.settings, name) for name in ("max_enc_steps", "max_dec_steps")}

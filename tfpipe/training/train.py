@@ -145,9 +145,10 @@ class Training:
                 f"{out} has already taken {start:,} steps.\nRaise --steps, --epochs or --minutes."
             )
         if budget.spent >= 1 or best.has_stalled:
-            console.print(
-                f"{out} has reached its limit. To extend it, give a larger --steps, --epochs or --minutes."
-            )
+            limit = "--steps, --epochs or --minutes" if budget.spent >= 1 else "--patience"
+            console.print(f"{out} has reached its limit. To extend it, give a larger {limit}.")
+            if run.decoding != Run.open(out).decoding:
+                run.begin(self._recipe.task.vocab)
         else:
             run.begin(self._recipe.task.vocab)
             self._introduce(start, epochs if unlimited else None, patience)
@@ -249,7 +250,7 @@ def _recipe_for(corpus: Corpus, settings: Settings) -> type[Recipe]:
         )
     recipe = Answers if corpus.task == "qa" else Summaries
     if settings.model and (settings.model in READERS) != (recipe is Answers):
-        fix = "Leave --model out, or choose the data with `tfpipe prepare --task`."
+        fix = "Change --model or --init-from, or choose the data with `tfpipe prepare --task`."
         raise ConfigError(
             f"{corpus.folder} is prepared for {recipe.subject}, which {settings.model} does not give.\n{fix}"
         )
