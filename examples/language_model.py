@@ -4,6 +4,7 @@ python examples/language_model.py CONFIG VOCAB_SIZE
 """
 
 import sys
+import warnings
 
 import keras
 from keras import layers, ops
@@ -30,6 +31,7 @@ def transformer(vocab_size: int, length: int, width: int = 64, depth: int = 2) -
 
 
 def main(config: str, vocab_size: int) -> dict[str, list[float]]:
+    warnings.filterwarnings("ignore", ".*Ignored fields: 'example_mask'")  # The loss mask covers it.
     loaders = tfpipe.from_config(config, batch_size=8)
     model = transformer(vocab_size, loaders.train.task.sequence_length)
     validation = loaders.validation and loaders.validation.dataset(as_supervised=True)

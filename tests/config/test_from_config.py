@@ -76,6 +76,10 @@ dataset:
         tokens(whole.train, 15).reshape(15, 8, 4)[13:, 4:].reshape(8, 4), tokens(part.train, 2)
     )
     assert (len(tokens(whole.validation["b"])), whole.test, whole.micro_batch_size) == (24, None, 2)
+    assert (
+        whole.validation["a"].steps_per_epoch,
+        tfpipe.callbacks.Resume("new", part.train).batches_trained,
+    ) == (3, 13)
     assert list((files / "indices").iterdir())
 
 
@@ -139,7 +143,7 @@ def test_the_datasets_library_on_local_files(tmp_path, monkeypatch):
         block | {"seq_length": 4, "split": "train", "val_proportion": 0.2},
         batch_size=2,
         tokenizer="bytes",
-        process_example_fn=lambda row, tokenizer: {"input": row["q"], "output": row["a"]},
+        process_example_fn=lambda row, key="q": {"input": row[key], "output": row["a"]},
     )
     train, validation = (tokens(loader)[:, 1].tolist() for loader in (made.train, made.validation))
     assert (len(validation), bytes(sorted(train + validation))) == (2, b"0123456789")

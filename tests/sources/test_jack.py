@@ -43,6 +43,8 @@ def test_loose_shapes_read_as_strict_ones(tmp_path):
         ({"candidates": ["a"], "answers": "b"}, "the answer 'b' is not among"),
         ({"answers": {"span": [2, 4]}}, "the span .* is outside"),
         ({"answers": {"span": [0, 1], "doc_idx": 1}}, "the span .* is outside"),
+        ({"answers": {"span": [0, 1], "text": "c"}}, "the answer 'c' is not in the passage"),
+        ({"answers": {"index": 1}, "candidates": "a"}, "the index 1 is outside"),
         ({"question": None}, "its field 'question' is null"),
     ],
 )

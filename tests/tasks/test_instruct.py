@@ -84,3 +84,33 @@ def test_packing_does_not_change_the_loss(data):
 def test_a_literal_end_token_stays_text(data, gpt2):
     rows = rows_of(tfpipe.read(data / "sft/samsum.jsonl"), tfpipe.Instruct(gpt2, 1024))
     assert ((rows["labels"] == 50256).sum(1) == 1).all()
+
+
+def chat(*turns):
+    return {
+        "messages": [
+            {"role": ("user", "assistant")[n % 2], "content": "x"} | turn for n, turn in enumerate(turns)
+        ]
+    }
+
+
+@pytest.mark.parametrize(
+    ("record", "prompt", "counted"),
+    [
+        ({"instruction": "Do", "input": "it", "output": "A"}, "Do\n\nit\n\n", "A$"),
+        ({"instruction": "Do", "context": "", "response": "A"}, "Do\n\n", "A$"),
+        (
+            {"conversations": [{"from": "human", "value": "q"}, {"from": "gpt", "value": "A"}]},
+            "user: q\nassistant: ",
+            "A$",
+        ),
+        (chat({}, {"content": None, "tool_calls": ["f"]}), "user: x\nassistant: ", '["f"]$'),
+        (chat({}, {"weight": 0}, {}, {}), "user: x\nassistant: x\nuser: x\nassistant: ", "x$"),
+        (chat({"content": "long " * 9}, {}, {}, {"content": "A"}), "\nuser: x\nassistant: ", "A$"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*lose prompt tokens")
+def test_the_usual_layouts(tmp_path, record, prompt, counted):
+    rows = rows_of(tfpipe.read(write_jsonl(tmp_path / "a", [record])), tfpipe.Instruct("bytes", 64))
+    assert shown(rows["tokens"][0]).rstrip(".") == prompt + counted
+    assert shown(rows["labels"][rows["loss_mask"] > 0]) == counted

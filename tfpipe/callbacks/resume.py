@@ -58,7 +58,7 @@ class Resume(keras.callbacks.Callback):
         # The model's variables, before EarlyStopping put the best weights back.
         self._latest: list[Any] | None = None
         self._interrupts = Interrupts()
-        self.batches_trained = self.batches_saved = 0
+        self.batches_trained = self.batches_saved = getattr(loader, "first_batch", 0)  # See `from_config`.
 
     def restore(self, model: keras.Model) -> int:
         """Loads the newest sound checkpoint, if any, into a compiled model, and returns the `start_batch`."""

@@ -59,7 +59,11 @@ def train(
         f"Stopped at step {outcome.steps:,}. {out / 'model.keras'} is the model of epoch "
         f"{outcome.best_epoch}, with {outcome.chosen_by} {outcome.value:.3f}."
     )
-    use = "answer {} --question TEXT --support TEXT" if corpus.task == "qa" else "summarize {}"
+    use = (
+        "answer {} --question TEXT --support TEXT [--candidate TEXT]..."
+        if corpus.task == "qa"
+        else "summarize {}"
+    )
     print("Next: tfpipe", ("evaluate {}" if "test" in corpus else use).format(quote(str(out))))
 
 

@@ -175,7 +175,7 @@ def _task_and_mixes(
         return LanguageModel(length, eod_id=eod_id, **options), splits.mock(keys, size, eod_id)
     if tokens.encoder is None:
         raise ConfigError(
-            'Fine-tuning needs a tokenizer.\nPass tokenizer="bytes" or a tokenizer.json, or set that key.'
+            'Fine-tuning needs a tokenizer.\nGive "bytes" or a tokenizer.json, as tokenizer= or under dataset.'
         )
     task = Instruct(tokens.encoder, length, pack=pack, eod_id=tokens.eod_id, **masks)
     if kind == "folder":
@@ -188,11 +188,12 @@ def _task_and_mixes(
 
 def _with_tokenizer(process: Callable[..., Any], encoder: Any) -> Callable[[Any], Any]:
     """Bridge's functions take the tokenizer as a second argument."""
-    try:
-        inspect.signature(process).bind(None, None)
-    except (TypeError, ValueError):
-        return process
-    return lambda example: process(example, encoder)
+    parameters = list(inspect.signature(process).parameters.values()) if process is not dict else []
+    for second in parameters[1:2]:
+        is_required = second.default is second.empty and second.kind <= second.POSITIONAL_OR_KEYWORD
+        if is_required or second.name == "tokenizer":
+            return lambda example: process(example, encoder)
+    return process
 
 
 @dataclass(frozen=True)

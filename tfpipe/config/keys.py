@@ -117,6 +117,11 @@ _COUNTS = {
     "num_dataset_builder_threads": 1,
     "max_train_samples": 1,
 }
+_NOTHING: tuple[Any, ...] = (None, {}, {"packed_sequence_size": -1})
+_HINTS = {
+    "pack": " Packing is the argument pack=True.",
+    "data_parallel": " Ranks are the argument world_size.",
+}
 _TEXTS = ("path_to_cache", "dataset_root", "dataset_name", "dataset_subset")
 
 Blend = tuple[list[str], list[float] | None]
@@ -130,15 +135,19 @@ def checked(block: Mapping[str, Any], world_size: int) -> dict[str, Any]:
     kind, own = _KINDS[target]
     for name in block.keys() - {"_target_", *_DEFAULTS, *_NOT_NEEDED}:
         raise ConfigError(f"The key {name} is unknown.{suggestion(name, [*_DEFAULTS, *_NOT_NEEDED])}")
-    given = {name: value for name, value in block.items() if value is not None and name in _DEFAULTS}
+    given = {name: value for name, value in block.items() if name in _DEFAULTS and value not in _NOTHING}
+    harmless = _DEFAULTS | {"data_parallel_size": world_size}
+    if refused := [
+        name
+        for name in given
+        if name not in own | _ALL and given[name] not in (_DEFAULTS[name], harmless[name])
+    ]:
+        hints = "".join(hint for word, hint in _HINTS.items() if word in " ".join(refused))
+        verb = "is" if len(refused) == 1 else "are"
+        raise ConfigError(
+            f"{', '.join(refused)} {verb} not supported in a {target}.\nRemove, or set to null.{hints}"
+        )
     for name, value in given.items():
-        if (
-            name not in own | _ALL
-            and value != _DEFAULTS[name]
-            and (name, value) != ("data_parallel_size", world_size)
-        ):
-            hint = " For packing, pass pack=True." * ("pack" in name)
-            raise ConfigError(f"{name} is not supported in a {target}.\nRemove it, or set it to null.{hint}")
         if name in _COUNTS:
             check_integer(name, value, _COUNTS[name])
         elif isinstance(_DEFAULTS[name], bool):

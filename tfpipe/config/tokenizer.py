@@ -26,7 +26,7 @@ def tokens_of(spec: Any, eod_id: int | None) -> Tokens:
             (id for id in (eod_id, given.pop("eod_id", None), given.pop("eod", None)) if id is not None), None
         )
         size, model = given.pop("vocab_size", None), given.pop("tokenizer_model", None)
-        for name in filter(given.get, given):
+        for name in filter(given.get, given if model or eod_id is None else ()):
             raise ConfigError(
                 f"tokenizer.{name} is not supported. Give tokenizer_model, vocab_size or eod_id."
             )

@@ -2,6 +2,7 @@
 
 import itertools
 import tempfile
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from tfpipe.corpus.manifest import Manifest, Split, Stored, list_skipped
 from tfpipe.corpus.options import PrepareOptions, Splits
 from tfpipe.corpus.splitting import find_leaks, with_shares
 from tfpipe.corpus.spool import Spool
+from tfpipe.errors import ConfigError, DataWarning
 from tfpipe.progress import Progress
 from tfpipe.sources.articles import scan_of_texts
 from tfpipe.sources.megatron import write_indexed
@@ -18,6 +20,7 @@ from tfpipe.sources.selection import report_unusable
 from tfpipe.storage import atomic_folder
 from tfpipe.text.counting import groups
 from tfpipe.text.encoders import Encoder, Ids, get_encoder, is_hugging_face
+from tfpipe.text.tokenizers import get_tokenizer
 from tfpipe.text.vocab import Vocab
 
 _MOST_SHORT_IDS = 65_500  # Megatron's own bound for uint16.
@@ -36,6 +39,12 @@ def prepare_tokens(splits: Splits, out: Path, options: PrepareOptions) -> Manife
             documents = (record | {"abstract": ""} for record in scan.texts() if record["article"].strip())
             read[name] = Spool.write(Path(scratch, name), documents, options.seed)
             report_unusable(scan.name, "no text", scan.found - len(read[name]), scan.found)
+        taken = {input.names["article"] for input in scans["train"].inputs if input.names}
+        for field in () if options.read.source_field else sorted(taken & {"input", "prompt", "source"}):
+            message = (
+                f"The documents are the field {field!r} alone. For prompts and answers, use tfpipe.Instruct."
+            )
+            warnings.warn(message, DataWarning, stacklevel=2)
         skipped = {name: scan.faults.count + scan.found - len(read[name]) for name, scan in scans.items()}
         spools = with_shares(read, options.shares)
         leaks = find_leaks(spools, "documents")
@@ -58,6 +67,10 @@ def _given_encoder(options: PrepareOptions) -> Encoder | None:
     if options.tokenizer == "bytes" or is_hugging_face(options.tokenizer):
         options.refuse(["vocab", "vocab_size"], "a tokenizer that has its own ids")
         return get_encoder(options.tokenizer, options.eod_id)
+    try:
+        get_tokenizer(options.tokenizer or "words")
+    except ConfigError as error:
+        raise ConfigError(f"{error}\nHere it may also be bytes, a tokenizer.json or hf:NAME.") from None
     if options.vocab:
         vocab = Vocab.load(options.vocab, max_size=options.most_ids, tokenizer=options.tokenizer or "words")
         return get_encoder(vocab, options.eod_id)

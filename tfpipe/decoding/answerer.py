@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tfpipe.errors import ConfigError, check_integer
+from tfpipe.errors import ConfigError, check_integer, suggestion
 from tfpipe.metrics.answers import choice_scores, span_scores
 from tfpipe.metrics.scores import Evaluation
 from tfpipe.models import SpanReader
@@ -20,6 +20,7 @@ from tfpipe.tasks.multiple_choice import MultipleChoice
 from tfpipe.tasks.questions import Question, as_text, label_of
 
 _MAX_SPANS = 20
+_KEYS = {"question", "support", "candidates"}
 
 
 class Answer(NamedTuple):
@@ -93,6 +94,9 @@ class Answerer:
     def _record(self, index: int, given: Mapping[str, Any]) -> Texts:
         if not isinstance(given, Mapping) or "question" not in given:
             raise ConfigError(f'Question {index} must be a dict with a "question", not {given!r:.60}.')
+        for name in given.keys() - _KEYS:
+            if near := suggestion(name, _KEYS):
+                raise ConfigError(f"Question {index} has the key {name!r}.{near}")
         listed = {name: given.get(name) or [] for name in ("support", "candidates")}
         try:
             record: Texts = {
@@ -116,7 +120,9 @@ class Answerer:
                 f"Question {index} has candidates, but this model answers with a span of the support."
             )
         if self.task.choices and not self.task.candidates_of(record):
-            raise ConfigError(f"Question {index} has no candidates, and this model has no fixed classes.")
+            raise ConfigError(
+                f"Question {index} needs candidates (--candidate), since this model has no classes."
+            )
         return record
 
     def _choices(self, record: Texts, log_probs: Any) -> list[Answer]:

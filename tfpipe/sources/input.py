@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tfpipe.errors import DataError, Unit
-from tfpipe.sources.chat import MESSAGES, chat_texts
-from tfpipe.sources.fields import BadRecordError, Field, Texts, choose, doubt, read_texts, recognised
+from tfpipe.sources.chat import prompted_texts
+from tfpipe.sources.fields import BadRecordError, Field, Texts, choose, doubt, read_texts
 from tfpipe.sources.file import File
 from tfpipe.sources.format import Entry
 
@@ -64,9 +64,8 @@ class Input(ABC):
     def _texts(self, entry: Entry, fields: Sequence[Field]) -> Texts:
         if entry.problem:
             raise BadRecordError(entry.problem, entry.fix)
-        takes_any_pair = fields[-1].key == "abstract" and not any(field.name for field in fields)
-        if MESSAGES in entry.fields and takes_any_pair and recognised(fields, entry.fields) < len(fields):
-            return chat_texts(entry.fields[MESSAGES])
+        if prompted := prompted_texts(fields, entry.fields):
+            return prompted
         names = self.names or choose(fields, entry.fields)
         texts = read_texts(fields, names, entry.fields, self.announce)
         if not self.names and (guess := doubt(fields, names, entry.fields)):

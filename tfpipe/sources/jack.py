@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import unicodedata
 import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -143,12 +144,24 @@ def _answer(item: Any, support: list[str], candidates: list[str]) -> Texts:
             raise BadRecordError(cause, "Count characters from 0, and exclude the end")
         answer = {"span": span, "doc_idx": passage}
         text = support[passage][slice(*span)] if text is None else text
-    if text is None and type(index) is int and 0 <= index < len(candidates):
+    if text is None and type(index) is int:
+        if not 0 <= index < len(candidates):
+            raise BadRecordError(
+                f"the index {index} is outside its {len(candidates)} candidates", "Count from 0"
+            )
         text = candidates[index]
     (text,) = _texts([text], "answers")
+    if answer and not candidates and _letters(text) not in _letters(support[answer["doc_idx"]]):
+        raise BadRecordError(
+            f"the answer {text!r:.60} is not in the passage of its span", "Check its doc_idx"
+        )
     if candidates and text.strip() not in map(str.strip, candidates):
         raise BadRecordError(f"the answer {text!r:.60} is not among its candidates", "Add it to them")
     return {"text": text, **answer}
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"\W", "", unicodedata.normalize("NFC", text).casefold())
 
 
 def _many(value: Any) -> list[Any]:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from tfpipe.sources.chat import MESSAGES
+from tfpipe.sources.chat import CONVERSATIONS
 from tfpipe.sources.fields import Field, as_fields, recognised
 from tfpipe.sources.file import MAX_RECORD_BYTES, OVER_THE_LIMIT, BrokenFileError, File
 from tfpipe.sources.format import Entry, Format
@@ -203,9 +203,9 @@ class _Document:
         if self._count == before:
             lists = [
                 value
-                for value in values.values()
+                for key, value in values.items()
                 if isinstance(value, list) and value and isinstance(value[0], dict)
-                if not (value is values.get(MESSAGES) and "role" in value[0])
+                if not (key in CONVERSATIONS and value[0].keys() & {"role", "value"})
             ]
             records = lists[0] if len(lists) == 1 and not self._is_record(values) else [values]
             is_alone = self._count == 0 and not cursor.find(_VISIBLE)

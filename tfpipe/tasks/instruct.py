@@ -122,7 +122,7 @@ class Instruct:
                     tally["done"] += len(group)
                     progress.update(tally["done"])
 
-        recipe = "instruct", source.fingerprint, source[0], self.tokenizer.identity, self._width
+        recipe = "instruct", source.digest(), self.tokenizer.identity, self._width
         rows = IdRows(recipe, samples, lambda: dict(tally))
         report_unusable(source.name, "an empty answer", rows.findings["empty"], len(source))
         if cut := rows.findings["prompt"]:
@@ -135,17 +135,18 @@ class Instruct:
 
     def _sample(self, turns: list[Ids], tally: Counter[str]) -> Ids:
         """From prompts and answers in turn."""
-        end = [self.tokenizer.eod_id]
+        sizes = np.add.reduceat(list(map(len, turns)), range(0, len(turns), 2)) + 1  # Of each exchange.
+        kept = max(1, int((np.cumsum(sizes[::-1]) <= self._width).sum()))
+        turns, end = turns[-2 * kept :], [self.tokenizer.eod_id]
         first = turns[0] if len(turns[0]) else np.array(end)  # An answer's first token needs an input.
         parts = [
             _ID * np.append(ids, end) + _IS_ANSWER if number % 2 else _ID * ids
             for number, ids in enumerate([first, *turns[1:]])
         ]
         sample = np.concatenate(parts).astype(np.int32)
-        if (excess := len(sample) - self._width) > 0:
-            spare = np.delete(np.flatnonzero(sample & _IS_ANSWER == 0), len(first) - 1)
-            sample = np.delete(sample, spare[:excess])[: self._width]
-            tally.update(prompt=1, answer=int(excess > len(spare)))
+        excess = max(0, len(sample) - self._width)
+        tally.update(prompt=int(excess > 0 or kept < len(sizes)), answer=int(excess >= len(first)))
+        sample = sample[min(excess, len(first) - 1) :][: self._width]
         sample[-1] |= _IS_LAST
         return sample
 

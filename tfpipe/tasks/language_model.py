@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, asdict, dataclass
 from typing import Any, cast
 
+import numpy as np
 import tensorflow as tf
 
 from tfpipe.errors import ConfigError, DataError, check_flag, check_integer
@@ -84,10 +85,18 @@ class LanguageModel:
 
     def samples(self, source: TokenSource) -> Samples:
         length, extra = int(self.sequence_length), self.add_extra_token_to_sequence
+        if (dtype := source.index.dtype).kind != "f" and (self.eod_id or 0) > np.iinfo(dtype).max:
+            raise DataError(
+                source.name, f"its {dtype.name} tokens cannot be eod_id, {self.eod_id}", "Check eod_id."
+            )
         samples = Samples(source, length, length + extra, not self.drop_last_partial_validation_sequence)
         if not len(samples):
             cause = f"it has no samples: its {source.weight:,} tokens do not fill one of {length + extra:,}"
-            raise DataError(source.name, cause, "Lower sequence_length, or give it more data.")
+            raise DataError(
+                source.name,
+                cause,
+                "Give it more data or a larger share of `split`, or lower sequence_length.",
+            )
         return samples
 
     def encode(self, records: Tensors) -> Tensors:

@@ -244,7 +244,7 @@ class MultipleChoice:
         require_kind(source, "questions", "MultipleChoice", _GIVE_JACK)
         recipe = "questions", source.fingerprint, replace(self, negatives=0).fingerprint
         stored = IdRows(recipe, rows, lambda: dict(tally))
-        fault = "no answer" if self.choices else f"no answer span in its first {self.max_support:,} tokens"
+        fault = "no answer" if self.choices else f"no span, or none in its first {self.max_support:,} tokens"
         report_unusable(source.name, fault, stored.findings["unusable"], len(source))
         return stored
 
