@@ -8,7 +8,7 @@ import pytest
 import tfpipe.models
 from tfpipe.training.settings import Settings
 
-V1 = Path(__file__).parent / "stored" / "v1"
+V1, V2 = (Path(__file__).parent / "stored" / version for version in ("v1", "v2"))
 
 
 def test_a_prepared_folder_and_a_model_of_version_1():
@@ -32,3 +32,10 @@ def test_the_settings_of_version_1_do_not_follow_later_presets():
     assert (settings.optimizer, settings.learning_rate, settings.consensus) == ("adam", 0.03, False)
     assert settings.over({"word_dropout": 0.5, "precision": "mixed_float16"}) == settings
     assert Settings(coverage_from=9).over(settings.given).coverage
+
+
+def test_the_folders_of_version_2():
+    assert tfpipe.load(V2 / "prepared")["train"].stored_ids
+    assert tfpipe.Predictor.load(V2 / "run")(["Xq beat Yy in the final."]) == ["Xq won the final."]
+    assert tfpipe.load(V2 / "tokens")["train"][1]["tokens"] == [*"Zoë beat Bo in the final.".encode(), 256]
+    assert tfpipe.Predictor.load(V2 / "reader")(tfpipe.load(V2 / "questions")["train"]) == ["yes", "no"]

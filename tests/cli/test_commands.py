@@ -2,6 +2,8 @@ import itertools
 import json
 import re
 import shutil
+import subprocess
+import sys
 
 import pytest
 
@@ -11,6 +13,12 @@ from tfpipe.cli.demo_corpus import stories
 from tfpipe.runs.run import claimed
 from tfpipe.sources.articles import from_files
 from tfpipe.sources.scan import ReadOptions
+
+STEPS_IN_TENSORBOARD = """
+import sys
+from xprof.convert.raw_to_tool_data import xspace_to_tool_data
+sys.stdout.buffer.write(xspace_to_tool_data(sys.argv[1:], "input_pipeline_analyzer", {})[0])
+"""
 
 
 @pytest.fixture(scope="module")
@@ -116,7 +124,9 @@ def test_profile(cli, folder, tmp_path):
     result = json.loads(cli("profile", folder / "data", "--logdir", tmp_path, "--steps", 3, "--json").out)
     assert 0 < result["input_wait_fraction"] < 1
     assert {"read", "extend_ids"} <= result["stage_seconds"].keys()
-    assert list(tmp_path.glob("plugins/profile/*/*.xplane.pb"))
+    (profile,) = tmp_path.glob("plugins/profile/*/*.xplane.pb")
+    analysis = subprocess.check_output([sys.executable, "-c", STEPS_IN_TENSORBOARD, profile], text=True)
+    assert len(json.loads(analysis)[1]["rows"]) > 1
 
 
 def test_evaluate(cli, folder):

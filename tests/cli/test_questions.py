@@ -39,7 +39,7 @@ def test_prepare_inspect_train_evaluate_and_answer(cli, tmp_path):
 @pytest.mark.parametrize("model", ["bow", "conditional", "attentive"])
 @pytest.mark.parametrize("name", ["SNLI.snippet.jtr_v1", "MCTest.snippet.jtr", "CBT.snippet.jtr"])
 def test_each_reader_learns_each_data_set(cli, data, tmp_path, name, model):
-    flags = "--model", model, "--steps", 40, "--learning-rate", 0.02, "--dropout", 0
+    flags = "--model", model, "--hidden-dim", 16, "--steps", 30, "--learning-rate", 0.02, "--dropout", 0
     assert trained(cli, data / f"jack/{name}.json", tmp_path, *flags)["accuracy"] >= 70
 
 

@@ -175,7 +175,7 @@ def _task_and_mixes(
         return LanguageModel(length, eod_id=eod_id, **options), splits.mock(keys, size, eod_id)
     if tokens.encoder is None:
         raise ConfigError(
-            'Fine-tuning needs a tokenizer.\nGive "bytes" or a tokenizer.json, as tokenizer= or under dataset.'
+            'Fine-tuning needs a tokenizer.\nGive "bytes" or a tokenizer.json as tokenizer=, or in dataset.'
         )
     task = Instruct(tokens.encoder, length, pack=pack, eod_id=tokens.eod_id, **masks)
     if kind == "folder":

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from tfpipe.storage import atomic
+
 STAGES = ("order", "read", "parse", "tokenize", "extend_ids", "sort", "cut")
 
 _STEP = "train"
@@ -33,14 +35,20 @@ def step(number: int) -> Any:
 
 def stop(logdir: Path) -> "Trace":
     tf.profiler.experimental.stop()
-    return Trace(max(logdir.glob("plugins/profile/*/*.xplane.pb"), key=lambda path: path.stat().st_mtime))
+    path = max(logdir.glob("plugins/profile/*/*.xplane.pb"), key=lambda path: path.stat().st_mtime)
+    space = importlib.import_module("tensorflow.tsl.profiler.protobuf.xplane_pb2").XSpace()
+    space.ParseFromString(path.read_bytes())
+    # TensorBoard would take each turn of the decoder's loop for a step, and then find no steps at all.
+    for statistic in (each for plane in space.planes for each in plane.stat_metadata.values()):
+        if statistic.name == "iter_num":
+            statistic.name = "iteration"
+    with atomic(path) as draft:
+        draft.write_bytes(space.SerializeToString())
+    return Trace(space)
 
 
 class Trace:
-    def __init__(self, path: Path) -> None:
-        space = importlib.import_module("tensorflow.tsl.profiler.protobuf.xplane_pb2").XSpace.FromString(
-            path.read_bytes()
-        )
+    def __init__(self, space: Any) -> None:
         self._threads = [
             list(_events(plane, line))
             for plane in space.planes

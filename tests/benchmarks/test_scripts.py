@@ -1,0 +1,24 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import GPT
+
+pytestmark = pytest.mark.slow
+
+
+def report(name, *flags):
+    command = [sys.executable, "-m", f"benchmarks.{name}", *map(str, flags)]
+    return json.loads(subprocess.check_output(command, cwd=Path(__file__).parents[2]))
+
+
+def test_the_gpu_check_passes_every_mode():
+    assert len(report("gpu_check", "--allow-cpu")["relative_loss_error"]) == 4
+
+
+def test_the_numpy_loop_gives_our_batches(data):
+    flags = "--eod-id", 4999, "--batches", 10, "--rounds", 1
+    assert report("language_model", data / GPT, *flags)["tokens_per_second"].keys() == {"numpy", "tfpipe"}
