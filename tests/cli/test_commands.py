@@ -145,6 +145,12 @@ def test_score(cli, tmp_path):
     )
 
 
+def test_score_takes_the_best_of_several_reference_fields(cli, tmp_path):
+    path = write_jsonl(tmp_path / "a", [{"a": "x", "b": "y", "p": guess} for guess in "xyzz"])
+    fields = "--reference-field", "a", "--reference-field", "b", "--prediction-field", "p"
+    assert json.loads(cli("score", path, *fields, "--json").out)["rouge1"] == 50
+
+
 def test_cat_keeps_text_exact_and_harmless(cli, tmp_path):
     records = pairs(("é \x1b[31m \x9b \u2028 [bold]", "b"))
     output = cli("cat", write_jsonl(tmp_path / "a", records)).out

@@ -59,7 +59,8 @@ def test_lengths_grow_at_the_given_steps(prepared):
 def test_coverage_on_a_finished_run_is_coverage_from_that_step(cli, prepared, tmp_path):
     cli("train", prepared, "--out", tmp_path / "late", *TINY, "--steps", 3)
     cli("train", prepared, "--out", tmp_path / "late", "--steps", 6, "--coverage")
-    cli("train", prepared, "--out", tmp_path / "planned", *TINY, "--steps", 6, "--coverage-from", 3)
+    cli("train", prepared, "--out", tmp_path / "planned", *TINY, "--steps", 2, "--coverage-from", 50)
+    cli("train", prepared, "--out", tmp_path / "planned", "--steps", 6, "--coverage-from", 3)
     assert tfpipe.Predictor.load(tmp_path / "late").model.coverage
     for late, planned in zip(weights(tmp_path / "late"), weights(tmp_path / "planned"), strict=True):
         assert late.any()

@@ -24,7 +24,7 @@ from tfpipe.training.settings import Settings
 from tfpipe.training.train import train
 
 _SIZES = {"train": 4000, "val": 200, "test": 200}
-_EPOCHS = 3
+_EPOCHS = 2
 _SHOWN = 3
 
 
@@ -40,7 +40,7 @@ def demo(folder: Path) -> None:
 
     prepare(files, folder / "prepared", PrepareOptions())
     corpus = load(folder / "prepared")
-    train(corpus, folder / "run", Settings(epochs=_EPOCHS))
+    train(corpus, folder / "run", Settings(epochs=_EPOCHS, scored_records=50))
     run = Run.open(folder / "run")
     evaluation = evaluate(run, corpus["test"])
 

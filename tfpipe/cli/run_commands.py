@@ -40,7 +40,13 @@ def summarize(
         bool, Option("--tokens", help="Print the model's own tokens, not readable text.")
     ] = False,
     n_best: Annotated[
-        int | None, Option(metavar="N", min=1, help="Print a line of JSON with N summaries and their scores.")
+        int | None,
+        Option(
+            metavar="N",
+            min=1,
+            help="Print a line of JSON with N summaries."
+            " Scores are log probabilities, or with consensus overlaps.",
+        ),
     ] = None,
     html: Annotated[
         Path | None, Option(metavar="FILE", help="Also write a page that shows attention and copying.")
@@ -59,8 +65,10 @@ def summarize(
         )
     if html and n_best:
         raise ConfigError("--html shows the best summary alone. Leave --n-best out.")
-    if html and html.suffix not in (".html", ".htm"):
-        raise ConfigError(f"--html names the page to write, which must end in .html, not {html}.")
+    if n_best and n_best > (decoding["beams"] or n_best):
+        raise ConfigError("--n-best cannot exceed --beams.")
+    if html and (html.suffix not in (".html", ".htm") or html.is_dir()):
+        raise ConfigError(f"--html names the file to write, which must end in .html, not {html}.")
     opened, chosen = _open(run, "summaries"), Settings(**decoding).given
     if n_best and n_best > opened.decoding.get("beams", 1):
         chosen.setdefault("beams", n_best)
@@ -153,7 +161,9 @@ def export(
 
 def score(
     file: Annotated[str, Argument(help="Records that hold a reference and a prediction.")],
-    reference_field: Annotated[str, Option(metavar="F", help="The field with the reference.")],
+    reference_field: Annotated[
+        list[str], Option(metavar="F", help="The field with the reference. Repeat it for more.")
+    ],
     prediction_field: Annotated[str, Option(metavar="F", help="The field with the summary to score.")],
     source_field: Annotated[
         str | None, Option(metavar="F", help="The field with the article, for the lead baseline.")
@@ -172,19 +182,23 @@ def score(
     from tfpipe.sources.scan import ReadOptions, Scan
     from tfpipe.text.sentences import guessed_sentences, marked_sentences
 
+    keys = [f"reference {number}" for number, _ in enumerate(reference_field)]
     fields = [
-        Field("reference", "--reference-field", reference_field, lists=target_list),
+        *(
+            Field(key, "--reference-field", name, lists=target_list)
+            for key, name in zip(keys, reference_field, strict=True)
+        ),
         Field("prediction", "--prediction-field", prediction_field),
     ]
     fields += [Field("article", "--source-field", source_field)] * bool(source_field)
     records = list(Scan(file, ReadOptions(format, encoding=encoding, on_error=on_error), fields).texts())
     references = [
-        [marked_sentences(text) for text in (record["reference"], *record.get(ALTERNATIVES, ()))]
+        [marked_sentences(text) for text in (*map(record.__getitem__, keys), *record.get(ALTERNATIVES, ()))]
         for record in records
     ]
     scores, baselines = rouge(references, [marked_sentences(record["prediction"]) for record in records]), {}
     if source_field:
-        lead = lead_length([len(guessed_sentences(record["reference"])) for record in records])
+        lead = lead_length([len(guessed_sentences(record[keys[0]])) for record in records])
         leads = [guessed_sentences(record["article"])[:lead] for record in records]
         baselines[f"lead-{lead}"] = rouge(references, leads)
     if as_json:

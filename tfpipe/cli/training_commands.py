@@ -67,20 +67,24 @@ def train(
     print("Next: tfpipe", ("evaluate {}" if "test" in corpus else use).format(quote(str(out))))
 
 
+@with_settings(["batch_size", "max_enc_steps", "max_dec_steps", "hidden_dim", "vocab_size"])
 def profile(
     data: Annotated[Path, Argument(help="A folder that `train` takes.")],
     logdir: Annotated[Path, Option(metavar="DIR", help="Where to write the profile for TensorBoard.")],
     preset: Annotated[Literal["small", "paper"] | None, Option(help="As for `train`.")] = None,
     steps: Annotated[int, Option(metavar="N", min=1, help="The training steps to time.")] = 30,
     batching: Annotated[Literal["window", "bucket"] | None, Option(help="As for `train`.")] = None,
-    config: Annotated[Path | None, Option(metavar="FILE", help="As for `train`.")] = None,
+    config: Annotated[Path | None, Option(metavar="FILE", help="As for `train`, without its limits.")] = None,
     as_json: Json = False,
+    **settings: Any,
 ) -> None:
     """Show where the time of a training step goes, and whether it waits for its input."""
     from tfpipe.profiling.diagnosis import diagnose
     from tfpipe.training.train import Training
 
-    given = Settings(preset=preset, batching=batching).over(Settings.read(config).given if config else {})
+    given = Settings(preset=preset, batching=batching, **settings).over(
+        Settings.read(config).given if config else {}
+    )
     logdir.mkdir(parents=True, exist_ok=True)
     training = Training(tfpipe.load(data), given)
     diagnosis = diagnose(training.model, training.loader, training.batches(0), logdir, steps)

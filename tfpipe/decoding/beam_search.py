@@ -54,7 +54,9 @@ class BeamSearch:
         check_integer("no_repeat_ngram", self.no_repeat_ngram, 0)
         check_number("length_penalty", self.length_penalty, below=10)
         if self.min_length > self.max_length:
-            raise ConfigError(f"min_length ({self.min_length}) is above max_length ({self.max_length}).")
+            raise ConfigError(
+                f"min_length ({self.min_length}) is above max_length ({self.max_length}).\nRaise that too."
+            )
 
     def __call__(
         self, step: StepFunction, state: Any, batch_size: tf.Tensor, start_id: int, stop_id: int

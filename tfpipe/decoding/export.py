@@ -20,6 +20,8 @@ def export(
     def serve(text: tf.Tensor) -> dict[str, tf.Tensor]:
         """A batch at a time, so that memory does not grow with the request."""
 
+        text = tf.strings.unicode_transcode(text, "UTF-8", "UTF-8")  # Replaces invalid bytes.
+
         def batch_from(start: tf.Tensor) -> tf.Tensor:
             made = summaries(text[start : start + batch_size])
             return tf.pad(made, [[0, batch_size - tf.size(made)]], constant_values="")

@@ -115,7 +115,7 @@ class Predictor:
         kept = {name: value for name, value in run.decoding.items() if name not in options}
         run.check_names(Predictor.__init__, "self", "model", "task", **kept)
         if isinstance(longest := options.get("max_length"), int) and kept.get("min_length", 0) > longest:
-            kept["min_length"] = max(longest, 0)
+            kept["min_length"] = max((longest + 1) // 2, 0)
         model, task = run.load()
         return cls(model, task, **kept, **options)
 

@@ -83,9 +83,9 @@ def _input_seconds(loader: Loader, dataset: tf.data.Dataset) -> tuple[float, flo
 
 def _advice(is_input_bound: bool, loader: Loader, stages: dict[str, float]) -> str:
     if not is_input_bound:
-        if tf.config.list_logical_devices("GPU"):
-            return "Faster input would not help. Shorter articles, a smaller model or more GPUs would."
-        return "Faster input would not help. A GPU, shorter articles or a smaller model would."
+        device = "More GPUs" if tf.config.list_logical_devices("GPU") else "A GPU"
+        length = "--max-enc-steps" if loader.source.holds == "summaries" else "--max-support"
+        return f"Faster input would not help. {device} would, or a lower {length} or --hidden-dim."
     if loader.batching == "bucket":
         return "Use --batching window, which is over twice as fast."
     if loader.source.holds == "summaries" and loader.source.stored_ids is None:

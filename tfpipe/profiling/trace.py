@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from tfpipe.storage import atomic
 
-STAGES = ("order", "read", "parse", "tokenize", "extend_ids", "sort", "cut")
+STAGES = ("order", "read", "parse", "tokenize", "unpack", "extend_ids", "sort", "cut")
 
 _STEP = "train"
 _READ = "ToSingleElementOp"  # It works on another thread, outside its name scope.

@@ -174,7 +174,10 @@ def read_texts(
 ) -> Texts:
     texts: Texts = {}
     for field in fields:
-        texts |= field.read(values, names[field.key], announce)
+        read = field.read(values, names[field.key], announce)
+        if ALTERNATIVES in texts:
+            read[ALTERNATIVES] = [*texts[ALTERNATIVES], *read.get(ALTERNATIVES, ())]
+        texts |= read
     if names.get("abstract") == "abstract":  # As we ourselves write them.
         if others := _items(values.get(ALTERNATIVES)):
             texts[ALTERNATIVES] = [text_of(other, ALTERNATIVES) for other in others]

@@ -111,7 +111,7 @@ class Summarize:
     def encode(self, records: Tensors) -> Tensors:
         """Turns vectors of texts, or of stored ids, into one padded tensor for each port."""
         has_text = "article" in records
-        with tf.name_scope("tokenize"):
+        with tf.name_scope("tokenize" if has_text else "unpack"):
             if has_text:
                 article = tokenize(records["article"], self.vocab, self.max_enc_steps)
                 abstract = tokenize(without_marks(records["abstract"]), self.vocab, self.max_dec_steps)

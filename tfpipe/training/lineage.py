@@ -40,10 +40,11 @@ def _resumed(given: Settings, run: Run) -> Lineage:
     kept = {name: value for name, value in vars(earlier).items() if FIELDS[name].metadata["kind"] != "limit"}
     fixed = {name: kept[name] for name in run.training if FIELDS[name].metadata["kind"] in ("fixed", "shape")}
     state = run.checkpoints.newest() or {}
-    if earlier.coverage:
+    step = state["batches_trained"]
+    if earlier.coverage and (earlier.coverage_from or 0) < step:
         fixed |= {"coverage": True, "coverage_from": earlier.coverage_from or 0}
     elif given.coverage or given.coverage_from is not None:
-        kept |= {"coverage": True, "coverage_from": (step := state["batches_trained"])}
+        kept |= {"coverage": True, "coverage_from": step}
         if (given.coverage_from if given.coverage_from is not None else step) < step:
             raise ConfigError(
                 f"{run.folder} is at step {step:,}.\nRaise --coverage-from, or give --coverage."
@@ -68,11 +69,13 @@ class ResumeWithCoverage(Resume):
 
     def _newest(self) -> State | None:
         state = super()._newest()
-        if (
-            not state
-            or not getattr(self.model, "coverage", False)
-            or state["settings"]["the model's coverage"]
-        ):
+        if not state or not getattr(self.model, "coverage", False):
+            return state
+        had_coverage = state["settings"]["the model's coverage"]
+        state["settings"] |= {
+            name: value for name, value in self.model.fingerprint.items() if "coverage" in name
+        }
+        if had_coverage:  # `lineage` has checked the step at which it comes.
             return state
 
         def widened(variables: list[keras.Variable], values: list[Any]) -> list[Any]:
@@ -81,9 +84,6 @@ class ResumeWithCoverage(Resume):
                 variable.numpy() if _is_of_coverage(variable) else next(saved, None) for variable in variables
             ]
 
-        state["settings"] |= {
-            name: value for name, value in self.model.fingerprint.items() if "coverage" in name
-        }
         state["variables"] = widened(self._variables, state["variables"])
         if averages := state["callbacks"].get("AverageWeights 0"):
             averages[:] = widened(self.model.trainable_weights, averages)

@@ -132,6 +132,9 @@ class Settings:
             raise ConfigError(f"{path}: there is no setting {name}.{suggestion(name, FIELDS)}")
         if isinstance(steps := values.get("grow_at"), list | int):
             values["grow_at"] = ",".join(map(str, steps)) if isinstance(steps, list) else str(steps)
+        for name, value in values.items():
+            if isinstance(value, float) and value.is_integer():  # Such as 2e4.
+                values[name] = int(value) if int in typing.get_args(FIELDS[name].type) else value
         try:
             return cls(**values)
         except ConfigError as error:

@@ -1,5 +1,6 @@
 """How settings become a pointer-generator and its task."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -31,7 +32,8 @@ class Summaries(Recipe):
         preset = summary_preset(given.preset or "small", data) | {"model": SUMMARISER}
         if given.embeddings:
             del preset["emb_dim"]
-        preset["min_length"] = min(preset["min_length"], given.max_length or given.max_dec_steps or 2**30)
+        if preset["min_length"] > (longest := given.max_length or given.max_dec_steps or math.inf):
+            preset["min_length"] = (longest + 1) // 2
         self.settings = settings = given.over(preset)
         vocab = inherited.vocab if inherited else corpus.vocab
         if not inherited:

@@ -3,7 +3,7 @@
 import math
 import warnings
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -119,7 +119,8 @@ class Training:
             settings.minutes or math.inf,
         )
         patience = settings.patience or (_PATIENCE if unlimited else math.inf)
-        last_change = max(settings.coverage_from or 0, *settings.growth, 0)
+        changes = {"--coverage-from": settings.coverage_from or 0, "--grow-at": max([0, *settings.growth])}
+        last_change = max(changes.values())
         monitor = None
         if self._validation:
             monitor = self._recipe.score if settings.keep_best == "score" else "val_loss"
@@ -147,17 +148,21 @@ class Training:
         if budget.spent >= 1 or best.has_stalled:
             limit = "--steps, --epochs or --minutes" if budget.spent >= 1 else "--patience"
             console.print(f"{out} has reached its limit. To extend it, give a larger {limit}.")
-            if run.decoding != Run.open(out).decoding:
-                run.begin(self._recipe.task.vocab)
+            if run.decoding != (stored := Run.open(out)).decoding:
+                replace(stored, decoding=run.decoding).begin(self._recipe.task.vocab)
+                console.print("Its new decoding settings are saved.")
         else:
             run.begin(self._recipe.task.vocab)
             self._introduce(start, epochs if unlimited else None, patience)
             self._fit(run, resume, epochs, budget, stateful)
         if best.epoch < 0:
             raise Error("The validation loss was never finite, so no model was kept.\nCheck the val split.")
-        if budget.steps_taken <= last_change:
+        for name, step in changes.items():
+            if budget.steps_taken <= step:
+                _warn(f"{name} takes effect after step {step:,}, which the run has not passed.")
+        if budget.steps_taken < settings.accumulate:
             _warn(
-                f"Coverage or the full lengths come after step {last_change:,}, which the run has not passed."
+                f"The weights have not changed: --accumulate updates them once in {settings.accumulate} steps."
             )
         return Outcome(budget.steps_taken, best.epoch + 1, monitor or "loss", best.logs[monitor or "loss"])
 
