@@ -43,7 +43,7 @@ def loader(tmp_path_factory):
 def test_the_verdict(tmp_path, loader, input_seconds, model_seconds, verdict, advice):
     diagnosis = diagnose(Sleeper(model_seconds), loader, slowed(loader.dataset(), input_seconds), tmp_path, 3)
     assert (diagnosis.verdict, advice in diagnosis.advice) == (verdict, True)
-    assert tuple(diagnosis.stage_seconds) == trace.STAGES
+    assert tuple(diagnosis.stage_seconds) == tuple(stage for stage in trace.STAGES if stage != "unpack")
 
 
 @pytest.mark.parametrize("input_is_slow", [True, False])

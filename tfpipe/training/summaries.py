@@ -29,7 +29,7 @@ class Summaries(Recipe):
 
     def __init__(self, corpus: Corpus, given: Settings, inherited: Summarize | None) -> None:
         data = sample(corpus["train"], Summarize(corpus.vocab))
-        preset = summary_preset(given.preset or "small", data) | {"model": SUMMARISER}
+        preset: dict[str, Any] = summary_preset(given.preset or "small", data) | {"model": SUMMARISER}
         if given.embeddings:
             del preset["emb_dim"]
         if preset["min_length"] > (longest := given.max_length or given.max_dec_steps or math.inf):

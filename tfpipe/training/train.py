@@ -161,9 +161,7 @@ class Training:
             if budget.steps_taken <= step:
                 _warn(f"{name} takes effect after step {step:,}, which the run has not passed.")
         if budget.steps_taken < settings.accumulate:
-            _warn(
-                f"The weights have not changed: --accumulate updates them once in {settings.accumulate} steps."
-            )
+            _warn(f"The weights have not changed: --accumulate waits for {settings.accumulate} steps.")
         return Outcome(budget.steps_taken, best.epoch + 1, monitor or "loss", best.logs[monitor or "loss"])
 
     def _check_devices(self) -> None:
