@@ -82,9 +82,8 @@ def main() -> None:
         cpu, gpu = pool.map(measure, [["float32"], list(_MODES)], [True, False], [not args.allow_cpu] * 2)
     errors = {mode: abs(loss / cpu["loss"]["float32"] - 1) for mode, loss in gpu["loss"].items()}
     same = sum(map(str.__eq__, cpu["summaries"], gpu["summaries"])) / len(cpu["summaries"])
-    passed = (
-        all(error < _MODES[mode][2] for mode, error in errors.items()) and same > 0.8
-    )  # Near ties may flip.
+    # Near ties may flip.
+    passed = all(error < _MODES[mode][2] for mode, error in errors.items()) and same > 0.8
     report = {
         "device": gpu["device"],
         "passed": passed,

@@ -49,9 +49,8 @@ def grain_batches(
         grain.sources.ArrayRecordDataSource(str(folder / "records.array_record"))
     )
     batches = records.shuffle(seed=0).repeat(epochs).batch(batch_size, batch_fn=partial(_collate, decode))
-    local = batches.to_iter_dataset(
-        grain.ReadOptions(num_threads=0, prefetch_buffer_size=0)
-    )  # The file is cached.
+    # The file is cached.
+    local = batches.to_iter_dataset(grain.ReadOptions(num_threads=0, prefetch_buffer_size=0))
     return (
         local.mp_prefetch(grain.MultiprocessingOptions(workers, per_worker_buffer_size=4))
         if workers

@@ -101,9 +101,8 @@ def one_at_a_time(
     ) -> tuple[tf.Tensor, tf.Tensor, State]:
         state = tf.nest.map_structure(lambda tensor: tf.gather(tensor, rows), state)
         probs, state = decode(model, article, tf.where(ids < len(vocab), ids, vocab.unk_id), state)
-        best = tf.math.top_k(
-            probs, 2 * beams + task.max_dec_steps + 3
-        )  # Enough to outlast what is forbidden.
+        # Enough to outlast what is forbidden.
+        best = tf.math.top_k(probs, 2 * beams + task.max_dec_steps + 3)
         return tf.math.log(best.values), best.indices, state
 
     def forbidden(ids: list[int]) -> set[int]:

@@ -41,9 +41,8 @@ def describe_tokens(source: Source) -> dict[str, Any]:
 def _tokens(source: TokenSource) -> dict[str, Any]:
     documents = source.documents()
     ends = np.cumsum(source.index.lengths, dtype=np.int64)
-    lasts = np.searchsorted(
-        ends, np.cumsum(documents[:, 1])[documents[:, 1] > 0]
-    )  # Each document's last sequence.
+    # Each document's last sequence.
+    lasts = np.searchsorted(ends, np.cumsum(documents[:, 1])[documents[:, 1] > 0])
     sampled = [source[number]["tokens"] for number in spread(lasts, _SAMPLED)]
     last_ids = {tokens[-1] for tokens in sampled}
     return {

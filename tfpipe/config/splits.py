@@ -159,8 +159,7 @@ def _wanted(keys: Mapping[str, Any]) -> list[str]:
 def _capped(keys: Mapping[str, Any], sources: dict[str, Source]) -> dict[str, Mix]:
     train, most = sources["train"], keys["max_train_samples"]
     if most and most < len(train):
-        chosen = np.random.RandomState(keys["seed"]).permutation(len(train))[
-            :most
-        ]  # Its stream never changes.
+        # The stream of a RandomState never changes.
+        chosen = np.random.RandomState(keys["seed"]).permutation(len(train))[:most]
         sources["train"] = Subset(train, np.sort(chosen))
     return {split: Mix([sources[split]]) for split in SPLITS if split in sources}

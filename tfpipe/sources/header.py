@@ -22,9 +22,8 @@ class Header(NamedTuple):
 
 def named_header(sample: Sequence[Row], fields: Sequence[Field], lone: bool) -> Header | None:
     """The row that names the wanted fields, below any titles. With `lone`, one column can be a table."""
-    fields = [
-        field if field.column is None else replace(field, name=None) for field in fields
-    ]  # 3 is no name.
+    # 3 is no name.
+    fields = [field if field.column is None else replace(field, name=None) for field in fields]
     names = [[cell for cell in row.cells if len(cell) <= _LONGEST_NAME] for row in sample]
     first_full = next((at for at, row in enumerate(sample) if _filled(row) > 1), None)
     found = [recognised(fields, row) for row in names]

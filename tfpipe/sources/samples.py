@@ -84,9 +84,8 @@ class Samples(Source):
 
         # The m groups that the samples touch.
         first = tf.searchsorted(groups.edges, starts, "right", tf.int64) - 1
-        touched = tf.ragged.range(
-            first, tf.searchsorted(groups.edges, ends, "left", tf.int64)
-        )  # [n, (groups)]
+        # [n, (groups)]
+        touched = tf.ragged.range(first, tf.searchsorted(groups.edges, ends, "left", tf.int64))
         samples, ids = touched.value_rowids(), touched.values % groups.count  # [m], [m]
         rows = groups.rows(ids)
         if keys is not None:

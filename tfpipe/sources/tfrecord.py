@@ -22,9 +22,8 @@ from tfpipe.storage import reading
 
 _LENGTH = struct.Struct("<Q")
 _HEADER_BYTES, _CHECKSUM_BYTES = 12, 4
-_LIKELY_HEADER = re.compile(
-    rb"(?s)(?=.{4}\0{4}.{4}\n)"
-)  # A short length, a checksum, an Example's first byte.
+# A short length, a checksum, an Example's first byte.
+_LIKELY_HEADER = re.compile(rb"(?s)(?=.{4}\0{4}.{4}\n)")
 _BUFFER_BYTES = 32 * 1024  # Runs are short, and what is read past their end is wasted.
 
 

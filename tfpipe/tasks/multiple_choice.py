@@ -210,9 +210,8 @@ class MultipleChoice:
         if self.negatives and "chance" in records:
             is_live = is_right | _drawn(is_live & ~is_right, records["chance"], self.negatives)
             counts = tf.math.count_nonzero(is_live, 1, dtype=tf.int32)
-            kept = tf.math.top_k(
-                tf.cast(is_live, tf.int32), tf.reduce_max(counts)
-            ).indices  # Of equals, the first.
+            # Of equals, the first.
+            kept = tf.math.top_k(tf.cast(is_live, tf.int32), tf.reduce_max(counts)).indices
             starts, lengths, is_live, is_right = (
                 tf.gather(values, kept, batch_dims=1) for values in (starts, lengths, is_live, is_right)
             )

@@ -39,9 +39,8 @@ class Prose:
         spelling = Spelling(*(part if part is None else self._padded(part) for part in spelling))  # [B, S]
         summary = words.to_tensor("")  # [B, T]
 
-        same = (summary[:, :, None] == spelling.normalised[:, None]) & (summary != "")[
-            :, :, None
-        ]  # [B, T, S]
+        # [B, T, S]
+        same = (summary[:, :, None] == spelling.normalised[:, None]) & (summary != "")[:, :, None]
         follows = same & tf.pad(same, [[0, 0], [1, 0], [1, 0]])[:, :-1, :-1]  # So does the word before.
         leads = same & tf.pad(same, [[0, 0], [0, 1], [0, 1]])[:, 1:, 1:]
         in_like_place = _starts_sentence(summary)[:, :, None] == _starts_sentence(spelling.written)[:, None]

@@ -41,9 +41,8 @@ class Words(Tokenizer):
             is_plain, tf.range(tf.size(distinct, tf.int64)), words.row_starts() + tf.size(distinct, tf.int64)
         )
         starts = tf.gather(starts, which)
-        at = tf.ragged.range(
-            starts, starts + counts
-        )  # [chunks, (words)], in the plain chunks and then the words
+        # [chunks, (words)], in the plain chunks and then the words
+        at = tf.ragged.range(starts, starts + counts)
         return tf.RaggedTensor.from_row_splits(
             tf.gather(tf.concat([distinct, words.values], 0), at.values),
             tf.gather(at.row_splits, chunks.row_splits),
