@@ -64,7 +64,7 @@ def main() -> None:
     parser.add_argument("--length", type=int, default=1024)
     parser.add_argument("--batch-size", type=int, default=32)
     parser.add_argument("--batches", type=int, default=3000)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=9)
     args = parser.parse_args()
     task = tfpipe.LanguageModel(args.length, eod_id=args.eod_id, reset_position_ids=True, eod_mask_loss=True)
 

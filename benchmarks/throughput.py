@@ -33,6 +33,7 @@ from benchmarks.tight import CEILING, Batch
 
 _ENDLESS = 10**6
 _SETTLE_SECONDS = 0.1
+_LEAST_BATCHES = 256  # Or a stretch could be served whole from what was made ahead.
 
 
 class Runner:
@@ -116,10 +117,11 @@ def run(args: argparse.Namespace, scratch: Path) -> dict[str, Any]:
     pipelines, results = make("time", args.examples), {}
     for batch_size in args.batch_size:
         runners = {name: Runner(pipeline, batch_size) for name, pipeline in pipelines.items()}
+        examples = max(args.examples, _LEAST_BATCHES * batch_size)
         for _, (name, runner) in itertools.product(range(args.rounds), runners.items()):
             # Ours work ahead by whole windows, so they need the longer stretch, as do the fastest others.
             is_fast = name.startswith(("tfpipe", "compat", CEILING)) or "ids" in name
-            runner.time(args.examples if is_fast and "bucket" not in name else args.examples // 4)
+            runner.time(examples if is_fast and "bucket" not in name else examples // 4)
         if args.memory:
             with ThreadPoolExecutor(cores) as pool:
                 measure = partial(peak_megabytes, batch_size=batch_size, examples=args.examples)

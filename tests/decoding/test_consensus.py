@@ -13,7 +13,7 @@ def agreement(one, other):
         a, b = (Counter(tuple(ids[at : at + n]) for at in range(len(ids) - n + 1)) for ids in (one, other))
         return 2 * (a & b).total() / max(1, a.total() + b.total())
 
-    return (f1(1) + f1(2)) / 2
+    return 0.8 * f1(1) + 0.2 * f1(2)
 
 
 def test_each_hypothesis_scores_the_overlap_that_it_can_expect():
@@ -26,7 +26,7 @@ def test_each_hypothesis_scores_the_overlap_that_it_can_expect():
     ranked = by_consensus(Hypotheses(*map(tf.constant, (ids, lengths, scores))))
     for row in range(20):
         texts = [ids[row, k, : lengths[row, k]].tolist() for k in range(4)]
-        weights = np.exp(2 * scores[row, :4])
+        weights = np.exp(3 * scores[row, :4])
         got = [ranked.ids[row, k, : ranked.lengths[row, k]].numpy().tolist() for k in range(4)]
         expected = [np.average([agreement(text, other) for other in texts], weights=weights) for text in got]
         assert sorted(got) == sorted(texts)

@@ -6,7 +6,8 @@ import tensorflow as tf
 
 from tfpipe.decoding.beam_search import Hypotheses
 
-_SHARPNESS = 2  # Means of log probabilities lie close together.
+_SHARPNESS = 3  # Means of log probabilities lie close together.
+_SHARE_OF_PAIRS = 0.2
 
 
 def by_consensus(hypotheses: Hypotheses) -> Hypotheses:
@@ -15,7 +16,8 @@ def by_consensus(hypotheses: Hypotheses) -> Hypotheses:
     used = ids[:, :, : tf.maximum(tf.reduce_max(lengths), 2)]  # [B, K, T]
     is_same = used[:, :, None, :, None] == used[:, None, :, None]  # [B, K, K, T, T]
     is_same_pair = is_same[..., :-1, :-1] & is_same[..., 1:, 1:]
-    agreement = (_f1(is_same, lengths) + _f1(is_same_pair, tf.maximum(lengths - 1, 0))) / 2  # [B, K, K]
+    words, pairs = _f1(is_same, lengths), _f1(is_same_pair, tf.maximum(lengths - 1, 0))  # [B, K, K]
+    agreement = words + _SHARE_OF_PAIRS * (pairs - words)
     exists = scores > -math.inf
     chances = tf.where(exists, tf.nn.softmax(_SHARPNESS * scores), 0.0)
     expected = tf.where(exists, tf.linalg.matvec(agreement, chances), -math.inf)

@@ -20,7 +20,7 @@ from tfpipe.sources.source import Concatenated, Source, dataset_options, without
 from tfpipe.tasks.task import Task, Tensors
 from tfpipe.text.counting import default_threads
 
-_SCATTERED_WINDOW_BYTES = 2**22  # Rows of one shape need no sorting, so a window can fit a CPU's cache.
+_SCATTERED_WINDOW_BYTES = 2**24  # Rows of one shape need no sorting, so their windows go by size.
 _MAX_SCATTERED_BATCHES = 128
 _PREFETCHED_BATCHES = 16
 _FOREVER = 2**40
