@@ -194,7 +194,7 @@ def test_a_folder_of_stories_shares_one_copy(tmp_path, monkeypatch):
     assert list(tfpipe.read(tmp_path)) == pairs(
         ("One, two.\nThree", "A\nB"), ("Four", "C"), ("No highlights", "")
     )
-    assert len(list(tmp_path.glob(".cache/*.tfrecord"))) == 1
+    assert len(list(tmp_path.glob(".cache/*.data"))) == 1
 
 
 @pytest.mark.parametrize(

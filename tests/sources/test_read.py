@@ -229,7 +229,7 @@ def test_the_cache_is_reused_but_never_stale_or_damaged(tmp_path, monkeypatch):
     monkeypatch.setenv("TFPIPE_CACHE", str(tmp_path / "cache"))
     path = write_jsonl(tmp_path / "a", RECORDS)
     tfpipe.read(path)
-    (copy,) = cache.cache_folder().glob("*.tfrecord")
+    (copy,) = cache.cache_folder().glob("*.data")
     made = copy.stat().st_ino
     assert list(tfpipe.read(path)) == RECORDS
     assert copy.stat().st_ino == made
