@@ -1,6 +1,7 @@
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import tfpipe
 from tests.support import make_vocab
@@ -79,3 +80,12 @@ def test_scores():
     assert span_scores([["x", "The cat."], ["red hen"]], ["cat", "a hen"]) == pytest.approx(
         {"exact_match": 50, "f1": 100 * (1 + 2 / 3) / 2}
     )
+
+
+@pytest.mark.parametrize("kind", [BagOfWordsReader, AttentiveReader])
+def test_too_small_a_vocabulary_is_named_in_fit(data, kind):
+    _, task, source = reader(kind, data / "jack/MCTest.snippet.jtr.json")
+    model = kind(10, emb_dim=4, hidden_dim=4)
+    model.compile("adam")
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"vocabulary of 10. Pass len\(vocab\)"):
+        model.fit(tfpipe.Loader(source, task, batch_size=4).dataset(), shuffle=False, verbose=0)

@@ -72,3 +72,13 @@ def test_map_fields(tmp_path):
     mapped = tfpipe.read([("a b", "c")]).map_fields(str.upper, ["article"])
     loader = tfpipe.Loader(mapped, tfpipe.Summarize(tfpipe.Vocab.build(mapped)), batch_size=1, keep_text=True)
     assert next(iter(loader.dataset()))["original_articles"] == b"A B"
+
+
+@pytest.mark.parametrize("meta", ["é" * 300_000, {"notes": ["a"] * 13_100}], ids=["text", "object"])
+def test_a_long_meta_does_not_hide_the_format(tmp_path, meta):
+    instance = {"support": "a b", "questions": {"question": "q", "candidates": "b", "answers": "b"}}
+    (tmp_path / "a").write_text(json.dumps({"meta": meta, "instances": [instance]}))
+    assert tfpipe.read(tmp_path / "a")[0]["question"] == "q"
+    pair = {"article": "a " * 200_000 + "a", "abstract": "b"}
+    (tmp_path / "b").write_text(2 * (json.dumps({"meta": [meta], **pair}) + "\n"))
+    assert list(tfpipe.read(tmp_path / "b")) == 2 * [pair]

@@ -2,6 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import tfpipe
 from tests.support import BERT, GPT, read_indexed, stacked
@@ -115,3 +116,10 @@ def test_mistakes(counting):
         tfpipe.Loader(counting, tfpipe.LanguageModel(10**5), batch_size=1)
     with pytest.raises(tfpipe.DataError, match="prepare --task lm"):
         tfpipe.Loader(tfpipe.read([("a", "b")]), tfpipe.LanguageModel(8), batch_size=1)
+
+
+@pytest.mark.parametrize(("dtype", "token"), [("int64", 2**32 + 5), ("float64", 2**31), ("float32", 1.5)])
+def test_a_token_that_int32_cannot_hold_does_not_become_another(tmp_path, dtype, token):
+    source = tfpipe.read(tfpipe.write_indexed([[1, token, 3]], tmp_path / "wide", dtype=dtype)[0])
+    with pytest.raises(tf.errors.InvalidArgumentError, match="wide has a token that is no 32-bit id"):
+        list(tfpipe.Loader(source, tfpipe.LanguageModel(2), batch_size=1).dataset())

@@ -11,7 +11,7 @@ from tfpipe.text.vocab import NUM_SPECIALS
 
 Splits = Mapping[str, Path | Sequence[str]]
 
-DEFAULT_VOCAB_SIZE = 50_000
+_DEFAULT_VOCAB_SIZE = 50_000
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class PrepareOptions:
 
     @property
     def most_ids(self) -> int:
-        return DEFAULT_VOCAB_SIZE if self.vocab_size is None else self.vocab_size
+        return _DEFAULT_VOCAB_SIZE if self.vocab_size is None else self.vocab_size
 
     @property
     def shares(self) -> dict[str, float]:

@@ -1,8 +1,6 @@
 import keras
-import tensorflow as tf
 
 from tfpipe.layers.conditional_encoder import ConditionalEncoder
-from tfpipe.models.model import Batch
 from tfpipe.models.reader import ChoiceReader
 
 
@@ -19,9 +17,3 @@ class ConditionalReader(ChoiceReader):
     def make_encoder(self) -> int:
         self.encoder = ConditionalEncoder(self.emb_dim, self.hidden_dim, self.dtype_policy)
         return 2 * self.hidden_dim
-
-    def summarise(self, batch: Batch, training: bool) -> tuple[tf.Tensor, tf.Tensor]:
-        support, question = self.encoder(
-            self.embed(batch, "support", training), self.embed(batch, "question", training)
-        )
-        return support.summary, question.summary

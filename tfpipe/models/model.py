@@ -1,6 +1,7 @@
 """What our models share: declared ports, a loss of their own, and a format version."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +11,7 @@ import tensorflow as tf
 from tfpipe.errors import ConfigError
 from tfpipe.layers.bidirectional import choose_kernels
 from tfpipe.layers.neural_vocab import NeuralVocab
+from tfpipe.layers.platform import is_under_xla
 from tfpipe.ports import Port, require_ports
 
 Batch = Mapping[str, tf.Tensor]
@@ -52,6 +54,12 @@ class Model(keras.Model):
                 f"The model has {self.vocab_size:,} ids, but the vocabulary has {size:,}.\n"
                 "Load the vocabulary with the max_size that the model was trained with."
             )
+
+    def ids_asserted(self, fit: tf.Tensor) -> AbstractContextManager[Any]:
+        """With a smaller vocabulary than the task's, a GPU would train without complaint, on nonsense."""
+        message = f"The ids are not from a vocabulary of {self.vocab_size}. Pass len(vocab) as vocab_size."
+        # XLA drops assertions.
+        return tf.control_dependencies([] if is_under_xla() else [tf.debugging.Assert(fit, [message])])
 
     def check_batch(self, batch: object, training: bool = True) -> None:
         """`check_ports`, for tensors. Their axes have no names, and a mask may be of any type."""

@@ -223,15 +223,11 @@ class PointerGenerator(Model):
         return tf.cast(batches_applied(self.optimizer) >= self.coverage_from, tf.float32)
 
     def _checked(self, batch: Batch) -> Batch:
-        """With a smaller vocabulary than the task's it would train without complaint, on nonsense."""
-        if is_under_xla():  # It drops assertions.
-            return batch
         plain = batch["enc_batch"]
         fits = tf.maximum(tf.reduce_max(plain), tf.reduce_max(batch["dec_batch"])) < self.vocab_size
         if _EXTENDED in batch:
             fits &= tf.reduce_all((batch[_EXTENDED] == plain) | (batch[_EXTENDED] >= self.vocab_size))
-        message = f"The ids are not from a vocabulary of {self.vocab_size}. Pass len(vocab) as vocab_size."
-        with tf.control_dependencies([tf.debugging.Assert(fits, [message])]):
+        with self.ids_asserted(fits):
             return {**batch, **{key: tf.identity(batch[key]) for key in ("enc_batch", "dec_batch")}}
 
     def _with_hidden_words(self, batch: Batch) -> Batch:

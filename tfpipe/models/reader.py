@@ -60,7 +60,11 @@ class Reader(Model):
         """[B, S, E] and [B, S] bool. An empty text reads as one `[PAD]`, so that every row has a position."""
         ids = tf.pad(batch[name], [[0, 0], [0, tf.maximum(1 - tf.shape(batch[name])[1], 0)]])
         live = tf.sequence_mask(tf.maximum(batch[f"{name}_lens"], 1), tf.shape(ids)[1])
-        return self.dropout(self.embedding(ids), training=training), live
+        return self.dropout(self.look_up(ids), training=training), live
+
+    def look_up(self, ids: tf.Tensor) -> tf.Tensor:
+        with self.ids_asserted(tf.reduce_max(ids) < self.vocab_size):
+            return self.embedding(tf.identity(ids))
 
     def options(self) -> dict[str, Any]:
         return {
@@ -89,12 +93,15 @@ class ChoiceReader(Reader):
         self.ask = dense(self.hidden_dim, self.emb_dim, "ask", self.dtype_policy)
 
     def make_encoder(self) -> int:
-        """Makes the layers of `summarise`, and returns the width of what it gives."""
+        """Makes the `encoder` of `summarise`, and returns the width of what it gives."""
         raise NotImplementedError
 
     def summarise(self, batch: Batch, training: bool) -> tuple[tf.Tensor, tf.Tensor]:
         """[B, D] for the support, and for the question."""
-        raise NotImplementedError
+        support, question = self.encoder(
+            self.embed(batch, "support", training), self.embed(batch, "question", training)
+        )
+        return support.summary, question.summary
 
     def call(self, batch: Batch, training: bool = False) -> dict[str, tf.Tensor]:
         self.check_batch(batch, training=False)
@@ -102,7 +109,7 @@ class ChoiceReader(Reader):
         both = tf.concat([support, question, question - support, question * support], -1)
         wanted = self.ask(self.dropout(self.combine(both), training=training))  # [B, E]
         live = tf.sequence_mask(batch["candidate_lens"], tf.shape(batch["candidates"])[2])
-        candidates = masked_mean(self.embedding(batch["candidates"]), live)  # [B, C, E]
+        candidates = masked_mean(self.look_up(batch["candidates"]), live)  # [B, C, E]
         scores = tf.cast(tf.linalg.matvec(candidates, wanted), tf.float32)
         return {
             "candidate_log_probs": tf.nn.log_softmax(tf.where(batch["candidate_mask"] > 0, scores, LOG_ZERO))

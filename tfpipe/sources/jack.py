@@ -6,6 +6,8 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any, cast
 
@@ -14,7 +16,7 @@ import tensorflow as tf
 from tfpipe.errors import DataError, DataWarning
 from tfpipe.sources.cache import cached_with_findings
 from tfpipe.sources.fields import BadRecordError, Texts, recognised, text_of
-from tfpipe.sources.file import BrokenFileError, File
+from tfpipe.sources.file import MAX_RECORD_BYTES, BrokenFileError, File
 from tfpipe.sources.objects import objects_or_paths
 from tfpipe.sources.paths import find_files
 from tfpipe.sources.scan import Faults, ReadOptions
@@ -25,6 +27,7 @@ from tfpipe.storage import checksum
 _SIGNS = re.compile(
     r'(?s)\s*\{.*?(?:"globals"\s*:\s*\{|"instances"\s*:\s*(?:\[\s*\]|.*?"(?:questions|support)"\s*:))'
 )
+_META = re.compile(r'\s*\{\s*"meta"\s*:\s*')
 
 
 class QuestionSource(Source):
@@ -65,10 +68,22 @@ def holds_questions(paths: Any, options: ReadOptions) -> bool:
         warnings.simplefilter("ignore", DataWarning)  # Whoever reads the files lists them again.
         file = File(_files(paths)[0], options.encoding)
     try:
-        head = file.preview(file.head())
+        head = _after_meta(file, file.preview(file.head()))
     except BrokenFileError:
         return False
     return bool(_SIGNS.match(head)) and recognised(options.fields, set(re.findall(r'"(\w+)"\s*:', head))) < 2
+
+
+def _after_meta(file: File, head: str) -> str:
+    """A long "meta" pushes all that tells the format out of the file's head."""
+    if opening := _META.match(head):
+        text, pieces = "", file.text()
+        while len(text) < MAX_RECORD_BYTES and (more := "".join(islice(pieces, 1 + len(text) // len(head)))):
+            text += more  # It doubles, so all the attempts together take linear time.
+            with suppress(json.JSONDecodeError, RecursionError):
+                _, end = json.JSONDecoder(strict=False).raw_decode(text, opening.end())
+                return "{" + (text[end:] + next(pieces, ""))[: len(head)]
+    return head
 
 
 def read_questions(paths: Any, options: ReadOptions) -> Source:

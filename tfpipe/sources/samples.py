@@ -103,7 +103,17 @@ class Samples(Source):
         )
         stored = tf.strings.unsorted_segment_join(pieces, tf.gather(samples, at[:, 0]), tf.size(numbers))
         tokens = tf.io.decode_raw(stored, tf.as_dtype(dtype.name), fixed_length=self._width * dtype.itemsize)
-        return {"ids": tf.cast(tokens, tf.int32), "lengths": tf.cast(lengths, tf.int32)}
+        return {"ids": self._as_int32(tokens), "lengths": tf.cast(lengths, tf.int32)}
+
+    def _as_int32(self, tokens: tf.Tensor) -> tf.Tensor:
+        ids = tf.cast(tokens, tf.int32)
+        if np.can_cast(self._source.index.dtype, np.int32):
+            return ids
+        message = f"{self._source.name} has a token that is no 32-bit id. Check how it was written."
+        with tf.control_dependencies(
+            [tf.debugging.assert_equal(tf.cast(ids, tokens.dtype), tokens, message)]
+        ):
+            return tf.identity(ids)
 
 
 @cache

@@ -12,10 +12,10 @@ import tensorflow as tf
 
 from tfpipe.corpus.corpus import is_corpus, load
 from tfpipe.corpus.mismatch import find_mismatches
-from tfpipe.corpus.options import DEFAULT_VOCAB_SIZE
+from tfpipe.corpus.options import PrepareOptions
 from tfpipe.corpus.prepare import default_tokenizer
 from tfpipe.corpus.statistics import sample
-from tfpipe.errors import ConfigError, DataWarning, check_integer
+from tfpipe.errors import ConfigError, DataWarning
 from tfpipe.loader.loader import Loader
 from tfpipe.sources.read import read_scan
 from tfpipe.sources.scan import ReadOptions, Scan
@@ -23,7 +23,7 @@ from tfpipe.sources.selection import Subset, measure, spread
 from tfpipe.sources.source import Source
 from tfpipe.tasks.summarize import Summarize
 from tfpipe.text.marks import without_marks
-from tfpipe.text.vocab import NUM_SPECIALS, Vocab, without_rare_words
+from tfpipe.text.vocab import Vocab, without_rare_words
 from tfpipe.training.presets import summary_preset
 
 _MEASURED_RECORDS = 10_000
@@ -108,8 +108,7 @@ def inspect(paths: Sequence[str], options: InspectOptions) -> Inspection:
 
 
 def _open(paths: Sequence[str], options: InspectOptions) -> tuple[dict[str, Source], Vocab]:
-    size = DEFAULT_VOCAB_SIZE if options.vocab_size is None else options.vocab_size
-    check_integer("--vocab-size", size, NUM_SPECIALS + 1)
+    size = PrepareOptions(vocab_size=options.vocab_size).most_ids
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Skipped", DataWarning)  # The report lists them.
         if len(paths) == 1 and is_corpus(Path(paths[0])):
