@@ -11,7 +11,7 @@ from tfpipe.models import PointerGenerator
 
 _chance = random.Random(0)
 ARTICLES = [
-    " ".join(_chance.choices([*"abcd", "zoë", "xq", "yy"], k=_chance.randint(1, 14))) for _ in range(12)
+    " ".join(_chance.choices([*"abcd", "zoë", "Xq", "42"], k=_chance.randint(1, 14))) for _ in range(12)
 ]
 
 
@@ -21,9 +21,10 @@ def task(request, tmp_path):
 
 
 @pytest.fixture
-def model():
+def model(task):
     keras.utils.set_random_seed(0)
-    model = PointerGenerator(8, emb_dim=6, hidden_dim=6, coverage=True)
+    is_papers = task.vocab.convention == "see2017"
+    model = PointerGenerator(8, emb_dim=6, hidden_dim=6, coverage=True, cues=not is_papers, salience=True)
     for weight in model.trainable_weights:
         weight.assign(np.random.normal(0, 0.7, weight.shape))
     return model
@@ -32,7 +33,7 @@ def model():
 def greedy(model, task, article):
     """Scores every possible next word through the training path."""
     words, choices = [], sorted({*"abcd", *article.split()})
-    roomy = tfpipe.Summarize(task.vocab)
+    roomy = tfpipe.Summarize(task.vocab, word_shapes=True)
     for step in range(task.max_dec_steps):
         abstracts = [" ".join([*words, word]) for word in [*choices, ""]]
         scores = model(encode(roomy, *((article, text) for text in abstracts)))["log_prob"].numpy()[:, step]
@@ -45,7 +46,7 @@ def greedy(model, task, article):
 def test_one_beam_is_greedy_decoding(model, task):
     summaries = tfpipe.Predictor(model, task, beams=1)(ARTICLES[:5])
     assert summaries == [greedy(model, task, article) for article in ARTICLES[:5]]
-    assert {"zoë", "xq", "yy"} & set(" ".join(summaries).split())
+    assert {"zoë", "Xq", "42"} & set(" ".join(summaries).split())
 
 
 def test_a_summary_does_not_depend_on_its_batch(model, task):
@@ -78,7 +79,10 @@ def test_mistakes_are_explained(model, task):
 
 
 def test_n_best_scores_are_the_models_own_and_explanations_add_up(model, task):
-    predictor, roomy = tfpipe.Predictor(model, task, length_penalty=0), tfpipe.Summarize(task.vocab)
+    predictor, roomy = (
+        tfpipe.Predictor(model, task, length_penalty=0),
+        tfpipe.Summarize(task.vocab, word_shapes=True),
+    )
     for article, best, why in zip(
         ARTICLES, predictor.n_best(ARTICLES[:4], 3), predictor.explain(ARTICLES[:4]), strict=False
     ):
@@ -87,6 +91,17 @@ def test_n_best_scores_are_the_models_own_and_explanations_add_up(model, task):
         assert (why.summary, why.article) == (best[0].summary, article.split())
         assert why.attention.sum(1) == pytest.approx(1, abs=1e-5)
         assert why.copied[why.is_unknown] == pytest.approx(1, abs=1e-4)
+
+
+def test_salience_counts_each_of_a_summarys_words_once(model, task):
+    def scores(logit):
+        model.highlight.bias.assign([logit])
+        return dict(next(predictor.n_best(["a b c d"])))
+
+    predictor = tfpipe.Predictor(model, task, consensus=True, min_length=3, max_length=3)
+    never, always = scores(-99), scores(99)
+    gains = {summary: 0.8 * 0.75 * len(set(summary.split())) / 3 for summary in never}
+    assert {summary: always[summary] - never[summary] for summary in never} == pytest.approx(gains, abs=1e-5)
 
 
 def test_a_stream_reads_only_a_little_ahead(model, task):

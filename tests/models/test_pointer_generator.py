@@ -12,8 +12,9 @@ from tfpipe.layers import softmax
 from tfpipe.models import PointerGenerator
 from tfpipe.models.mixture import Mixture
 
-TEXTS = [("a x b x y c a", "x c z y"), ("b", "b a"), ("q q a", "q")]
+TEXTS = [("a X b X y c a", "X c z y"), ("b", "b a"), ("7 7 a 7 7 7", "7")]
 SIZE = 8
+SMALL = {"cues": True, "salience": True}
 
 
 @pytest.fixture(autouse=True)
@@ -23,7 +24,7 @@ def several_blocks(monkeypatch):
 
 @pytest.fixture
 def task(tmp_path):
-    return tfpipe.Summarize(make_vocab(tmp_path, "abcd"), max_enc_steps=12, max_dec_steps=6)
+    return tfpipe.Summarize(make_vocab(tmp_path, "abcd"), max_enc_steps=12, max_dec_steps=6, word_shapes=True)
 
 
 @pytest.fixture
@@ -53,22 +54,31 @@ def naive_tokens(model, batch, row):
     def linear(layer, *inputs):
         return tf.concat(inputs, -1) @ layer.kernel + (layer.bias if layer.use_bias else 0)
 
-    def run(cell, ids):
+    def run(cell, places):
         states = [(tf.zeros([1, 6]), tf.zeros([1, 6]))]
-        for word in ids:
-            states.append(naive_lstm(cell, embeddings[word][None], *states[-1]))
+        for at in places:
+            x = embeddings[source[at]]
+            if model.cues:
+                uses = min(words.count(words[at]), 4) - 1 + 4 * (words.index(words[at]) == at)
+                x = tf.concat([x, tf.one_hot(batch["enc_shapes"][row, at], 8), tf.one_hot(uses, 8)], 0)
+            states.append(naive_lstm(cell, x[None], *states[-1]))
         return states[1:]
 
     embeddings, encoder, decoder = model.embedding.embeddings, model.encoder, model.decoder
     source = batch["enc_batch"][row, : batch["enc_lens"][row]]
-    forward = run(encoder.lstm.forward_layer.cell, source)
-    backward = run(encoder.lstm.backward_layer.cell, source[::-1])
+    words = batch["enc_batch_extend_vocab"][row, : len(source)].numpy().tolist()
+    targets = batch["target_batch"][row, : batch["dec_lens"][row]].numpy().tolist()
+    forward = run(encoder.lstm.forward_layer.cell, range(len(source)))
+    backward = run(encoder.lstm.backward_layer.cell, reversed(range(len(source))))
     states = tf.concat([tf.concat([f[0], b[0]], 1) for f, b in zip(forward, backward[::-1], strict=True)], 0)
     h = tf.nn.relu(linear(encoder.reduce_hidden, forward[-1][0], backward[-1][0]))
     c = tf.nn.relu(linear(encoder.reduce_cell, forward[-1][1], backward[-1][1]))
     context, coverage = tf.zeros([1, 12]), tf.zeros([len(source)])
-    for step in range(batch["dec_lens"][row]):
-        x = linear(decoder.merge, embeddings[batch["dec_batch"][row, step]][None], context)
+    for step, gold in enumerate(targets):
+        x = embeddings[batch["dec_batch"][row, step]][None]
+        if model.cues and step and (places := np.equal(words, targets[step - 1])).any():
+            x += linear(model.echo, tf.reduce_mean(states[places], 0, keepdims=True))
+        x = linear(decoder.merge, x, context)
         h, c = naive_lstm(decoder.lstm, x, h, c)
         features = linear(decoder.attention.key, states) + linear(decoder.attention.query, c, h)
         if model.coverage:
@@ -81,17 +91,18 @@ def naive_tokens(model, batch, row):
         else:
             probs = tf.nn.softmax(linear(model.head.projection, readout))
         spread = model.label_smoothing * tf.reduce_mean(tf.math.log(probs))
-        gold = int(batch["target_batch"][row, step])
         if model.pointer_gen:
             p_gen = tf.sigmoid(linear(model.head.switch, context, c, h, x))
-            copies = attention[None] @ tf.one_hot(
-                batch["enc_batch_extend_vocab"][row, : len(source)], SIZE + 9
-            )
+            copies = attention[None] @ tf.one_hot(words, SIZE + 9)
             probs = p_gen * tf.pad(probs, [[0, 0], [0, 9]]) + (1 - p_gen) * copies
         elif gold >= SIZE:
             gold = 1
         overlap = tf.reduce_sum(tf.minimum(attention, coverage)) if model.coverage else 0
         loss = overlap - spread - (1 - model.label_smoothing) * tf.math.log(probs[0, gold])
+        if model.salience:
+            chances = tf.sigmoid(linear(model.highlight, states))[:, 0]
+            right = tf.where(np.isin(words, targets), chances, 1 - chances)
+            loss -= 0.3 * tf.reduce_sum(tf.math.log(right)) / len(targets)
         yield loss, int(tf.argmax(probs[0])) == gold
         coverage += attention
 
@@ -104,7 +115,7 @@ def loss_of(model, batch):
     "options",
     [
         {"coverage": True},
-        {"tie_embeddings": True, "label_smoothing": 0.2},
+        {"tie_embeddings": True, "label_smoothing": 0.2, **SMALL},
         *(
             pytest.param(options, marks=pytest.mark.slow)
             for options in ({}, {"pointer_gen": False}, {"pointer_gen": False, "coverage": True})
@@ -141,7 +152,7 @@ def test_the_mode_is_that_of_the_whole_distribution():
 
 
 def test_padding_and_fillers_do_not_change_the_loss(loader):
-    model = tiny(coverage=True)
+    model = tiny(coverage=True, **SMALL)
     tight, wide = (
         next(iter(loader(**options).dataset())) for options in ({}, {"boundaries": [20], "batch_size": 5})
     )
@@ -166,7 +177,7 @@ def test_metrics_are_weighted_by_tokens(loader, task):
 
 
 def test_extreme_weights_and_a_batch_of_fillers_stay_finite(loader):
-    model = tiny(coverage=True)
+    model = tiny(coverage=True, **SMALL)
     for weight in model.trainable_weights:
         weight.assign(weight * 100)
     for options in ({}, {"batch_size": 8, "world_size": 2, "rank": 1}):
@@ -183,7 +194,7 @@ def test_the_papers_weight_counts():
 
 @pytest.mark.filterwarnings("error:.*mask")
 def test_fit_save_and_load(tmp_path, loader):
-    model, dataset = tiny(coverage=True, dropout=0.1), loader().dataset()
+    model, dataset = tiny(coverage=True, dropout=0.1, **SMALL), loader().dataset()
     model.compile(keras.optimizers.Adam(0.05))
     losses = model.fit(dataset, epochs=20, shuffle=False, verbose=0).history["loss"]
     assert losses[-1] < 0.7 * losses[0]
@@ -196,6 +207,13 @@ def test_fit_save_and_load(tmp_path, loader):
     assert int(loaded.optimizer.iterations) == 21
     script = "import keras, tfpipe; keras.saving.load_model('model.keras').summary()"
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True, capture_output=True)
+
+
+def test_without_shapes_all_words_pass_for_lower_case(task):
+    model, texts = tiny(cues=True), [("a x b", "x"), ("c", "d")]
+    with pytest.warns(tfpipe.DataWarning, match="word_shapes=True"):
+        without = model(encode(tfpipe.Summarize(task.vocab), *texts))["log_prob"]
+    np.testing.assert_array_equal(without, model(encode(task, *texts))["log_prob"])
 
 
 def test_mismatches_are_explained(task):
@@ -216,7 +234,7 @@ def test_xla_gives_the_same_loss(loader):
     dataset = loader(batch_size=2, boundaries=[12], epochs=3).dataset(start_batch=0)
     losses = []
     for xla in (False, True):
-        (model := tiny(coverage=True)).compile("sgd", jit_compile=xla)
+        (model := tiny(coverage=True, **SMALL)).compile("sgd", jit_compile=xla)
         assert model.jit_compile == xla
         losses.append(model.fit(dataset, shuffle=False, verbose=0).history["loss"])
     assert losses[1] == pytest.approx(losses[0], rel=1e-4)
@@ -225,7 +243,7 @@ def test_xla_gives_the_same_loss(loader):
 @pytest.mark.slow
 @pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16"])
 def test_mixed_precision_stays_finite_with_a_float32_loss(loader, task, policy):
-    options = {"coverage": True, "tie_embeddings": True, "label_smoothing": 0.1}
+    options = {"coverage": True, "tie_embeddings": True, "label_smoothing": 0.1, **SMALL}
     model, dataset = tiny(dtype=policy, **options), loader(boundaries=[12], batch_size=4).dataset()
     exact, mixed = (each(next(iter(dataset)))["log_prob"] for each in (tiny(**options), model))
     assert (mixed.dtype, mixed.numpy()) == (tf.float32, pytest.approx(exact.numpy(), abs=0.2))

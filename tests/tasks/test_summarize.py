@@ -68,3 +68,15 @@ def test_the_task_uses_its_vocabularys_tokenizer(tmp_path):
 def test_impossible_settings(tmp_path, options):
     with pytest.raises(tfpipe.ConfigError, match=next(iter(options))):
         tfpipe.Summarize(**{"vocab": make_vocab(tmp_path, "a")} | options)
+
+
+@pytest.mark.parametrize("tokenizer", ["words", "whitespace"])
+def test_word_shapes(tmp_path, tokenizer):
+    vocab = make_vocab(tmp_path, "a", tokenizer=tokenizer, convention="see2017")
+    task = tfpipe.Summarize(vocab, max_enc_steps=12, word_shapes=True)
+    texts = [("zoë ? iPhone Zoe\u0308 ÉNA B52 42 2001 3.5 中 I Я Cut", "a"), ("Ab", "a")]
+    loader = tfpipe.Loader(tfpipe.read(texts), task, batch_size=2, shuffle=False)
+    assert next(iter(loader.dataset()))["enc_shapes"].numpy().tolist() == [
+        [0, 1, 2, 3, 4, 5, 6, 7, 5, 0, 3, 3],
+        [3, *[0] * 11],
+    ]

@@ -55,6 +55,27 @@ def test_words_against_a_plain_regular_expression():
         assert tokens(get_tokenizer("words"), texts, needed) == [words[:needed] for words in expected]
 
 
+def test_tokens_as_written_stay_in_step_with_the_lowercased_ones():
+    words = get_tokenizer("words")
+    texts = tf.constant(
+        [f"A{chr(code)}b {chr(code)} 1" for code in range(0x10000) if not 0xD800 <= code < 0xE000]
+    )
+    written, split = words.as_written(texts), words.split(texts)
+    assert (written.row_lengths() == split.row_lengths()).numpy().all()
+    assert written[ord("É")].numpy().tolist() == ["AÉb".encode(), "É".encode(), b"1"]
+
+
+def test_a_piece_is_written_as_its_word(tmp_path):
+    (tmp_path / "vocab.txt").write_text("play\n##ing\nzoe\n")
+    written = get_tokenizer(f"wordpiece:{tmp_path}/vocab.txt").as_written(
+        tf.constant(["", "PlayING Zoë, Xq"])
+    )
+    assert [[word.decode() for word in row] for row in written.to_list()] == [
+        [],
+        ["PlayING", "PlayING", "Zoë", ",", "Xq"],
+    ]
+
+
 def test_chars():
     chars = get_tokenizer("chars")
     assert tokens(chars, [" Zoe\u0308,\n 中 "]) == [[*"Zoë,▁中"]]

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -102,7 +103,8 @@ class Predictor:
         self.model, self.task, self._batch_size, self._beams = model, task, batch_size, beams
         longest = task.max_dec_steps if max_length is None else max_length
         search = BeamSearch(beams, min_length, longest, no_repeat_ngram, length_penalty)
-        graph = Summariser(model, task, search, coverage_penalty, consensus, detokenize)
+        reading = replace(task, word_shapes=model.cues)
+        graph = Summariser(model, reading, search, coverage_penalty, consensus, detokenize)
         self._summaries, self._ranked, self._explained = (
             tf.function(function, [tf.TensorSpec([None], tf.string)], autograph=False)
             for function in (graph.summaries, graph.ranked, graph.explained)

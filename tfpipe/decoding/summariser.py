@@ -7,6 +7,8 @@ import tensorflow as tf
 
 from tfpipe.decoding.beam_search import BeamSearch, Hypotheses
 from tfpipe.decoding.consensus import by_consensus
+from tfpipe.layers.attention import Memory
+from tfpipe.layers.cues import mean_at_words
 from tfpipe.layers.decoder import Step
 from tfpipe.models import PointerGenerator
 from tfpipe.tasks.summarize import Summarize
@@ -55,7 +57,8 @@ class Summariser:
         live = tf.sequence_mask(lengths, tf.shape(ids)[1])
         inputs = tf.pad(self._plain(ids), [[0, 0], [1, 0]], constant_values=vocab.start_id)[:, :-1]
         forced = {"dec_batch": inputs, "target_batch": ids, "dec_padding_mask": tf.cast(live, tf.float32)}
-        outputs = self._model({port.name: (found.batch | forced)[port.name] for port in self._model.needs})
+        numeric = {name: tensor for name, tensor in found.batch.items() if tensor.dtype != tf.string}
+        outputs = self._model(numeric | forced)
         holds_word = ids[:, :, None] == self._model.source_ids(found.batch)[:, None]  # [B, T, S]
         copied = (1 - outputs["p_gen"]) * tf.reduce_sum(tf.where(holds_word, outputs["attention"], 0.0), 2)
         article = vocab.splitter.split(found.conformed).to_tensor("", shape=[None, self._task.max_enc_steps])
@@ -75,25 +78,38 @@ class Summariser:
         conformed = tf.where(blank, ".", conformed)  # Attention needs a position; the result is thrown away.
         batch = self._task.encode({"article": conformed, "abstract": tf.zeros_like(articles)})
         unknown_words = batch["art_oovs"] if self._model.pointer_gen else tf.fill([tf.size(articles), 0], "")
-        best = self._hypotheses(batch, unknown_words)
+        memory, first = self._model.encode(batch)
+        source_ids = self._model.source_ids(batch)
+        best = self._hypotheses(memory, first, source_ids, unknown_words)
         if self._consensus:
-            best = by_consensus(best)
+            best = by_consensus(best, self._salience(best.ids, source_ids, memory))
         exists = ~blank[:, None] & (best.scores > -math.inf)
         best = Hypotheses(
             best.ids, tf.where(exists, best.lengths, 0), tf.where(exists, best.scores, -math.inf)
         )
         return _Found(conformed, batch, unknown_words, best)
 
-    def _hypotheses(self, batch: Tensors, unknown_words: tf.Tensor) -> Hypotheses:
+    def _salience(self, ids: tf.Tensor, source_ids: tf.Tensor, memory: Memory) -> tf.Tensor | None:
+        """For [B, K, T] ids, the chance that the right summary has each, if the model can tell."""
+        if not self._model.salience:
+            return None
+        chances = tf.sigmoid(self._model.salience_logits(memory))[..., None]  # [B, S, 1]
+        words = tf.reshape(ids, [-1, self._search.beams * self._search.max_length])
+        return tf.reshape(mean_at_words(chances, words, source_ids, memory.live), tf.shape(ids))
+
+    def _hypotheses(
+        self, memory: Memory, first: Step, source_ids: tf.Tensor, unknown_words: tf.Tensor
+    ) -> Hypotheses:
         model, vocab = self._model, self._task.vocab
         kernel, bias = model.head.kernel_and_bias(model.embedding)
         memory, first, source_ids, printable = tf.nest.map_structure(
             lambda tensor: None if tensor is None else tf.repeat(tensor, self._search.beams, 0),
-            (*model.encode(batch), model.source_ids(batch), self._printable(unknown_words)),
+            (memory, first, source_ids, self._printable(unknown_words)),
         )
 
         def step(ids: tf.Tensor, previous: Step) -> tuple[tf.Tensor, Step]:
-            current = model.decoder(model.embed(self._plain(ids)), previous, memory)
+            embedded = model.feedback(self._plain(ids)[:, None], ids[:, None], source_ids, memory)[:, 0]
+            current = model.decoder(embedded, previous, memory)
             in_vocab = tf.nn.softmax(tf.cast(tf.nn.bias_add(model.head(current) @ kernel, bias), tf.float32))
             probs = model.mixture(current, source_ids).dense(in_vocab, tf.shape(unknown_words)[1])
             log_probs = tf.where(printable, tf.math.log(tf.maximum(probs, _TINY)), -math.inf)

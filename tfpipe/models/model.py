@@ -16,7 +16,7 @@ from tfpipe.ports import Port, require_ports
 
 Batch = Mapping[str, tf.Tensor]
 
-_FORMAT_VERSION = 2
+_FORMAT_VERSION = 3
 
 
 class Model(keras.Model):

@@ -1,13 +1,16 @@
 """The pointer-generator of See, Liu and Manning (2017), "Get To The Point"."""
 
+import warnings
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from tfpipe.errors import ConfigError, check_integer, check_number
+from tfpipe.errors import ConfigError, DataWarning, check_flag, check_integer, check_number
 from tfpipe.layers.attention import LOG_ZERO, Memory
+from tfpipe.layers.cues import NUM_CUES, mean_at_words, word_cues
 from tfpipe.layers.decoder import Decoder, Step
+from tfpipe.layers.dense import dense
 from tfpipe.layers.encoder import Encoder
 from tfpipe.layers.head import Head
 from tfpipe.layers.platform import is_under_xla
@@ -16,12 +19,14 @@ from tfpipe.models.mixture import Mixture
 from tfpipe.models.model import Batch, Model, embedding_for
 from tfpipe.models.optimizers import batches_applied
 from tfpipe.ports import Port, named
-from tfpipe.tasks.summarize import COPY_PORTS, PLAIN_PORTS
+from tfpipe.tasks.summarize import COPY_PORTS, PLAIN_PORTS, SHAPES_PORT
 from tfpipe.text.vocab import NUM_SPECIALS
 
 _EXTENDED = "enc_batch_extend_vocab"
 _HIDDEN = 2**30  # What word dropout adds to an extended id.
 _NEVER_HIDDEN = 0.02  # The share of the vocabulary, its commonest words, that word dropout spares.
+_SALIENCE_WEIGHT = 0.3
+_FIRST_SALIENCE_LOGIT = -3.0  # Few of an article's words are in its summary.
 
 
 @keras.saving.register_keras_serializable("tfpipe")
@@ -48,6 +53,9 @@ class PointerGenerator(Model):
         label_smoothing: The share of the training loss that is spread over the vocabulary.
         tie_embeddings: Projects on the vocabulary with the embedding's own weights.
         embedding: A `NeuralVocab`, whose width then replaces `emb_dim`.
+        cues: Shows the encoder each word's shape and repeats, and the decoder where its last word stands in
+            the article. The shapes come from `Summarize(word_shapes=True)`.
+        salience: Also learns which of the article's words the summary has, which `consensus` then uses.
     """
 
     gives = (
@@ -78,6 +86,8 @@ class PointerGenerator(Model):
         label_smoothing: float = 0.0,
         tie_embeddings: bool = False,
         embedding: keras.Layer | None = None,
+        cues: bool = False,
+        salience: bool = False,
         **kwargs: Any,
     ) -> None:
         check_integer("vocab_size", vocab_size, NUM_SPECIALS + 1)
@@ -85,6 +95,8 @@ class PointerGenerator(Model):
         check_integer("hidden_dim", hidden_dim, 1)
         check_integer("coverage_from", coverage_from, 0)
         check_integer("unk_id", unk_id, 0, NUM_SPECIALS - 1)
+        check_flag("cues", cues)
+        check_flag("salience", salience)
         rates = {"dropout": dropout, "word_dropout": word_dropout, "label_smoothing": label_smoothing}
         for name, rate in rates.items():
             check_number(name, rate, below=1)
@@ -94,16 +106,22 @@ class PointerGenerator(Model):
         self.vocab_size, self.hidden_dim, self.pointer_gen = vocab_size, hidden_dim, pointer_gen
         self.coverage, self.coverage_from, self.unk_id = coverage, coverage_from, unk_id
         self.label_smoothing, self.tie_embeddings = label_smoothing, tie_embeddings
+        self.cues, self.salience = cues, salience
         dtype = self.dtype_policy
 
         # These names sort before "layers". Keras would store a later one by position, not by name.
         self.embedding = embedding_for(vocab_size, emb_dim, embedding, dtype)
         self.emb_dim = emb_dim = self.embedding.output_dim
-        self.encoder = Encoder(emb_dim, hidden_dim, dtype)
+        self.encoder = Encoder(emb_dim + NUM_CUES * cues, hidden_dim, dtype)
         self.decoder = Decoder(emb_dim, hidden_dim, coverage, dtype)
         self.head = Head(vocab_size, emb_dim, hidden_dim, pointer_gen, tie_embeddings, dropout, dtype)
         self.dropout = keras.layers.Dropout(dropout, name="dropout", dtype=dtype)
         self.hide_words = keras.layers.Dropout(word_dropout, name="hide_words", dtype="float32")
+        if cues:
+            self.echo = dense(2 * hidden_dim, emb_dim, "echo", dtype, use_bias=False)
+        if salience:
+            rare = keras.initializers.Constant(_FIRST_SALIENCE_LOGIT)
+            self.highlight = dense(2 * hidden_dim, 1, "highlight", dtype, bias_initializer=rare)
         self.built = True
 
     @property
@@ -119,8 +137,9 @@ class PointerGenerator(Model):
         memory, first = self.encode(batch, training)
         if self.coverage_from and training:  # Its weights are 0, and stay so while they see no coverage.
             memory = memory._replace(sees_coverage=self._coverage_switch())
-        embedded = tf.transpose(self.embed(batch["dec_batch"], training), [1, 0, 2])  # [T, B, E]
-        steps = self.decoder.unroll(embedded, first, memory)
+        said = tf.pad(batch["target_batch"], [[0, 0], [1, 0]], constant_values=-1)[:, :-1]
+        embedded = self.feedback(batch["dec_batch"], said, self.source_ids(batch), memory, training)
+        steps = self.decoder.unroll(tf.transpose(embedded, [1, 0, 2]), first, memory)
 
         # The projection is the costly part, so it runs once, and on the N real tokens alone.
         mask = batch["dec_padding_mask"] > 0
@@ -136,6 +155,8 @@ class PointerGenerator(Model):
             tf.gather(self.source_ids(batch), live[:, 0]),
             training,
         )
+        if training and self.salience:
+            outputs["salience_loss"] = tf.gather(self._salience_loss(batch, memory), live[:, 0])
 
         def in_place(values: tf.Tensor) -> tf.Tensor:
             padded = tf.scatter_nd(live, values, tf.concat([shape, tf.shape(values, tf.int64)[1:]], 0))
@@ -169,12 +190,31 @@ class PointerGenerator(Model):
     def encode(self, batch: Batch, training: bool = False) -> tuple[Memory, Step]:
         """Reads the articles, and sets the decoder up."""
         live = batch["enc_padding_mask"] > 0
-        states, hidden, cell = self.encoder(self.embed(batch["enc_batch"], training), live)
+        words = self.embed(batch["enc_batch"], training)
+        if self.cues:
+            words = tf.concat([words, word_cues(self.source_ids(batch), _shapes(batch), words.dtype)], 2)
+        states, hidden, cell = self.encoder(words, live)
         memory = self.decoder.attention.remember(self.dropout(states, training=training), live)
         return memory, self.decoder.before_first_step(memory, hidden, cell)
 
     def embed(self, ids: tf.Tensor, training: bool = False) -> tf.Tensor:
         return self.dropout(self.embedding(ids), training=training)
+
+    def feedback(
+        self, plain: tf.Tensor, said: tf.Tensor, source_ids: tf.Tensor, memory: Memory, training: bool = False
+    ) -> tf.Tensor:
+        """The decoder's [B, T, E] inputs, from the plain and the extended ids of the words before.
+
+        With `cues` this is the selective read of Gu et al. (2016): it tells one `[UNK]` from another.
+        """
+        embedded = self.embed(plain, training)
+        if not self.cues:
+            return embedded
+        return embedded + self.echo(mean_at_words(memory.states, said, source_ids, memory.live))
+
+    def salience_logits(self, memory: Memory) -> tf.Tensor:
+        """[B, S] float32: that the summary has the word at each place."""
+        return tf.cast(self.highlight(memory.states)[..., 0], tf.float32)
 
     def mixture(self, step: Step, source_ids: tf.Tensor) -> Mixture:
         """How each of N steps divides between the vocabulary and the article."""
@@ -192,6 +232,8 @@ class PointerGenerator(Model):
         loss = -outputs["log_prob"]
         if "mean_log_prob" in outputs:
             loss += self.label_smoothing * (outputs["log_prob"] - outputs["mean_log_prob"])
+        if "salience_loss" in outputs:
+            loss += _SALIENCE_WEIGHT * outputs["salience_loss"]
         if self.coverage:
             loss += self._coverage_switch() * outputs["coverage_loss"]
         is_right = outputs["predicted_ids"] == self._target_ids(batch)
@@ -210,12 +252,28 @@ class PointerGenerator(Model):
             },
             **{
                 name: getattr(self, name)
-                for name in ("pointer_gen", "coverage", "label_smoothing", "tie_embeddings")
+                for name in (
+                    "pointer_gen",
+                    "coverage",
+                    "label_smoothing",
+                    "tie_embeddings",
+                    "cues",
+                    "salience",
+                )
             },
             "dropout": self.dropout.rate,
             "word_dropout": self.hide_words.rate,
             "embedding": self.given_embedding,
         }
+
+    def _salience_loss(self, batch: Batch, memory: Memory) -> tf.Tensor:
+        """[B]: each target token's share of its article's loss."""
+        is_target = batch["dec_padding_mask"] > 0
+        is_said = (self.source_ids(batch)[:, :, None] == batch["target_batch"][:, None]) & is_target[:, None]
+        labels = tf.cast(tf.reduce_any(is_said, 2), tf.float32)
+        losses = tf.nn.sigmoid_cross_entropy_with_logits(labels, self.salience_logits(memory))  # [B, S]
+        tokens = tf.math.count_nonzero(is_target, 1, dtype=tf.float32)
+        return tf.math.divide_no_nan(tf.reduce_sum(tf.where(memory.live, losses, 0.0), 1), tokens)
 
     def _coverage_switch(self) -> tf.Tensor | float:
         if not self.coverage_from or getattr(self, "optimizer", None) is None:
@@ -257,3 +315,12 @@ class PointerGenerator(Model):
             return target
         unk_id = tf.reduce_max(tf.where(batch.get(_EXTENDED, plain) >= self.vocab_size, plain, 0))
         return tf.where(target < self.vocab_size, target, unk_id)
+
+
+def _shapes(batch: Batch) -> tf.Tensor:
+    """They are not among the model's needs, so that any run's model takes any `Summarize` task's batches."""
+    if SHAPES_PORT.name in batch:
+        return batch[SHAPES_PORT.name]
+    message = "This model does better with the shapes of words. Use Summarize(..., word_shapes=True)."
+    warnings.warn(message, DataWarning, stacklevel=2)
+    return tf.zeros_like(batch["enc_batch"])

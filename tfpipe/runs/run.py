@@ -20,7 +20,7 @@ from tfpipe.text.vocab import Vocab, restore, store
 
 T = TypeVar("T")
 
-_FORMAT_VERSION = 2
+_FORMAT_VERSION = 3
 _CHECKPOINTS = "checkpoints"
 _FIX = "Give the whole folder that `tfpipe train --out` wrote."
 
@@ -117,9 +117,17 @@ class Run:
 
 
 def _upgraded(stored: dict[str, Any]) -> dict[str, Any]:
-    """Version 1 named a preset, and left out most of what the preset then meant."""
-    if "model" in (training := stored["training"]):
-        return stored
+    """A setting that a run lacks must not follow today's preset."""
+    if "model" not in stored["training"]:
+        stored = _from_version_1(stored)
+    if stored["training"]["model"] == "pointer-generator":
+        return stored | {"training": {"cues": False, "salience": False} | stored["training"]}
+    return stored
+
+
+def _from_version_1(stored: dict[str, Any]) -> dict[str, Any]:
+    """It named a preset, and left out most of what the preset then meant."""
+    training = stored["training"]
     meant = {
         "small": {"vocab_size": 5000, "min_word_count": 10, "emb_dim": 96, "hidden_dim": 96, "dropout": 0.3},
         "paper": {

@@ -8,13 +8,14 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfpipe.errors import ConfigError, DataWarning, check_integer
+from tfpipe.errors import ConfigError, DataWarning, check_flag, check_integer
 from tfpipe.ports import Axis, Port
 from tfpipe.sources.selection import keep_usable
 from tfpipe.sources.source import Source, require_kind
 from tfpipe.tasks.task import Tensors
 from tfpipe.text.extended_ids import Tokens, extend, tokenize, unpack
 from tfpipe.text.marks import without_marks
+from tfpipe.text.shapes import shapes
 from tfpipe.text.tokenizers import Tokenizer
 from tfpipe.text.vocab import Vocab
 
@@ -36,6 +37,7 @@ COPY_PORTS = (
     Port("art_oov_counts", "int32", (), "The article's number of unknown words"),
     Port("art_oovs", "string", ("unknown",), "Those words, in the order of their ids", ""),
 )
+SHAPES_PORT = Port("enc_shapes", "int32", _SOURCE, "Each token's case, or kind of number, from 0 to 7")
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,7 @@ class Summarize:
         max_enc_steps: The number of words kept of an article.
         max_dec_steps: The number of words kept of an abstract.
         pointer_gen: Whether an article's unknown words get extended ids.
+        word_shapes: Adds `enc_shapes`, for a model with `cues`. It needs the text, not the stored ids.
     """
 
     vocab: Vocab
@@ -58,6 +61,7 @@ class Summarize:
     max_enc_steps: int = 400
     max_dec_steps: int = 100
     pointer_gen: bool = True
+    word_shapes: bool = False
 
     supervision = ("target_batch", "dec_padding_mask")
     unusable = "an empty article or abstract"
@@ -67,6 +71,7 @@ class Summarize:
             raise ConfigError(f"vocab must be a tfpipe.Vocab, not {self.vocab!r}. Use tfpipe.Vocab.load.")
         check_integer("max_enc_steps", self.max_enc_steps, 1)
         check_integer("max_dec_steps", self.max_dec_steps, 1)
+        check_flag("word_shapes", self.word_shapes)
 
     @property
     def ports(self) -> tuple[Port, ...]:
@@ -76,7 +81,8 @@ class Summarize:
             filler = self.vocab.unk_id if port.axes == _SOURCE else None
             return replace(port, padding=self.vocab.pad_id, filler=filler)
 
-        return tuple(map(with_our_ids, PLAIN_PORTS + COPY_PORTS if self.pointer_gen else PLAIN_PORTS))
+        of_ids = map(with_our_ids, PLAIN_PORTS + COPY_PORTS if self.pointer_gen else PLAIN_PORTS)
+        return (*of_ids, *[SHAPES_PORT] * self.word_shapes)
 
     @property
     def axes(self) -> tuple[Axis, ...]:
@@ -90,6 +96,7 @@ class Summarize:
             "max_enc_steps": int(self.max_enc_steps),
             "max_dec_steps": int(self.max_dec_steps),
             "pointer_gen": bool(self.pointer_gen),
+            **({"word_shapes": True} if self.word_shapes else {}),
         }
 
     @property
@@ -100,7 +107,7 @@ class Summarize:
     def select(self, sources: Sequence[Source], keep_text: bool) -> list[Source]:
         for source in sources:
             require_kind(source, "summaries", "Summarize", "Use the task that suits it.")
-        stored = [] if keep_text else [self._stored_ids(source) for source in sources]
+        stored = [] if keep_text or self.word_shapes else [self._stored_ids(source) for source in sources]
         if stored and all(stored):
             return [source for source in stored if source]
         return [keep_usable(source, self.usable, self.unusable) for source in sources]
@@ -125,6 +132,10 @@ class Summarize:
         }
         if has_text:
             tensors |= {"original_articles": records["article"], "original_abstracts": records["abstract"]}
+        if self.word_shapes:
+            with tf.name_scope("tokenize"):
+                written = self.vocab.splitter.as_written(records["article"], self.max_enc_steps)
+                tensors[SHAPES_PORT.name] = shapes(written, tf.shape(article.ids))
         if not self.pointer_gen:
             return tensors | self._decoder_tensors(abstract, abstract.ids)
         with tf.name_scope("extend_ids"):

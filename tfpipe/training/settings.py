@@ -94,6 +94,10 @@ class Settings:
     )
     coverage_from: int | None = _summaries("Turn it on after this many steps.", kind="free")
     tie_embeddings: bool | None = _summaries("Use the embedding as the output layer too.", kind="shape")
+    cues: bool | None = _summaries("Show the model each word's case and repeats.", kind="shape")
+    salience: bool | None = _summaries(
+        "Also learn which words a summary takes, for --consensus.", kind="shape"
+    )
     word_dropout: float | None = _summaries("The share of an article's words that must be copied.", below=1)
     label_smoothing: float | None = _summaries("The share of the loss spread over the vocabulary.", below=1)
 

@@ -44,7 +44,7 @@ class Summaries(Recipe):
 
     def model(self, embedding: keras.Layer | None) -> Model:
         settings = self.settings
-        names = ("emb_dim", "hidden_dim", "coverage", "coverage_from", "tie_embeddings")
+        names = ("emb_dim", "hidden_dim", "coverage", "coverage_from", "tie_embeddings", "cues", "salience")
         options = {
             name: settings.given[name]
             for name in (*names, "dropout", "word_dropout", "label_smoothing")
@@ -66,7 +66,7 @@ class Summaries(Recipe):
 
     def task_options(self) -> dict[str, Any]:
         limits = {name: getattr(self.settings, name) for name in ("max_enc_steps", "max_dec_steps")}
-        return limits | {"pointer_gen": self.settings.pointer}
+        return limits | {"pointer_gen": self.settings.pointer, "word_shapes": self.settings.cues}
 
     def sizes(self) -> str:
         return f"articles up to {self.task.max_enc_steps} words, summaries up to {self.task.max_dec_steps}"

@@ -36,6 +36,10 @@ class Tokenizer(ABC):
     def split(self, texts: tf.Tensor, needed: int | None = None) -> tf.RaggedTensor:
         """[n] texts → [n, (tokens)]. What follows the first `needed` of a row may be left unsplit."""
 
+    def as_written(self, texts: tf.Tensor, needed: int | None = None) -> tf.RaggedTensor:
+        """For each token of `split`, what it was before it lost its case."""
+        return self.split(texts, needed)
+
     def is_blank(self, texts: tf.Tensor) -> tf.Tensor:
         """[n] texts → [n] bool: whether `split` would find no token."""
         return self.split(texts).row_lengths() == 0

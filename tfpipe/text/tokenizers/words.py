@@ -1,3 +1,5 @@
+from collections.abc import Callable
+
 import tensorflow as tf
 
 from tfpipe.text.scripts import SPACED_LETTER
@@ -25,6 +27,19 @@ class Words(Tokenizer):
         self._text = self.text_library()
 
     def split(self, texts: tf.Tensor, needed: int | None = None) -> tf.RaggedTensor:
+        return self._split(texts, needed, self.normalise)
+
+    def as_written(self, texts: tf.Tensor, needed: int | None = None) -> tf.RaggedTensor:
+        def composed(chunks: tf.Tensor) -> tf.Tensor:
+            """A capital that is too new for RE2 would split a word that its small letter does not."""
+            is_known = tf.strings.regex_full_match(chunks, r"[\pL\pM\pN\pP\pS\pZ\pC]*")
+            return self._text.normalize_utf8(tf.where(is_known, chunks, lowercase(chunks)), "NFC")
+
+        return self._split(texts, needed, composed)
+
+    def _split(
+        self, texts: tf.Tensor, needed: int | None, normalise: Callable[[tf.Tensor], tf.Tensor]
+    ) -> tf.RaggedTensor:
         """The rules are slow, so they see each distinct chunk of text once, and plain ones not at all."""
         chunks = tf.strings.split(tf.strings.regex_replace(texts, _OTHER_GAPS, " "), maxsplit=needed or -1)
         values = chunks.values
@@ -34,7 +49,7 @@ class Words(Tokenizer):
         distinct, which = tf.unique(values)  # [d], [chunks]
         is_plain = tf.strings.regex_full_match(distinct, "[a-z0-9]+")
         ruled = tf.where(is_plain, "", distinct)
-        words = self._text.regex_split(self.normalise(ruled), self.word, self.word)  # [d, (words)]
+        words = self._text.regex_split(normalise(ruled), self.word, self.word)  # [d, (words)]
 
         counts = tf.gather(tf.where(is_plain, tf.ones([], tf.int64), words.row_lengths()), which)  # [chunks]
         starts = tf.where(
