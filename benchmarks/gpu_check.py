@@ -43,9 +43,8 @@ def measure(modes: list[str], hides_gpu: bool, needs_gpu: bool) -> dict[str, Any
     tf.config.set_visible_devices([] if hides_gpu else gpus[:1], "GPU")
     tf.config.experimental.enable_tensor_float_32_execution(False)
     source = tfpipe.read(list(itertools.islice(stories(seed=0), 512)))
-    task = tfpipe.Summarize(
-        tfpipe.Vocab.build(source, max_size=200, tokenizer="words"), max_enc_steps=64, max_dec_steps=12
-    )
+    vocab = tfpipe.Vocab.build(source, max_size=200, tokenizer="words")
+    task = tfpipe.Summarize(vocab, max_enc_steps=64, max_dec_steps=12, word_shapes=True)
     batches = on_devices(
         tfpipe.Loader(source, task, batch_size=16, epochs=None, boundaries=[64]).dataset(0), task
     )
@@ -53,7 +52,7 @@ def measure(modes: list[str], hides_gpu: bool, needs_gpu: bool) -> dict[str, Any
     for mode in modes:
         precision, xla, _ = _MODES[mode]
         model = tfpipe.models.PointerGenerator(
-            len(task.vocab), emb_dim=32, hidden_dim=32, coverage=True, dtype=precision
+            len(vocab), emb_dim=32, hidden_dim=32, coverage=True, cues=True, salience=True, dtype=precision
         )
         chance = np.random.default_rng(0)
         model.set_weights([chance.normal(0, 0.2, weights.shape) for weights in model.get_weights()])

@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 import tfpipe
+from tfpipe.layers.cues import word_cues
 from tfpipe.models import PointerGenerator
 
 Batch = Mapping[str, tf.Tensor]
@@ -15,9 +16,11 @@ State = tuple[tf.Tensor, tf.Tensor, tf.Tensor]  # Hidden, cell, context.
 
 def encode(model: PointerGenerator, batch: Batch) -> tuple[tuple[tf.Tensor, ...], State]:
     encoder, mask = model.encoder, batch["enc_padding_mask"]
-    states, forward_h, forward_c, backward_h, backward_c = encoder.lstm(
-        model.embedding(batch["enc_batch"]), mask=mask > 0
-    )
+    words = model.embedding(batch["enc_batch"])
+    if model.cues:
+        cues = word_cues(batch["enc_batch_extend_vocab"], batch["enc_shapes"], tf.float32)
+        words = tf.concat([words, cues], 2)
+    states, forward_h, forward_c, backward_h, backward_c = encoder.lstm(words, mask=mask > 0)
     hidden = encoder.reduce_hidden(tf.concat([forward_h, backward_h], 1))
     cell = encoder.reduce_cell(tf.concat([forward_c, backward_c], 1))
     unknown = tf.reduce_max(batch["art_oov_counts"])
@@ -32,10 +35,15 @@ def encode(model: PointerGenerator, batch: Batch) -> tuple[tuple[tf.Tensor, ...]
 def decode(
     model: PointerGenerator, article: tuple[tf.Tensor, ...], ids: tf.Tensor, state: State
 ) -> tuple[tf.Tensor, State]:
-    """One step, with its whole extended distribution."""
+    """One step from the extended ids of the last words, with its whole extended distribution."""
     (states, keys, mask, extended, unknown, kernel, bias), (hidden, cell, context) = article, state
     decoder, head = model.decoder, model.head
-    x = decoder.merge(tf.concat([model.embedding(ids), context], 1))
+    word = model.embedding(tf.where(ids < model.vocab_size, ids, model.unk_id))
+    if model.cues:
+        holds = tf.cast(extended == ids[:, None], tf.float32) * mask
+        shares = tf.math.divide_no_nan(holds, tf.reduce_sum(holds, 1, keepdims=True))
+        word += model.echo(tf.matmul(shares[:, None], states)[:, 0])
+    x = decoder.merge(tf.concat([word, context], 1))
     _, (hidden, cell) = decoder.lstm(x, [hidden, cell])
     features = tf.tanh(keys + decoder.attention.query(tf.concat([cell, hidden], 1))[:, None])
     scores = tf.tensordot(features, tf.convert_to_tensor(decoder.attention.score_weights), 1)
@@ -100,9 +108,9 @@ def one_at_a_time(
         article: tuple[tf.Tensor, ...], state: State, rows: tf.Tensor, ids: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor, State]:
         state = tf.nest.map_structure(lambda tensor: tf.gather(tensor, rows), state)
-        probs, state = decode(model, article, tf.where(ids < len(vocab), ids, vocab.unk_id), state)
+        probs, state = decode(model, article, ids, state)
         # Enough to outlast what is forbidden.
-        best = tf.math.top_k(probs, 2 * beams + task.max_dec_steps + 3)
+        best = tf.math.top_k(probs, min(2 * beams + task.max_dec_steps + 3, len(vocab)))
         return tf.math.log(best.values), best.indices, state
 
     def forbidden(ids: list[int]) -> set[int]:

@@ -1,5 +1,6 @@
 """`stored/` holds folders as each format version wrote them. They are never written again."""
 
+import shutil
 from pathlib import Path
 
 import keras
@@ -8,7 +9,7 @@ import pytest
 import tfpipe.models
 from tfpipe.training.settings import Settings
 
-V1, V2 = (Path(__file__).parent / "stored" / version for version in ("v1", "v2"))
+V1, V2, V3 = (Path(__file__).parent / "stored" / version for version in ("v1", "v2", "v3"))
 
 
 def test_a_prepared_folder_and_a_model_of_version_1():
@@ -39,3 +40,18 @@ def test_the_folders_of_version_2():
     assert tfpipe.Predictor.load(V2 / "run")(["Xq beat Yy in the final."]) == ["Xq won the final."]
     assert tfpipe.load(V2 / "tokens")["train"][1]["tokens"] == [*"Zoë beat Bo in the final.".encode(), 256]
     assert tfpipe.Predictor.load(V2 / "reader")(tfpipe.load(V2 / "questions")["train"]) == ["yes", "no"]
+
+
+def test_a_run_of_version_2_resumes_to_the_loss_that_its_own_release_reaches(cli, tmp_path):
+    run = shutil.copytree(V2 / "unfinished", tmp_path / "run")
+    output = cli("train", V2 / "prepared", "--out", run, "--steps", 6)
+    assert "Epoch 6, step 6:  loss 2.309" in output.out + output.err
+    assert not tfpipe.Predictor.load(run).model.cues
+
+
+def test_a_run_folder_of_version_3():
+    predictor = tfpipe.Predictor.load(V3 / "run")
+    assert predictor(["Xq beat Yy in the final."]) == ["Xq won the final."]
+    dataset = tfpipe.Loader(tfpipe.load(V2 / "prepared")["train"], predictor.task, batch_size=3).dataset()
+    model = keras.saving.load_model(V3 / "run" / "model.keras")
+    assert model.evaluate(dataset, verbose=0) == pytest.approx([0.094669, 1], abs=1e-5)

@@ -19,6 +19,11 @@ def test_the_gpu_check_passes_every_mode():
     assert len(report("gpu_check", "--allow-cpu")["relative_loss_error"]) == 4
 
 
+def test_the_textbook_search_gives_our_summaries(data):
+    run, articles = Path(__file__).parents[1] / "stored" / "v3" / "run", data / "aeslc" / "dev.jsonl.gz"
+    assert report("decoding", run, articles, "--articles", 20, "--rounds", 1)["same_summaries"] == 1
+
+
 def test_the_numpy_loop_gives_our_batches(data):
     flags = "--eod-id", 4999, "--batches", 10, "--rounds", 1
     assert report("language_model", data / GPT, *flags)["tokens_per_second"].keys() == {"numpy", "tfpipe"}
