@@ -105,6 +105,7 @@ def test_the_short_form_and_what_is_refused(tmp_path, loader):
     changes = {
         "batch_size was 4, and is now 2": {"batch_size": 2},
         "data was 20 records with digest": {"source": tfpipe.read(RECORDS[::-1])},
+        "word_shapes was False": {"task": tfpipe.Summarize(one.task.vocab, word_shapes=True)},
         "max_enc_steps was 400": {"task": tfpipe.Summarize(one.task.vocab, max_enc_steps=9)},
         "sharding was batch": {"sharding": "files"},
     }

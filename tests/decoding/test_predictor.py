@@ -68,6 +68,15 @@ def test_special_tokens_are_never_given(task, pointer_gen):
     assert "[" not in "".join(summaries)
 
 
+def test_a_task_may_be_of_a_subclass(task):
+    class Headlines(tfpipe.Summarize):
+        def __init__(self, vocab):
+            super().__init__(vocab, max_dec_steps=6)
+
+    model = PointerGenerator(8, emb_dim=6, hidden_dim=6)
+    assert tfpipe.Predictor(model, Headlines(task.vocab))(ARTICLES) == tfpipe.Predictor(model, task)(ARTICLES)
+
+
 def test_mistakes_are_explained(model, task):
     with pytest.raises(tfpipe.ConfigError, match="max_size"):
         tfpipe.Predictor(PointerGenerator(9, emb_dim=2, hidden_dim=2), task)

@@ -67,6 +67,8 @@ def naive_tokens(model, batch, row):
     embeddings, encoder, decoder = model.embedding.embeddings, model.encoder, model.decoder
     source = batch["enc_batch"][row, : batch["enc_lens"][row]]
     words = batch["enc_batch_extend_vocab"][row, : len(source)].numpy().tolist()
+    if not model.pointer_gen:  # It cannot know that two unknown words are the same.
+        words = [word if word < SIZE else 100 + at for at, word in enumerate(words)]
     targets = batch["target_batch"][row, : batch["dec_lens"][row]].numpy().tolist()
     forward = run(encoder.lstm.forward_layer.cell, range(len(source)))
     backward = run(encoder.lstm.backward_layer.cell, reversed(range(len(source))))
@@ -118,7 +120,7 @@ def loss_of(model, batch):
         {"tie_embeddings": True, "label_smoothing": 0.2, **SMALL},
         *(
             pytest.param(options, marks=pytest.mark.slow)
-            for options in ({}, {"pointer_gen": False}, {"pointer_gen": False, "coverage": True})
+            for options in ({}, {"pointer_gen": False, **SMALL}, {"pointer_gen": False, "coverage": True})
         ),
     ],
 )
@@ -209,7 +211,7 @@ def test_fit_save_and_load(tmp_path, loader):
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True, capture_output=True)
 
 
-def test_without_shapes_all_words_pass_for_lower_case(task):
+def test_without_shapes_all_tokens_pass_for_lowercase_words(task):
     model, texts = tiny(cues=True), [("a x b", "x"), ("c", "d")]
     with pytest.warns(tfpipe.DataWarning, match="word_shapes=True"):
         without = model(encode(tfpipe.Summarize(task.vocab), *texts))["log_prob"]

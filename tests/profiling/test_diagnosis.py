@@ -46,6 +46,12 @@ def test_the_verdict(tmp_path, loader, input_seconds, model_seconds, verdict, ad
     assert tuple(diagnosis.stage_seconds) == tuple(stage for stage in trace.STAGES if stage != "unpack")
 
 
+def test_stored_ids_are_not_advised_to_a_task_that_cannot_use_them(tmp_path, loader):
+    task = tfpipe.Summarize(loader.task.vocab, word_shapes=True)
+    shaped = tfpipe.Loader(loader.source, task, batch_size=4, epochs=None)
+    assert "--no-cues" in diagnose(Sleeper(0), shaped, slowed(shaped.dataset(), 0.3), tmp_path, 3).advice
+
+
 @pytest.mark.parametrize("input_is_slow", [True, False])
 def test_the_callback_finds_steps_and_waits_in_its_profile(tmp_path, loader, input_is_slow):
     profile = tfpipe.callbacks.Profile(tmp_path, first=1, steps=9)

@@ -55,8 +55,10 @@ def test_words_against_a_plain_regular_expression():
         assert tokens(get_tokenizer("words"), texts, needed) == [words[:needed] for words in expected]
 
 
-def test_tokens_as_written_stay_in_step_with_the_lowercased_ones():
-    words = get_tokenizer("words")
+@pytest.mark.parametrize("pieces", [None, "a\n##b\n", "A\n##b\n"])
+def test_tokens_as_written_stay_in_step_with_the_lowercased_ones(tmp_path, pieces):
+    (tmp_path / "vocab.txt").write_text(pieces or "")
+    words = get_tokenizer(f"wordpiece:{tmp_path}/vocab.txt" if pieces else "words")
     texts = tf.constant(
         [f"A{chr(code)}b {chr(code)} 1" for code in range(0x10000) if not 0xD800 <= code < 0xE000]
     )

@@ -14,7 +14,7 @@ _SHARE_OF_SALIENCE = 0.75
 def by_consensus(hypotheses: Hypotheses, salience: tf.Tensor | None = None) -> Hypotheses:
     """Each now scores the F1 on words and on pairs of words that it can expect, if one of them is right.
 
-    Beams are much alike. `salience`, the [B, K, T] chances of their words, is a second opinion on the first.
+    Beams are much alike, so `salience`, the [B, K, T] chances of their words, gives most of the word matches.
     """
     ids, lengths, scores = hypotheses
     used = ids[:, :, : tf.maximum(tf.reduce_max(lengths), 2)]  # [B, K, T]

@@ -103,7 +103,7 @@ class Predictor:
         self.model, self.task, self._batch_size, self._beams = model, task, batch_size, beams
         longest = task.max_dec_steps if max_length is None else max_length
         search = BeamSearch(beams, min_length, longest, no_repeat_ngram, length_penalty)
-        reading = replace(task, word_shapes=model.cues)
+        reading = replace(task, word_shapes=True) if model.cues and not task.word_shapes else task
         graph = Summariser(model, reading, search, coverage_penalty, consensus, detokenize)
         self._summaries, self._ranked, self._explained = (
             tf.function(function, [tf.TensorSpec([None], tf.string)], autograph=False)

@@ -137,8 +137,8 @@ class PointerGenerator(Model):
         memory, first = self.encode(batch, training)
         if self.coverage_from and training:  # Its weights are 0, and stay so while they see no coverage.
             memory = memory._replace(sees_coverage=self._coverage_switch())
-        said = tf.pad(batch["target_batch"], [[0, 0], [1, 0]], constant_values=-1)[:, :-1]
-        embedded = self.feedback(batch["dec_batch"], said, self.source_ids(batch), memory, training)
+        previous = tf.pad(batch["target_batch"], [[0, 0], [1, 0]], constant_values=-1)[:, :-1]
+        embedded = self.feedback(batch["dec_batch"], previous, self.source_ids(batch), memory, training)
         steps = self.decoder.unroll(tf.transpose(embedded, [1, 0, 2]), first, memory)
 
         # The projection is the costly part, so it runs once, and on the N real tokens alone.
@@ -192,7 +192,8 @@ class PointerGenerator(Model):
         live = batch["enc_padding_mask"] > 0
         words = self.embed(batch["enc_batch"], training)
         if self.cues:
-            words = tf.concat([words, word_cues(self.source_ids(batch), _shapes(batch), words.dtype)], 2)
+            cues = word_cues(self._told_apart(self.source_ids(batch)), _shapes(batch), words.dtype)
+            words = tf.concat([words, cues], 2)
         states, hidden, cell = self.encoder(words, live)
         memory = self.decoder.attention.remember(self.dropout(states, training=training), live)
         return memory, self.decoder.before_first_step(memory, hidden, cell)
@@ -201,7 +202,7 @@ class PointerGenerator(Model):
         return self.dropout(self.embedding(ids), training=training)
 
     def feedback(
-        self, plain: tf.Tensor, said: tf.Tensor, source_ids: tf.Tensor, memory: Memory, training: bool = False
+        self, plain: tf.Tensor, ids: tf.Tensor, source_ids: tf.Tensor, memory: Memory, training: bool = False
     ) -> tf.Tensor:
         """The decoder's [B, T, E] inputs, from the plain and the extended ids of the words before.
 
@@ -210,7 +211,8 @@ class PointerGenerator(Model):
         embedded = self.embed(plain, training)
         if not self.cues:
             return embedded
-        return embedded + self.echo(mean_at_words(memory.states, said, source_ids, memory.live))
+        read = mean_at_words(memory.states, ids, self._told_apart(source_ids), memory.live)
+        return embedded + self.echo(read)
 
     def salience_logits(self, memory: Memory) -> tf.Tensor:
         """[B, S] float32: that the summary has the word at each place."""
@@ -269,11 +271,18 @@ class PointerGenerator(Model):
     def _salience_loss(self, batch: Batch, memory: Memory) -> tf.Tensor:
         """[B]: each target token's share of its article's loss."""
         is_target = batch["dec_padding_mask"] > 0
-        is_said = (self.source_ids(batch)[:, :, None] == batch["target_batch"][:, None]) & is_target[:, None]
-        labels = tf.cast(tf.reduce_any(is_said, 2), tf.float32)
+        is_same = self._told_apart(self.source_ids(batch))[:, :, None] == batch["target_batch"][:, None]
+        labels = tf.cast(tf.reduce_any(is_same & is_target[:, None], 2), tf.float32)
         losses = tf.nn.sigmoid_cross_entropy_with_logits(labels, self.salience_logits(memory))  # [B, S]
         tokens = tf.math.count_nonzero(is_target, 1, dtype=tf.float32)
         return tf.math.divide_no_nan(tf.reduce_sum(tf.where(memory.live, losses, 0.0), 1), tokens)
+
+    def _told_apart(self, source_ids: tf.Tensor) -> tf.Tensor:
+        """Without extended ids, each `[UNK]` counts as a word that stands nowhere else."""
+        if self.pointer_gen:
+            return source_ids
+        own_ids = self.vocab_size + tf.range(tf.shape(source_ids)[1])
+        return tf.where(source_ids == self.unk_id, own_ids, source_ids)
 
     def _coverage_switch(self) -> tf.Tensor | float:
         if not self.coverage_from or getattr(self, "optimizer", None) is None:

@@ -88,6 +88,8 @@ def _advice(is_input_bound: bool, loader: Loader, stages: dict[str, float]) -> s
         return f"Faster input would not help. {device} would, or a lower {length} or --hidden-dim."
     if loader.batching == "bucket":
         return "Use --batching window, which is over twice as fast."
+    if loader.task.fingerprint.get("word_shapes"):
+        return "Cues need string work. Give the job more cores, or train with --no-cues on a prepared folder."
     if loader.source.holds == "summaries" and loader.source.stored_ids is None:
         return "Run `tfpipe prepare` and train on its folder, whose stored ids need no string work."
     if max(stages, key=stages.__getitem__, default="") == "read":

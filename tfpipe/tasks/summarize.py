@@ -96,7 +96,7 @@ class Summarize:
             "max_enc_steps": int(self.max_enc_steps),
             "max_dec_steps": int(self.max_dec_steps),
             "pointer_gen": bool(self.pointer_gen),
-            **({"word_shapes": True} if self.word_shapes else {}),
+            "word_shapes": self.word_shapes,
         }
 
     @property

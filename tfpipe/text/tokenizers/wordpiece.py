@@ -47,21 +47,21 @@ class WordPiece(FromFile):
         )
 
     def split(self, texts: tf.Tensor, needed: int | None = None) -> tf.RaggedTensor:
-        words = self._words.split(texts)
-        ids, whole = self._in_pieces(words, words.values)
-        return whole.with_values(tf.where(ids == 0, whole.values, tf.gather(self._pieces, ids)))
+        words = self._words.split(texts)  # [n, (words)]
+        ids = self._splitter.tokenize(words.values)  # [words, (pieces)]
+        whole = tf.gather(words.values, ids.value_rowids())
+        pieces = tf.where(ids.values == 0, whole, tf.gather(self._pieces, ids.values))
+        return tf.RaggedTensor.from_row_splits(
+            pieces, tf.gather(ids.row_splits, words.row_splits), validate=False
+        )
 
     def as_written(self, texts: tf.Tensor, needed: int | None = None) -> tf.RaggedTensor:
         """Each piece stands for its whole word."""
-        written = self._words.as_written(texts)
-        return self._in_pieces(written, self._words.normalise(written.values))[1]
-
-    def _in_pieces(self, words: tf.RaggedTensor, normalised: tf.Tensor) -> tuple[tf.Tensor, tf.RaggedTensor]:
-        """[n, (words)] → the id of every piece, and the [n, (pieces)] words that they are from."""
-        ids = self._splitter.tokenize(normalised)  # [words, (pieces)]
-        return ids.values, tf.RaggedTensor.from_row_splits(
-            tf.gather(words.values, ids.value_rowids()),
-            tf.gather(ids.row_splits, words.row_splits),
+        words = self._words.as_written(texts)  # [n, (words)]
+        pieces = self.split(words.values)  # [words, (pieces)]
+        return tf.RaggedTensor.from_row_splits(
+            tf.gather(words.values, pieces.value_rowids()),
+            tf.gather(pieces.row_splits, words.row_splits),
             validate=False,
         )
 
