@@ -1,7 +1,6 @@
 """The entry point: quiet logs, plain warnings, and a user's mistake as exit status 2."""
 
 import io
-import logging
 import os
 import signal
 import sys
@@ -9,13 +8,12 @@ import warnings
 
 from tfpipe.cli.commands import app
 from tfpipe.cli.output import tell
+from tfpipe.cli.quiet import quieten_tensorflow
 from tfpipe.errors import DataWarning, Error
 
 
 def main() -> None:
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    # A filter, because TensorFlow sets this logger's level itself when it is imported.
-    logging.getLogger("tensorflow").addFilter(lambda record: record.levelno >= logging.ERROR)
+    quieten_tensorflow()
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # Or it takes all of a GPU's memory at once.
     os.environ["KERAS_BACKEND"] = "tensorflow"
     if isinstance(sys.stdout, io.TextIOWrapper):
