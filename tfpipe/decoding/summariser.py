@@ -90,7 +90,7 @@ class Summariser:
         return _Found(conformed, batch, unknown_words, best)
 
     def _salience(self, ids: tf.Tensor, source_ids: tf.Tensor, memory: Memory) -> tf.Tensor | None:
-        """For [B, K, T] ids, the chance that the right summary has each, if the model can tell."""
+        """For [B, K, T] ids, the chance that the right summary has each; 0 if the article lacks it."""
         if not self._model.salience:
             return None
         chances = tf.sigmoid(self._model.salience_logits(memory))[..., None]  # [B, S, 1]
