@@ -73,7 +73,7 @@ def main() -> None:
     results = {name: [future.result() for future in futures] for name, futures in pending.items()}
     (args.out / "results.json").write_text(json.dumps(results, indent=1))
     print(f"| ROUGE F1 on {args.split} | {' | '.join(_SCORES)} |\n|---|---:|---:|---:|")
-    print(*(row(_VARIANTS[name][0], each) for name, each in results.items()), sep="\n")
+    print(*(row(_VARIANTS[name][0], each) for name, each in results.items() if each), sep="\n")
     print(row("The lead baseline", [results["default"][0]["lead"]]))
 
 
