@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import keras
+import numpy as np
 import pytest
 
 import tfpipe.models
@@ -55,3 +56,20 @@ def test_a_run_folder_of_version_3():
     dataset = tfpipe.Loader(tfpipe.load(V2 / "prepared")["train"], predictor.task, batch_size=3).dataset()
     model = keras.saving.load_model(V3 / "run" / "model.keras")
     assert model.evaluate(dataset, verbose=0) == pytest.approx([0.094669, 1], abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "arrays", "total"),
+    [
+        pytest.param("unfinished", "prepared", 130, 808.9868, marks=pytest.mark.slow),
+        ("unfinished_reader", "questions", 28, 49.33088),
+    ],
+)
+def test_a_run_of_version_3_resumes_to_its_own_releases_variables(cli, tmp_path, name, data, arrays, total):
+    """A checkpoint holds variables by position, so a model must not gain one, not even for a metric."""
+    run = shutil.copytree(V3 / name, tmp_path / "run")
+    assert "Resuming after step 3" in cli("train", V2 / data, "--out", run, "--steps", 6).err
+    with np.load(run / "checkpoints" / "step_000000000006.npz") as stored:
+        weights = [array for array in stored.values() if array.dtype.kind == "f" and array.ndim]
+        assert len(stored) == arrays
+    assert sum(np.abs(array).sum() for array in weights) == pytest.approx(total, rel=1e-3)
