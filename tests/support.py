@@ -15,7 +15,7 @@ import pytest
 import tensorflow as tf
 
 import tfpipe
-from tfpipe.sources.scan import ReadOptions, Scan
+from tfpipe.formats.scan import ReadOptions, Scan
 
 GPT, BERT = "megatron/meg-gpt2-openwebtext_text_document", "megatron/my-bert_text_sentence"
 ID_KEYS = {

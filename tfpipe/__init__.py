@@ -15,18 +15,22 @@ if TYPE_CHECKING:
     from tfpipe.config.from_config import from_config
     from tfpipe.corpus.corpus import load
     from tfpipe.decoding.predictor import Predictor
-    from tfpipe.loader.bucketing import bucket_and_pad
+    from tfpipe.formats.megatron import write_indexed
     from tfpipe.loader.loader import Loader
+    from tfpipe.loader.plans.buckets import bucket_and_pad
     from tfpipe.ports import Axis, Port, check_ports
     from tfpipe.sources.blend import blend
-    from tfpipe.sources.megatron import write_indexed
     from tfpipe.sources.read import read
     from tfpipe.sources.source import Source
+    from tfpipe.sources.stream import Stream
+    from tfpipe.sources.streaming import stream
     from tfpipe.sources.write import write
     from tfpipe.tasks.instruct import Instruct
     from tfpipe.tasks.language_model import LanguageModel
     from tfpipe.tasks.multiple_choice import MultipleChoice
     from tfpipe.tasks.summarize import Summarize
+    from tfpipe.tasks.task import Task
+    from tfpipe.text.extended_ids import extend_ids
     from tfpipe.text.vocab import Vocab
 
 __version__ = "0.1.0"
@@ -44,18 +48,22 @@ __all__ = [
     "Port",
     "Predictor",
     "Source",
+    "Stream",
     "Summarize",
+    "Task",
     "Vocab",
     "blend",
     "bucket_and_pad",
     "callbacks",
     "check_ports",
     "compat",
+    "extend_ids",
     "from_config",
     "layers",
     "load",
     "models",
     "read",
+    "stream",
     "write",
     "write_indexed",
 ]
@@ -69,16 +77,20 @@ _HOMES = {
     "Port": "ports",
     "Predictor": "decoding.predictor",
     "Source": "sources.source",
+    "Stream": "sources.stream",
     "Summarize": "tasks.summarize",
+    "Task": "tasks.task",
     "Vocab": "text.vocab",
     "blend": "sources.blend",
-    "bucket_and_pad": "loader.bucketing",
+    "bucket_and_pad": "loader.plans.buckets",
     "check_ports": "ports",
+    "extend_ids": "text.extended_ids",
     "from_config": "config.from_config",
     "load": "corpus.corpus",
     "read": "sources.read",
+    "stream": "sources.streaming",
     "write": "sources.write",
-    "write_indexed": "sources.megatron",
+    "write_indexed": "formats.megatron",
 }
 
 

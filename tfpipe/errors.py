@@ -29,6 +29,7 @@ class DataError(Error):
         fix: What to do about it.
         record: The number of the record, counted from 1 (in a file of lines, its first line), or None.
         byte: Where a binary record starts, or None.
+        remedy: The fix, without any offer to skip the record.
     """
 
     def __init__(
@@ -39,13 +40,15 @@ class DataError(Error):
         record: int | None = None,
         byte: int | None = None,
         unit: Unit = "line",
+        remedy: str | None = None,
     ) -> None:
-        super().__init__(file, cause, fix, record, byte, unit)
+        super().__init__(file, cause, fix, record, byte, unit, remedy)
         self.file = os.fspath(file)
         self.cause = cause
         self.fix = fix
         self.record = record
         self.byte = byte
+        self.remedy = remedy or fix.removesuffix(".")
         self._unit = unit
 
     @property
@@ -60,6 +63,10 @@ class DataError(Error):
 
 class DataWarning(UserWarning):
     """Some of the input was skipped, was read by a guess, or looks wrong."""
+
+
+class SkippedRecordsWarning(DataWarning):
+    """Bad records were left out, as `on_error="skip"` asks."""
 
 
 def import_extra(module: str, extra: str, user: str) -> ModuleType:

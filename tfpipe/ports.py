@@ -50,6 +50,9 @@ class Port:
 
 
 EXAMPLE_MASK = Port("example_mask", "float32", (), "1 for a record, 0 for a filler row", for_training=True)
+SAMPLE_WEIGHT = Port(
+    "sample_weight", "float32", (), "How much the record counts in a loss", for_training=True
+)
 
 
 def named(ports: Iterable[Port], *names: str) -> tuple[Port, ...]:

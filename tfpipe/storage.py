@@ -22,10 +22,25 @@ T = TypeVar("T")
 _OURS = ".tfpipe"  # How the names of locks and unfinished folders start.
 
 
+def is_remote(path: PathLike) -> bool:
+    """Whether it has a scheme other than file://. `Path` makes one slash of the two."""
+    return re.match(r"(?!file:)\w{2,}:/", os.fspath(path)) is not None
+
+
+def local(path: PathLike) -> Path:
+    """What the user typed, as a path on this machine. A remote one is refused."""
+    if is_remote(path):
+        named = re.sub(":/+", "://", os.fspath(path), count=1)
+        raise ConfigError(
+            f"{named} is remote, and a local path is needed here.\nUse one, or mount the bucket."
+        )
+    return Path(os.path.expanduser(re.sub("^file:/+", "/", os.fspath(path))))
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yields a hidden path to write a file at, and puts that at `path` on success."""
-    path = path.resolve()
+    path = local(path).resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.stem}.{uuid.uuid4().hex[:8]}.partial{path.suffix}")
     try:
@@ -43,7 +58,7 @@ def atomic_folder(path: Path, replace: bool = False) -> Iterator[Path]:
     An empty folder may be a mount point or someone's working directory, so it is filled and not replaced.
     Its JSON or protobuf file, by which readers know it, arrives last.
     """
-    path = path.resolve()
+    path = local(path).resolve()
     fills = path.is_dir() and not _content(path)
     (parent := path if fills else path.parent).mkdir(parents=True, exist_ok=True)
     lock, draft, old = (parent / f"{_OURS}-{path.name}.{role}" for role in ("lock", "partial", "old"))
@@ -112,7 +127,7 @@ def _flush(path: Path) -> None:
             os.fsync(file.fileno())
 
 
-def why_not(folder: Path, lacks: str) -> str:
+def rejection_reason(folder: Path, lacks: str) -> str:
     """Why `folder` is of no use: `lacks`, unless it is no folder at all."""
     if folder.is_dir():
         return lacks
@@ -171,7 +186,7 @@ def write_versioned(path: Path, version: int, content: dict[str, Any]) -> None:
 def read_versioned(path: Path, version: int, parse: Callable[[dict[str, Any]], T], fix: str) -> T:
     """Gives `parse` what `write_versioned` stored. `fix` says how to make the file anew."""
     if not path.is_file():
-        raise DataError(path.parent, why_not(path.parent, f"it has no {path.name}"), fix)
+        raise DataError(path.parent, rejection_reason(path.parent, f"it has no {path.name}"), fix)
     with reading(path):
         stored = path.read_bytes()
     try:

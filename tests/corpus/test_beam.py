@@ -6,7 +6,7 @@ from tfpipe.corpus import beam_stages
 from tfpipe.corpus import prepare as module
 from tfpipe.corpus.options import PrepareOptions
 from tfpipe.corpus.prepare import prepare
-from tfpipe.sources.scan import ReadOptions
+from tfpipe.formats.scan import ReadOptions
 
 pytestmark = pytest.mark.slow
 

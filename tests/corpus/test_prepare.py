@@ -14,7 +14,7 @@ from tests.support import make_vocab, pairs, write_bin, write_jsonl, write_tfrec
 from tfpipe.corpus import prepare as module
 from tfpipe.corpus.options import PrepareOptions
 from tfpipe.corpus.prepare import prepare
-from tfpipe.sources.scan import ReadOptions
+from tfpipe.formats.scan import ReadOptions
 
 RAW = pairs(*((f"Hello, World {n}!", "Hello.") for n in range(7)))
 

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 import tfpipe
 from tests.support import make_vocab, pairs
-from tfpipe.sources.blend import Schedule
+from tfpipe.sources.schedule import Schedule
 
 SIZES = (20, 1300)
 

@@ -13,7 +13,7 @@ import pytest
 
 import tfpipe
 from tests.support import gzipped, pairs, scanned, write_jsonl, write_tfrecord
-from tfpipe.sources import file, json_text, lines
+from tfpipe.formats import file, json_text, lines
 
 RECORDS = pairs(*((f'Zoë said "{n}", ]}} twice \\', f"{n:03}") for n in range(5)))
 ARRAY = json.dumps(RECORDS, indent=1)

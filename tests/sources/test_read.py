@@ -9,8 +9,8 @@ import tensorflow as tf
 
 import tfpipe
 from tests.support import example_bytes, gzipped, pairs, write_bin, write_jsonl, write_tfrecord
+from tfpipe.formats.tfrecord import _checksum
 from tfpipe.sources import cache
-from tfpipe.sources.tfrecord import _checksum
 
 RECORDS = pairs(*((f"article {n} é\n\0" + "x" * n, f"abstract {n}") for n in range(40)))
 WRITERS = [write_bin, write_tfrecord, write_jsonl]

@@ -1,5 +1,5 @@
+import itertools
 import textwrap
-from pathlib import Path
 from typing import Any
 
 import keras
@@ -9,7 +9,8 @@ import tensorflow as tf
 from tfpipe.errors import check_integer
 from tfpipe.sources.selection import spread
 from tfpipe.sources.source import Source
-from tfpipe.storage import PathLike
+from tfpipe.sources.stream import Stream
+from tfpipe.storage import PathLike, local
 
 _SHOWN = 5
 _SHOWN_CHARACTERS = 600
@@ -30,18 +31,21 @@ class Evaluate(keras.callbacks.Callback):
     Args:
         predictor: One of the model that is being trained.
         source: The records to score.
-        limit: If there are more, an even sample of this many.
+        limit: If there are more, an even sample of this many; of a stream, the first.
         logdir: Where TensorBoard gets a few predictions, and the baseline's scores.
     """
 
     def __init__(
-        self, predictor: Any, source: Source, *, limit: int = 1000, logdir: PathLike | None = None
+        self, predictor: Any, source: Stream, *, limit: int = 1000, logdir: PathLike | None = None
     ) -> None:
         super().__init__()
         check_integer("limit", limit, 1)
-        self._predictor, self._logdir = predictor, logdir
+        self._predictor, self._logdir = predictor, logdir and local(logdir)
         self._writers: dict[str, tf.summary.SummaryWriter] = {}
-        self._records = [source[number] for number in spread(np.arange(len(source)), limit)]
+        if isinstance(source, Source):
+            self._records = [source[number] for number in spread(np.arange(len(source)), limit)]
+        else:
+            self._records = list(itertools.islice(source, limit))
 
     def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
         evaluation = self._predictor._evaluate(self._records)
@@ -61,7 +65,7 @@ class Evaluate(keras.callbacks.Callback):
 
     def _writer(self, run: str) -> tf.summary.SummaryWriter:
         if run not in self._writers:
-            folder = Path(self._logdir or "").expanduser() / run
+            folder = local(self._logdir or "") / run
             self._writers[run] = tf.summary.create_file_writer(str(folder), max_queue=0)
         return self._writers[run]
 

@@ -1,12 +1,11 @@
 import math
-from pathlib import Path
 
 import keras
 import numpy as np
 
 from tfpipe.errors import ConfigError
 from tfpipe.models.optimizers import batches_applied
-from tfpipe.storage import PathLike, atomic
+from tfpipe.storage import PathLike, atomic, local
 
 
 class KeepBest(keras.callbacks.Callback):
@@ -37,7 +36,7 @@ class KeepBest(keras.callbacks.Callback):
         settled_after: int = 0,
     ) -> None:
         super().__init__()
-        self._path, self._monitor = Path(path).expanduser(), monitor
+        self._path, self._monitor = local(path), monitor
         self._patience, self._settled_after = patience, settled_after
         self.epoch = self._latest_epoch = -1
         self.logs: dict[str, float] = {}

@@ -1,11 +1,10 @@
 from contextlib import ExitStack
-from pathlib import Path
 
 import keras
 
 from tfpipe.errors import check_integer
 from tfpipe.profiling import trace
-from tfpipe.storage import PathLike
+from tfpipe.storage import PathLike, local
 
 
 class Profile(keras.callbacks.Callback):
@@ -31,7 +30,7 @@ class Profile(keras.callbacks.Callback):
         super().__init__()
         check_integer("first", first, 0)
         check_integer("steps", steps, 1)
-        self._logdir, self._recorded = Path(logdir).expanduser(), range(first, first + steps)
+        self._logdir, self._recorded = local(logdir), range(first, first + steps)
         self._step, self._open_step, self._is_recording = 0, ExitStack(), False
         self.input_wait_fraction: float | None = None
 

@@ -1,7 +1,6 @@
 import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import keras
@@ -11,7 +10,7 @@ from tfpipe.callbacks.interrupts import Interrupts
 from tfpipe.errors import ConfigError, Error, check_integer
 from tfpipe.loader.loader import Loader
 from tfpipe.runs.checkpoints import Checkpoints, State
-from tfpipe.storage import PathLike
+from tfpipe.storage import PathLike, local
 
 _RATE = "the optimizer's learning_rate"
 # What Keras's EarlyStopping, ModelCheckpoint and ReduceLROnPlateau remember.
@@ -49,7 +48,7 @@ class Resume(keras.callbacks.Callback):
     ) -> None:
         super().__init__()
         check_integer("every", every, 1)
-        self._checkpoints, self._loader, self._every = Checkpoints(Path(folder).expanduser()), loader, every
+        self._checkpoints, self._loader, self._every = Checkpoints(local(folder)), loader, every
         names = [type(callback).__name__ for callback in callbacks]
         self._callbacks = {f"{name} {names[:at].count(name)}": callbacks[at] for at, name in enumerate(names)}
         self._own_settings = {f"the setting {name}": value for name, value in (settings or {}).items()}
@@ -58,10 +57,11 @@ class Resume(keras.callbacks.Callback):
         # The model's variables, before EarlyStopping put the best weights back.
         self._latest: list[Any] | None = None
         self._interrupts = Interrupts()
+        self._steps_per_epoch: int | None = None
         self.batches_trained = self.batches_saved = getattr(loader, "first_batch", 0)  # See `from_config`.
 
     def restore(self, model: keras.Model) -> int:
-        """Loads the newest sound checkpoint, if any, into a compiled model, and returns the `start_batch`."""
+        """Loads the newest undamaged checkpoint, if any, into a compiled model. Returns `start_batch`."""
         if getattr(model, "optimizer", None) is None:
             raise ConfigError(
                 "Compile the model before Resume.restore, so that its optimizer is restored too."
@@ -91,19 +91,28 @@ class Resume(keras.callbacks.Callback):
         self.batches_trained = self.batches_saved = state["batches_trained"]
         return self.batches_trained
 
-    def remaining(self, epochs: int, as_supervised: bool = False) -> Iterator[dict[str, Any]]:
+    def remaining(
+        self, epochs: int, as_supervised: bool = False, steps_per_epoch: int | None = None
+    ) -> Iterator[dict[str, Any]]:
         """Arguments for the calls of `fit` that keep its epochs in step with the loader's.
 
         Example:
             resume.restore(model)
             for arguments in resume.remaining(epochs=10):
                 model.fit(**arguments, validation_data=validation, callbacks=[resume])
+
+        Args:
+            steps_per_epoch: For a stream, which does not know its own: the batches between two validations.
         """
-        for arguments in self._calls(epochs):
+        for arguments in self.fit_arguments(epochs, steps_per_epoch):
             yield {"x": self._loader.dataset(self.batches_trained, as_supervised), **arguments}
 
-    def _calls(self, epochs: int) -> Iterator[dict[str, Any]]:
-        steps = self._loader.steps_per_epoch
+    def fit_arguments(self, epochs: int, steps_per_epoch: int | None = None) -> Iterator[dict[str, Any]]:
+        """`remaining` without the data, for a dataset of one's own that starts at `batches_trained`."""
+        if (steps := steps_per_epoch or self._loader.steps_per_epoch) is None:
+            raise ConfigError("A stream does not know its length. Give remaining() a steps_per_epoch.")
+        check_integer("steps_per_epoch", steps, 1)
+        self._steps_per_epoch = steps
         if self._loader.epochs is not None and self._loader.epochs < epochs:
             raise ConfigError(f"The loader ends after {self._loader.epochs} epochs. Give it epochs=None.")
         if self._carried and any(
@@ -205,7 +214,8 @@ class Resume(keras.callbacks.Callback):
         carried, self._carried = self._carried, None
         if carried is None:
             return
-        if self.batches_trained % self._loader.steps_per_epoch:
+        steps = self._steps_per_epoch or self._loader.steps_per_epoch or self.params.get("steps")
+        if not steps or self.batches_trained % steps:
             _assign(self.model.metrics_variables, carried["metrics"])
         for name, callback in self._callbacks.items():
             if not hasattr(callback, "set_state"):

@@ -14,6 +14,7 @@ from tfpipe.cli.flags import (
     EodId,
     Format,
     Json,
+    Keep,
     OnError,
     Preset,
     SourceField,
@@ -21,6 +22,7 @@ from tfpipe.cli.flags import (
     TargetList,
     Tokenizer,
     VocabFile,
+    WeightField,
 )
 from tfpipe.cli.output import print_json, print_outline, tell
 from tfpipe.errors import ConfigError, suggestion
@@ -45,6 +47,8 @@ def prepare(
     target_list: TargetList = None,
     format: Format = None,
     encoding: Encoding = None,
+    keep: Keep = None,
+    weight_field: WeightField = None,
     vocab: VocabFile = None,
     vocab_size: Annotated[int | None, Option(metavar="N", help="The most ids. By default 50,000.")] = None,
     tokenizer: Tokenizer = None,
@@ -66,15 +70,17 @@ def prepare(
     from tfpipe.corpus.prepare import prepare
     from tfpipe.corpus.prepare_questions import prepare_questions
     from tfpipe.corpus.prepare_tokens import prepare_tokens
-    from tfpipe.sources.jack import holds_questions
-    from tfpipe.sources.megatron import prefixes_in
-    from tfpipe.sources.scan import ReadOptions
+    from tfpipe.formats.jack import holds_questions
+    from tfpipe.formats.megatron import prefixes_in
+    from tfpipe.formats.scan import ReadOptions
 
     if context.args and not runner:
         flags = [flag for parameter in context.command.params for flag in parameter.opts]
         raise ConfigError(f"There is no option {context.args[0]}.{suggestion(context.args[0], flags)}")
     splits = {name: paths for name, paths in (("train", train), ("val", val), ("test", test)) if paths}
-    read = ReadOptions(format, source_field, target_field, target_list, encoding, on_error)
+    read = ReadOptions(
+        format, source_field, target_field, target_list, encoding, on_error, keep or (), weight_field
+    )
     options = PrepareOptions(
         read, vocab, vocab_size, tokenizer, val_share, test_share, seed, force, runner, context.args, eod_id
     )
@@ -105,20 +111,26 @@ def cat(
     target_list: TargetList = None,
     format: Format = None,
     encoding: Encoding = None,
+    keep: Keep = None,
+    weight_field: WeightField = None,
     on_error: OnError = "fail",
 ) -> None:
     """Print records as they are read, one JSON object a line."""
+    from tfpipe.formats.scan import ReadOptions, Scan
     from tfpipe.sources.read import read_special
-    from tfpipe.sources.scan import ReadOptions, Scan
+    from tfpipe.sources.streaming import stream_if_unreadable
 
-    options = ReadOptions(format, source_field, target_field, target_list, encoding, on_error)
-    for texts in read_special(paths, options) or Scan(paths, options, label=None).texts():
+    options = ReadOptions(
+        format, source_field, target_field, target_list, encoding, on_error, keep or (), weight_field
+    )
+    records = stream_if_unreadable(paths, options) or read_special(paths, options)
+    for texts in records or Scan(paths, options, label=None).texts():
         print_json(texts)
 
 
 def inspect(
     paths: Annotated[
-        list[str], Argument(metavar="PATH...", help="Files, a prepared folder, or a configuration.")
+        list[str], Argument(metavar="PATH...", help="Files, shards, a prepared folder, or a configuration.")
     ],
     source_field: SourceField = None,
     target_field: TargetField = None,
@@ -141,7 +153,7 @@ def inspect(
     """
     from tfpipe.cli.descriptions import description
     from tfpipe.cli.inspection import print_inspection
-    from tfpipe.sources.scan import ReadOptions
+    from tfpipe.formats.scan import ReadOptions
     from tfpipe.training.inspection import InspectOptions, inspect
 
     read = ReadOptions(format, source_field, target_field, target_list, encoding, "skip")

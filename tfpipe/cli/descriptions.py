@@ -12,6 +12,7 @@ from tfpipe.corpus.corpus import is_corpus, load
 from tfpipe.errors import ConfigError
 from tfpipe.sources.read import read_special
 from tfpipe.sources.source import Source
+from tfpipe.storage import is_remote
 from tfpipe.training.inspection import InspectOptions
 from tfpipe.training.settings import flag
 
@@ -20,6 +21,8 @@ _LABELS_SHOWN = 10
 
 def description(paths: Sequence[str], options: InspectOptions, eod_id: int | None) -> dict[str, Any] | None:
     """None for summaries."""
+    if any(map(is_remote, paths)):
+        return None
     path, plain = Path(paths[0]).expanduser(), InspectOptions()
     given = {name for name, value in vars(options).items() if value != getattr(plain, name)}
     if len(paths) == 1 and is_config(path):

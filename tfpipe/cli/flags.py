@@ -20,6 +20,10 @@ TargetField = Annotated[str | None, Option(metavar="F", help="The same for the s
 TargetList = Annotated[
     Literal["sentences", "references"] | None, Option(help="What a list in the summary's field holds.")
 ]
+Keep = Annotated[list[str] | None, Option(metavar="F", help="A field that goes along. Repeat it for more.")]
+WeightField = Annotated[
+    str | None, Option(metavar="F", help="The field with each record's weight in the loss.")
+]
 Format = Annotated[
     Literal["csv", "tsv", "jsonl", "json", "parquet", "story", "tfrecord", "bin", "text"] | None,
     Option(help="By default each file's content tells."),

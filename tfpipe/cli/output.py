@@ -22,7 +22,12 @@ def printable(text: str) -> str:
 
 
 def print_json(content: Mapping[str, Any]) -> None:
-    print(printable(json.dumps(content, ensure_ascii=False)))
+    print(printable(json.dumps(content, ensure_ascii=False, default=_escaped)))
+
+
+def _escaped(value: bytes) -> str:
+    """A kept field may hold bytes that are no text."""
+    return value.decode(errors="backslashreplace")
 
 
 def print_outline(content: Mapping[str, Any], indent: str = "") -> None:

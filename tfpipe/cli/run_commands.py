@@ -1,7 +1,9 @@
 """The commands that use a trained run, or score predictions."""
 
 import contextlib
+import itertools
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -12,6 +14,7 @@ from tfpipe.cli.flags import (
     Encoding,
     Format,
     Json,
+    Keep,
     OnError,
     RunFolder,
     SourceField,
@@ -33,6 +36,7 @@ def summarize(
         str, Argument(help="One article a line, or a data file. By default standard input.")
     ] = "-",
     source_field: SourceField = None,
+    keep: Keep = None,
     format: Format = None,
     encoding: Encoding = None,
     on_error: OnError = "fail",
@@ -53,16 +57,22 @@ def summarize(
     ] = None,
     **decoding: Any,
 ) -> None:
-    """Print one summary a line, in the order of the articles. Flags replace the run's decoding."""
-    from tfpipe.cli.page import attention_page
-    from tfpipe.sources import articles
-    from tfpipe.sources.scan import ReadOptions
+    """Print one summary a line, in the order of the articles. Flags replace the run's decoding.
 
-    options = ReadOptions(format, source_field, encoding=encoding, on_error=on_error)
+    With --keep, each line is a JSON object of those fields and `summary`.
+    """
+    from tfpipe.cli.page import attention_page
+    from tfpipe.formats import articles
+    from tfpipe.formats.scan import ReadOptions
+    from tfpipe.sources.streaming import stream_if_unreadable
+
+    options = ReadOptions(format, source_field, encoding=encoding, on_error=on_error, keep=keep or ())
     if file == "-" and options != ReadOptions(encoding=encoding):
         raise ConfigError(
-            "--source-field, --format and --on-error need a FILE. Standard input is plain text."
+            "--source-field, --keep, --format and --on-error need a FILE. Standard input is plain text."
         )
+    for name in {"summary", "summaries"}.intersection(options.keep):
+        raise ConfigError(f"{name!r} cannot be kept, since the result has that name. Leave it out.")
     if html and n_best:
         raise ConfigError("--html shows the best summary alone. Leave --n-best out.")
     if n_best and n_best > (decoding["beams"] or n_best):
@@ -73,19 +83,28 @@ def summarize(
     if n_best and n_best > opened.decoding.get("beams", 1):
         chosen.setdefault("beams", n_best)
     predictor = tfpipe.Predictor.load(opened.folder, detokenize=not tokens, **chosen)
-    texts = articles.from_standard_input(encoding) if file == "-" else articles.from_files(file, options)
+    records: Iterable[dict[str, Any]]
+    if file == "-":
+        records = ({"article": line} for line in articles.from_standard_input(encoding))
+    else:
+        records = stream_if_unreadable([file], options) or articles.from_files(file, options)
     typing = file == "-" and sys.stdin.isatty()
     _tell_device("Summarising")
     if typing:
         console.print("Type one article a line. Ctrl-D ends.")
     with attention_page(html) if html else contextlib.nullcontext() as show:
-        for group in ([text] for text in texts) if typing else [texts]:
+        for group in ([record] for record in records) if typing else [records]:
+            for_model, for_output = itertools.tee(group)
+            texts = (record["article"] for record in for_model)
+            kept = ({name: record[name] for name in options.keep} for record in for_output)
             if n_best:
-                for candidates in predictor.n_best(group, n_best):
-                    print_json({"summaries": [candidate._asdict() for candidate in candidates]})
+                for candidates in predictor.n_best(texts, n_best):
+                    print_json(next(kept) | {"summaries": [each._asdict() for each in candidates]})
             else:
-                for summary in map(show, predictor.explain(group)) if show else predictor.stream(group):
-                    print(printable(summary), flush=True)
+                for summary in map(show, predictor.explain(texts)) if show else predictor.stream(texts):
+                    fields = next(kept)
+                    print_json(fields | {"summary": summary}) if keep else print(printable(summary))
+                    sys.stdout.flush()
 
 
 def answer(
@@ -115,20 +134,18 @@ def evaluate(
     split: Annotated[str, Option(metavar="NAME", help="train, val or test.")] = "test",
     limit: Annotated[int | None, Option(metavar="N", min=1, help="Use the first N records only.")] = None,
     data: Annotated[
-        Path | None, Option(metavar="DIR", help="By default what the run was trained on.")
+        str | None, Option(metavar="PATH", help="A prepared folder, or shards. By default the run's own.")
     ] = None,
     on_error: OnError = "fail",
     as_json: Json = False,
     **decoding: Any,
 ) -> None:
     """Print a run's scores: ROUGE F1 beside that of the articles' first sentences, or how well it answers."""
-    from tfpipe.training.evaluate import evaluate
+    from tfpipe.training.evaluate import evaluate, open_split
 
     opened, chosen = _open(run), Settings(**decoding)
     chosen.require_only(opened.subject)
-    if data is None and not Path(opened.data).exists():
-        raise ConfigError(f"{run} was trained on {opened.data}, which is gone.\nSay where it is with --data.")
-    source = tfpipe.load(data or opened.data, on_error=on_error)[split]
+    source = open_split(opened, split, data, on_error)
     evaluation = evaluate(opened, source, limit, **chosen.given)
     count = len(evaluation.examples)
     _tell_device("Predicted")
@@ -177,9 +194,9 @@ def score(
     as_json: Json = False,
 ) -> None:
     """Print the ROUGE F1 of anyone's output. For rougeLsum, line breaks or <s> marks end sentences."""
+    from tfpipe.fields import ALTERNATIVES, Field
+    from tfpipe.formats.scan import ReadOptions, Scan
     from tfpipe.metrics.rouge import lead_length, rouge
-    from tfpipe.sources.fields import ALTERNATIVES, Field
-    from tfpipe.sources.scan import ReadOptions, Scan
     from tfpipe.text.sentences import guessed_sentences, marked_sentences
 
     keys = [f"reference {number}" for number, _ in enumerate(reference_field)]

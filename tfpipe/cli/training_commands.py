@@ -8,13 +8,13 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-import tfpipe
 from tfpipe.cli.flags import (
     Json,
     OnError,
     with_settings,
 )
 from tfpipe.cli.output import print_diagnosis, print_json
+from tfpipe.storage import local
 from tfpipe.training.settings import FIELDS, Settings
 
 
@@ -37,7 +37,12 @@ def demo(
 
 @with_settings(FIELDS)
 def train(
-    data: Annotated[Path, Argument(help="A prepared folder, or one with train_*.bin, val_*.bin and vocab.")],
+    data: Annotated[
+        str,
+        Argument(
+            help="TFRecord shards (a folder or a quoted glob), a prepared folder, or one of .bin files."
+        ),
+    ],
     out: Annotated[Path, Option(metavar="RUN", help="A new folder, or a run to resume.")],
     config: Annotated[
         Path | None, Option(metavar="FILE", help="YAML with any settings below, or a run.json. Flags win.")
@@ -51,25 +56,41 @@ def train(
     The same command resumes a run that was interrupted, and a larger limit extends it.
     """
     given = Settings(**settings).over(Settings.read(config).given if config else {})
+    from tfpipe.corpus.shard_corpus import absolute
+    from tfpipe.training.data import Location
     from tfpipe.training.train import train
 
-    corpus = tfpipe.load(data, on_error=on_error)
-    outcome = train(corpus, out, given)
+    paths: dict[str, Any] = {
+        name: absolute(path) for name in ("val", "vocab") if (path := getattr(given, name))
+    }
+    outcome = train(Location(data, on_error), out, dataclasses.replace(given, **paths))
     print(
         f"Stopped at step {outcome.steps:,}. {out / 'model.keras'} is the model of epoch "
         f"{outcome.best_epoch}, with {outcome.chosen_by} {outcome.value:.3f}."
     )
     use = (
         "answer {} --question TEXT --support TEXT [--candidate TEXT]..."
-        if corpus.task == "qa"
+        if outcome.subject == "answers"
         else "summarize {}"
     )
-    print("Next: tfpipe", ("evaluate {}" if "test" in corpus else use).format(quote(str(out))))
+    print("Next: tfpipe", ("evaluate {}" if outcome.has_test_split else use).format(quote(str(out))))
 
 
-@with_settings(["batch_size", "max_enc_steps", "max_dec_steps", "hidden_dim", "vocab_size"])
+@with_settings(
+    [
+        "batch_size",
+        "max_enc_steps",
+        "max_dec_steps",
+        "hidden_dim",
+        "vocab_size",
+        "vocab",
+        "tokenizer",
+        "source_field",
+        "target_field",
+    ]
+)
 def profile(
-    data: Annotated[Path, Argument(help="A folder that `train` takes.")],
+    data: Annotated[str, Argument(help="Shards or a folder that `train` takes.")],
     logdir: Annotated[Path, Option(metavar="DIR", help="Where to write the profile for TensorBoard.")],
     preset: Annotated[Literal["small", "paper"] | None, Option(help="As for `train`.")] = None,
     steps: Annotated[int, Option(metavar="N", min=1, help="The training steps to time.")] = 30,
@@ -80,14 +101,16 @@ def profile(
 ) -> None:
     """Show where the time of a training step goes, and whether it waits for its input."""
     from tfpipe.profiling.diagnosis import diagnose
+    from tfpipe.training.data import Location
     from tfpipe.training.train import Training
 
     given = Settings(preset=preset, batching=batching, **settings).over(
         Settings.read(config).given if config else {}
     )
-    logdir.mkdir(parents=True, exist_ok=True)
-    training = Training(tfpipe.load(data), given)
-    diagnosis = diagnose(training.model, training.loader, training.batches(0), logdir, steps)
+    (logdir := local(logdir)).mkdir(parents=True, exist_ok=True)
+    training = Training(Location(data), given)
+    with training.loader.explaining_errors():
+        diagnosis = diagnose(training.model, training.loader, training.batches(0), logdir, steps)
     if as_json:
         print_json(dataclasses.asdict(diagnosis))
     else:

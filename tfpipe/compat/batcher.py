@@ -1,6 +1,5 @@
 """The classic `batcher.py`."""
 
-import itertools
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -14,15 +13,13 @@ from tfpipe.compat.batch import Array, Batch, Originals
 from tfpipe.compat.example import Example, task_for
 from tfpipe.errors import check_integer
 from tfpipe.loader.loader import Loader
-from tfpipe.loader.padding import ports_by_name
-from tfpipe.ports import Port
 from tfpipe.sources.read import read
 from tfpipe.sources.selection import keep_usable
-from tfpipe.sources.source import Concatenated, Records, Source
+from tfpipe.sources.source import Concatenated, Source
 from tfpipe.sources.stored_ids import cached_ids
+from tfpipe.sources.stream import Records, Stream
 from tfpipe.storage import PathLike
 from tfpipe.tasks.summarize import Summarize
-from tfpipe.tasks.task import Tensors
 from tfpipe.text.vocab import Vocab
 
 __all__ = ["Batch", "Batcher", "Example"]
@@ -65,14 +62,14 @@ class Batcher:
             source = Concatenated([source] * batch_size)
         loader = Loader(
             source,
-            _KeepingNumbers(**vars(task)),
+            _OfCheckedRecords(**vars(task)),
             batch_size=batch_size,
             shuffle=not single_pass,
             seed=random.getrandbits(62) if seed is None else seed,
             epochs=1 if single_pass else None,
             drop_remainder=not single_pass,
         )
-        self._batches = _cut(loader)
+        self._batches = iter(loader)
 
     def next_batch(self) -> Batch | None:
         """None once a single pass is over."""
@@ -91,24 +88,13 @@ class Batcher:
         return [record["article"] for record in records], [record["abstract"] for record in records]
 
 
-def _cut(loader: Loader) -> Iterator[dict[str, Array]]:
-    """The loader's batches. Cutting them here is several times cheaper than fetching each from TensorFlow."""
-    lengths = {(axis.name,): axis.lengths for axis in loader.task.axes if axis.limit}
-    axes = {port.name: port.axes for port in ports_by_name(loader.task).values()}
-    for window, ends in loader._encoded_windows().as_numpy_iterator():
-        for start, end in itertools.pairwise([0, *ends.tolist()]):
-            rows = slice(start, end)
-            index: dict[tuple[str, ...], Any] = {
-                axis: (rows, slice(window[name][rows].max())) for axis, name in lengths.items()
-            }
-            yield {name: array[index.get(axes[name], rows)].copy() for name, array in window.items()}
-
-
 class _Numbered(Source):
-    """Adds each record's number, by which its texts can be found later."""
+    """Keeps each record's number, by which its texts can be found later."""
+
+    holds, kept = "summaries", ("number",)
 
     def __init__(self, source: Source) -> None:
-        self._source = source
+        self._source, self.alarms = source, source.alarms
 
     def __len__(self) -> int:
         return len(self._source)
@@ -118,13 +104,6 @@ class _Numbered(Source):
 
 
 @dataclass(frozen=True)
-class _KeepingNumbers(Summarize):
-    @property
-    def ports(self) -> tuple[Port, ...]:
-        return (*super().ports, Port("number", "int64", (), "The record's place in its source"))
-
-    def select(self, sources: Sequence[Source], keep_text: bool) -> list[Source]:
+class _OfCheckedRecords(Summarize):
+    def select(self, sources: Sequence[Stream], keep_text: bool) -> list[Stream]:
         return list(sources)
-
-    def encode(self, records: Tensors) -> Tensors:
-        return super().encode(records) | {"number": records["number"]}

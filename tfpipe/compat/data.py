@@ -7,8 +7,8 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from tfpipe.sources.example import to_example
-from tfpipe.sources.scan import ReadOptions, Scan
+from tfpipe.formats.example import to_example
+from tfpipe.formats.scan import ReadOptions, Scan
 from tfpipe.storage import PathLike, atomic
 from tfpipe.text import vocab as ours
 

@@ -1,5 +1,7 @@
 """What `from_config` returns."""
 
+import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,6 +9,7 @@ import tensorflow as tf
 
 from tfpipe.errors import ConfigError, check_integer
 from tfpipe.loader.loader import Loader
+from tfpipe.loader.plans.windows import Arrays
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -22,12 +25,12 @@ class ConfiguredLoader(Loader):
 
     @property
     def steps_per_epoch(self) -> int:
-        return self.eval_iters or self._steps
+        return self.eval_iters or super().steps_per_epoch or 0
 
     @property
     def samples(self) -> list[int]:
         """Of each source of the blend, in one pass over it."""
-        return list(map(len, self._records.parts))
+        return list(map(len, self.usable))
 
     @property
     def first_batch(self) -> int:
@@ -53,6 +56,10 @@ class ConfiguredLoader(Loader):
             self.first_batch or None if start_batch is None else start_batch, as_supervised
         )
 
+    def batches(self, start_batch: int | None = None) -> Iterator[Arrays]:
+        start = self.first_batch if start_batch is None else start_batch
+        return itertools.islice(super().batches(start), self.eval_iters and max(0, self.eval_iters - start))
+
 
 @dataclass(frozen=True)
 class ExternalLoader:
@@ -67,6 +74,9 @@ class ExternalLoader:
         check_integer("start_batch", start, 0)
         batches = self.batches.take(self.eval_iters or -1).skip(start)
         return batches.map(_as_supervised) if as_supervised else batches
+
+    def __iter__(self) -> Iterator[Any]:
+        return self.dataset().as_numpy_iterator()
 
 
 def _as_supervised(batch: Any) -> Any:

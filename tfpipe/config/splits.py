@@ -9,10 +9,9 @@ import numpy as np
 
 from tfpipe.config.keys import Blend, Span, parse_blend, parse_split
 from tfpipe.errors import ConfigError, DataError, check_number, import_extra
-from tfpipe.sources.megatron import prefixes_in
+from tfpipe.formats.megatron import prefixes_in
 from tfpipe.sources.read import read
-from tfpipe.sources.selection import Subset
-from tfpipe.sources.source import Source
+from tfpipe.sources.source import Source, Subset
 from tfpipe.sources.tokens import TokenSource
 
 SPLITS = ("train", "validation", "test")

@@ -16,8 +16,9 @@ from tfpipe.corpus.manifest import Stored
 from tfpipe.corpus.spool import Spool
 from tfpipe.corpus.stages import Stages, usable
 from tfpipe.errors import ConfigError, DataError, import_extra
-from tfpipe.sources.scan import ReadOptions, Scan
-from tfpipe.sources.tfrecord import records_of_sound_file
+from tfpipe.formats.kept import KindsSeen
+from tfpipe.formats.scan import ReadOptions, Scan
+from tfpipe.formats.tfrecord import records_if_undamaged
 from tfpipe.storage import atomic
 from tfpipe.text.counting import commonest, count_group, groups
 from tfpipe.text.tokenizers import Tokenizer
@@ -66,6 +67,7 @@ class BeamStages(Stages):
                 raise errors[0]
             scan.faults.add(errors, found["skipped"])
             scan.found += found["records"]
+            scan.kinds.pairs |= KindsSeen(found["kinds"]).pairs
         scan.finish()
         return Spool.join([Spool.load(path) for path in paths])
 
@@ -110,6 +112,7 @@ def _read(
         return found | {"stopped": True, "errors": [(error.file, *error.args[1:])]}
     return found | {
         "records": scan.found,
+        "kinds": sorted(scan.kinds.pairs),
         "skipped": scan.faults.count,
         "errors": [(error.file, *error.args[1:]) for error in scan.faults.errors],
         "guesses": [(str(file.path), guess) for file in scan.files for guess in file.guesses],
@@ -117,7 +120,7 @@ def _read(
 
 
 def _count(tokenizer: Tokenizer, shard: Path) -> Iterator[tuple[bytes, int]]:
-    for group in groups(records_of_sound_file(shard)):
+    for group in groups(records_if_undamaged(shard)):
         yield from count_group(group, tokenizer)
 
 

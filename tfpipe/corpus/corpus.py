@@ -1,21 +1,23 @@
 """`tfpipe.load`: a folder of splits with their vocabulary."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
 from tfpipe.corpus.manifest import MANIFEST, Manifest, Split
-from tfpipe.errors import ConfigError, DataError, DataWarning
-from tfpipe.sources.fields import OWN_FIELDS
-from tfpipe.sources.jack import QuestionSource
+from tfpipe.errors import ConfigError, DataError, DataWarning, SkippedRecordsWarning
+from tfpipe.fields import summary_fields
+from tfpipe.formats.example import Schema
+from tfpipe.formats.kept import WEIGHT, kept_arguments, kept_fields, kept_names
+from tfpipe.formats.scan import ReadOptions
+from tfpipe.sources.indexed import own_files
+from tfpipe.sources.questions import QuestionSource
 from tfpipe.sources.read import read
-from tfpipe.sources.scan import ReadOptions
 from tfpipe.sources.source import Source
-from tfpipe.sources.stored_ids import StoredIds
-from tfpipe.sources.tfrecord import TFRecordSource, index_sound_file
+from tfpipe.sources.stored_ids import PreparedSource, StoredIds
 from tfpipe.sources.tokens import TokenSource
-from tfpipe.storage import PathLike, why_not
+from tfpipe.storage import PathLike, local, rejection_reason
 from tfpipe.text.vocab import Vocab, restore
 
 SPLITS = ("train", "val", "test")
@@ -29,9 +31,12 @@ class Corpus:
         eod_id: For "lm", the id that ends each document.
     """
 
-    def __init__(self, folder: Path, on_error: str) -> None:
-        self.folder = folder
+    def __init__(
+        self, folder: Path, on_error: str, keep: Sequence[str] | None, weight_field: str | None
+    ) -> None:
+        self.folder, self.location = folder, str(folder.resolve())
         self._on_error = ReadOptions(on_error=on_error).on_error
+        self._keep, self._weight_field = None if keep is None else kept_names(keep), weight_field
         self._manifest = Manifest.load(folder) if (folder / MANIFEST).exists() else None
         self.task = self._manifest.task if self._manifest else "summarize"
         self.eod_id = self._manifest.eod_id if self._manifest else None
@@ -40,9 +45,10 @@ class Corpus:
         if not self.splits:
             raise DataError(
                 folder,
-                why_not(folder, f"it has neither a {MANIFEST} nor train_*.bin"),
+                rejection_reason(folder, f"it has neither a {MANIFEST} nor train_*.bin"),
                 "Give the folder that `tfpipe prepare --train FILE --out FOLDER` wrote.",
             )
+        self._kept = self._choose_kept(self._manifest) if self._manifest else Schema({})
 
     @property
     def vocab_size(self) -> int:
@@ -62,6 +68,11 @@ class Corpus:
                 raise fault
         return restore(self.folder, self._manifest.tokenizer)
 
+    @cached_property
+    def sample(self) -> Source:
+        """The training records that can be measured beforehand, which here is all of them."""
+        return self["train"]
+
     def __iter__(self) -> Iterator[str]:
         return iter(self.splits)
 
@@ -72,13 +83,35 @@ class Corpus:
                 "Choose one of those, or give `tfpipe prepare` the other with --train, --val or --test."
             )
         if self._manifest is None:
-            source = read(_classic_files(self.folder, split), on_error=self._on_error)
+            source = read(
+                _classic_files(self.folder, split),
+                on_error=self._on_error,
+                keep=self._keep or (),
+                weight_field=self._weight_field,
+            )
         elif self.task == "summarize":
             source = self._prepared(self._manifest.splits[split])
         else:
             source = self._whole(self._manifest.splits[split])
         source.name = f"the {split} split of {self.folder}"
         return source
+
+    def _choose_kept(self, manifest: Manifest) -> Schema:
+        """By default all that was prepared."""
+        names = {name: name for name in manifest.kept if self._keep is None or name == WEIGHT}
+        names |= {field.key: field.key for field in kept_fields(self._keep, None, summary_fields())}
+        if self._weight_field not in (None, manifest.weight_field):
+            names[WEIGHT] = str(self._weight_field)
+        for key, name in names.items():
+            kind, flag = manifest.kept.get(name), "--weight-field" if key == WEIGHT else "--keep"
+            if kind is None:
+                held = ", ".join(map(repr, manifest.kept)) or "none"
+                cause = f"it was prepared without the field {name!r} (it keeps {held})"
+                raise DataError(self.folder, cause, f"Run `tfpipe prepare` again, with {flag} {name}.")
+            if key == WEIGHT and name != WEIGHT:
+                cause = f"its field {name!r} was prepared as a kept field, and not checked as a weight"
+                raise DataError(self.folder, cause, f"Run `tfpipe prepare` again, with {flag} {name}.")
+        return Schema(names, {key: manifest.kept[name] for key, name in names.items()})
 
     def _whole(self, split: Split) -> Source:
         """Tokens may run to terabytes, so of them only the size is checked."""
@@ -87,25 +120,29 @@ class Corpus:
                 raise fault
         path = self.folder / split.shards[0].file
         return (
-            QuestionSource(str(path), path) if self.task == "qa" else TokenSource.open(path.with_suffix(""))
+            QuestionSource(str(path), path, self._kept)
+            if self.task == "qa"
+            else TokenSource.open(path.with_suffix(""))
         )
 
     def _prepared(self, split: Split) -> Source:
         paths = [self.folder / shard.file for shard in split.shards]
         faults = [fault for shard in split.shards if (fault := shard.fault(self.folder))]
         if not faults:
-            sound = TFRecordSource([index_sound_file(path) for path in paths], OWN_FIELDS)
-            sound.stored_ids = self._stored_ids(split)
-            return sound
+            return PreparedSource(own_files(paths, Schema.own(self._kept.kinds)), self._stored_ids(split))
         if self._on_error == "fail":
             if (damaged := Path(faults[0].file)).is_file() and damaged.stat().st_size:
                 read(damaged)  # It names the record, if it can.
             raise faults[0]
-        source = read([*filter(Path.is_file, paths)] or paths, on_error="skip")
+        source = read(
+            [*filter(Path.is_file, paths)] or paths, on_error="skip", **kept_arguments(self._kept.kinds)
+        )
         source.skipped, source.errors = split.records - len(source), [*faults, *source.errors]
         listing = "".join(f"\n  {fault.summary}" for fault in faults)
         warnings.warn(
-            f"Skipped {source.skipped:,} of {split.records:,} records:{listing}", DataWarning, stacklevel=3
+            f"Skipped {source.skipped:,} of {split.records:,} records:{listing}",
+            SkippedRecordsWarning,
+            stacklevel=3,
         )
         return source
 
@@ -126,11 +163,22 @@ def _classic_files(folder: Path, split: str) -> list[Path]:
     return [*folder.glob(f"{split}_*.bin")] or [*folder.glob(f"{split}.bin")]
 
 
-def load(folder: PathLike, *, on_error: str = "fail") -> Corpus:
+def load(
+    folder: PathLike,
+    *,
+    on_error: str = "fail",
+    keep: Sequence[str] | None = None,
+    weight_field: str | None = None,
+) -> Corpus:
     """Opens what `tfpipe prepare` wrote, or a folder with `train_*.bin`, `val_*.bin` and `vocab`.
 
     Example:
         corpus = tfpipe.load("prepared")
         loader = tfpipe.Loader(corpus["train"], tfpipe.Summarize(corpus.vocab), batch_size=16)
+
+    Args:
+        on_error: As for `tfpipe.read`.
+        keep: The fields that travel into the batch. By default all that `prepare` was told to keep.
+        weight_field: The field with each record's weight. By default the one that `prepare` was given.
     """
-    return Corpus(Path(folder).expanduser(), on_error)
+    return Corpus(local(folder), on_error, keep, weight_field)

@@ -1,17 +1,18 @@
 """`manifest.json`: what a prepared folder holds."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from tfpipe.errors import DataError
+from tfpipe.formats.kept import Kind, Kinds
 from tfpipe.storage import checksum, read_versioned, write_versioned
 
 MANIFEST = "manifest.json"
 PREPARE_AGAIN = "Copy the folder again, or run `tfpipe prepare` again."
 
-_FORMAT_VERSION = 2
+_FORMAT_VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Stored:
         return cls(path.name, path.stat().st_size, checksum(path))
 
     def fault(self, folder: Path, thorough: bool = True) -> DataError | None:
-        """A shard that was cut between two records is a sound TFRecord file; only this tells."""
+        """A shard that was cut between two records is a valid TFRecord file; only this tells."""
         path = folder / self.file
         if not path.is_file():
             return DataError(path, "the manifest lists it, but it is missing", PREPARE_AGAIN)
@@ -57,6 +58,8 @@ class Manifest:
     splits: dict[str, Split]
     task: str = "summarize"  # Or "lm", or "qa". Version 1 has only the first.
     eod_id: int | None = None
+    kept: Kinds = field(default_factory=dict)  # The shards' other features. Version 3 added it and the next.
+    weight_field: str | None = None  # What `sample_weight`, among them, was read from.
 
     def save(self, folder: Path) -> None:
         write_versioned(folder / MANIFEST, _FORMAT_VERSION, asdict(self))
@@ -71,7 +74,10 @@ class Manifest:
                 name: Split(**split | {kind: files(split[kind]) for kind in ("shards", "ids")})
                 for name, split in stored["splits"].items()
             }
-            later = {name: stored[name] for name in ("task", "eod_id") if name in stored}
+            later: dict[str, Any] = {
+                name: stored[name] for name in ("task", "eod_id", "weight_field") if name in stored
+            }
+            later["kept"] = {name: Kind(*kind) for name, kind in stored.get("kept", {}).items()}
             return cls(
                 stored["tokenizer"], stored["vocab_size"], files(stored["vocab_files"]), splits, **later
             )

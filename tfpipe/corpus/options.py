@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tfpipe.errors import ConfigError, check_integer
-from tfpipe.sources.scan import ReadOptions
-from tfpipe.storage import require_unused
+from tfpipe.formats.scan import ReadOptions
+from tfpipe.storage import local, require_unused
 from tfpipe.text.vocab import NUM_SPECIALS
 
 Splits = Mapping[str, Path | Sequence[str]]
@@ -47,10 +47,11 @@ class PrepareOptions:
 
     def refuse(self, names: Iterable[str], user: str) -> None:
         given = vars(self) | vars(self.read)
-        for name in (name for name in names if given[name] is not None):
+        for name in (name for name in names if given[name] not in (None, ())):
             raise ConfigError(f"--{name.replace('_', '-')} is not for {user}. Leave it out.")
 
     def check(self, splits: Splits, out: Path, inputs: Iterable[Path]) -> None:
+        local(out)
         for name in splits.keys() & self.shares.keys():
             raise ConfigError(f"--{name} and --{name}-share both give the {name} split. Pass one of them.")
         if not (self.force and out.is_dir()):

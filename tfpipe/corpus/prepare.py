@@ -18,12 +18,13 @@ from tfpipe.corpus.splitting import find_leaks, with_shares
 from tfpipe.corpus.spool import Spool
 from tfpipe.corpus.stages import Stages, write_ids, write_shard
 from tfpipe.errors import ConfigError, DataWarning
-from tfpipe.sources.input import Record
-from tfpipe.sources.length_prefixed import LENGTH_PREFIXED
-from tfpipe.sources.record_file import RecordFile
-from tfpipe.sources.scan import Scan
+from tfpipe.formats.detect import RecordFile
+from tfpipe.formats.input import Record
+from tfpipe.formats.kept import KindsSeen
+from tfpipe.formats.length_prefixed import LENGTH_PREFIXED
+from tfpipe.formats.scan import Scan
+from tfpipe.formats.tfrecord import records_if_undamaged
 from tfpipe.sources.selection import report_unusable
-from tfpipe.sources.tfrecord import records_of_sound_file
 from tfpipe.storage import atomic_folder
 from tfpipe.tasks.summarize import Summarize
 from tfpipe.text.sentences import has_marks
@@ -53,16 +54,19 @@ def prepare(splits: Splits, out: Path, options: PrepareOptions) -> Manifest:
         spools = with_shares(read, options.shares)
         shuffled = np.random.default_rng(options.seed).permutation(len(spools["train"]))
         spools["train"] = spools["train"].select(shuffled)
+        kept = KindsSeen(pair for scan in scans.values() for pair in scan.kinds.pairs).widest()
         leaks = find_leaks(spools)
         shards = {
-            name: stages.write(f"Writing the {name} split", write_shard, _shards(name, spool, draft))
+            name: stages.write(
+                f"Writing the {name} split", partial(write_shard, kept), _shards(name, spool, draft)
+            )
             for name, spool in spools.items()
         }
         shutil.rmtree(scratch)  # Before the ids take room too.
 
         paths = {name: [draft / shard.file for shard in files] for name, files in shards.items()}
         vocab = given or _build_vocab(stages, paths["train"], tokenizer, options.most_ids)
-        sample = itertools.islice(records_of_sound_file(paths["train"][0]), _SAMPLE_SIZE)
+        sample = itertools.islice(records_if_undamaged(paths["train"][0]), _SAMPLE_SIZE)
         for problem in find_mismatches((record["article"] for record in sample), vocab):
             warnings.warn(problem, DataWarning, stacklevel=2)
         ids = {
@@ -75,7 +79,14 @@ def prepare(splits: Splits, out: Path, options: PrepareOptions) -> Manifest:
             name: Split(len(spools[name]), skipped.get(name, 0), leaks[name], shards[name], ids[name])
             for name in spools
         }
-        manifest = Manifest(vocab.tokenizer, len(vocab), [*map(Stored.of, store(vocab, draft))], written)
+        manifest = Manifest(
+            vocab.tokenizer,
+            len(vocab),
+            [*map(Stored.of, store(vocab, draft))],
+            written,
+            kept=kept,
+            weight_field=options.read.weight_field,
+        )
         manifest.save(draft)
     return manifest
 

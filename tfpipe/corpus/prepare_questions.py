@@ -9,8 +9,10 @@ from tfpipe.corpus.options import PrepareOptions, Splits
 from tfpipe.corpus.splitting import find_leaks, with_shares
 from tfpipe.corpus.spool import Spool
 from tfpipe.errors import ConfigError
-from tfpipe.sources.fields import Texts
-from tfpipe.sources.jack import QuestionSource, framed, read_questions
+from tfpipe.fields import Texts
+from tfpipe.formats.example import Schema
+from tfpipe.formats.kept import KindsSeen, cast
+from tfpipe.sources.questions import QuestionSource, framed, read_questions
 from tfpipe.sources.source import Source, leaves
 from tfpipe.storage import atomic_folder
 from tfpipe.tasks.multiple_choice import MultipleChoice
@@ -24,7 +26,11 @@ def prepare_questions(splits: Splits, out: Path, options: PrepareOptions) -> Man
     if options.read.format not in (None, "json"):
         raise ConfigError("--task qa reads Jack's JSON alone. Leave --format out.")
     sources = {name: read_questions(paths, options.read) for name, paths in splits.items()}
-    options.check(splits, out, (Path(file.name) for source in sources.values() for file in leaves(source)))
+    files = [
+        file for source in sources.values() for file in leaves(source) if isinstance(file, QuestionSource)
+    ]
+    options.check(splits, out, (Path(file.name) for file in files))
+    kept = KindsSeen(pair for file in files for pair in file.kinds.items()).widest()
 
     with atomic_folder(out, options.force) as draft, tempfile.TemporaryDirectory(dir=draft) as scratch:
         read = {
@@ -35,8 +41,8 @@ def prepare_questions(splits: Splits, out: Path, options: PrepareOptions) -> Man
         leaks, written, stored = find_leaks(spools, "questions"), {}, dict[str, Source]()
         for name, spool in spools.items():
             with (shard := draft / f"{name}_00000.tfrecord").open("wb") as file:
-                file.writelines(framed(json.loads(record["abstract"]) for record in spool))
-            stored[name] = QuestionSource(sources["train"].name, shard)
+                file.writelines(framed(cast(json.loads(record["abstract"]), kept) for record in spool))
+            stored[name] = QuestionSource(sources["train"].name, shard, Schema.own(kept, ()))
             skipped = sources[name].skipped if name in sources else 0
             written[name] = Split(len(spool), skipped, leaks[name], [Stored.of(shard)], [])
         task = MultipleChoice.from_data(stored["train"] if options.shares else sources["train"])
@@ -44,7 +50,14 @@ def prepare_questions(splits: Splits, out: Path, options: PrepareOptions) -> Man
             task.check(source)
         list_skipped(draft, [error for source in sources.values() for error in source.errors])
         manifest = Manifest(
-            "words", len(task.vocab), [*map(Stored.of, store(task.vocab, draft))], written, "qa"
+            "words",
+            len(task.vocab),
+            [*map(Stored.of, store(task.vocab, draft))],
+            written,
+            "qa",
+            None,
+            kept,
+            options.read.weight_field,
         )
         manifest.save(draft)
     return manifest

@@ -13,9 +13,9 @@ from tfpipe.corpus.options import PrepareOptions, Splits
 from tfpipe.corpus.splitting import find_leaks, with_shares
 from tfpipe.corpus.spool import Spool
 from tfpipe.errors import ConfigError, DataWarning
+from tfpipe.formats.articles import scan_of_texts
+from tfpipe.formats.megatron import write_indexed
 from tfpipe.progress import Progress
-from tfpipe.sources.articles import scan_of_texts
-from tfpipe.sources.megatron import write_indexed
 from tfpipe.sources.selection import report_unusable
 from tfpipe.storage import atomic_folder
 from tfpipe.text.counting import groups
@@ -28,7 +28,7 @@ _MOST_SHORT_IDS = 65_500  # Megatron's own bound for uint16.
 
 def prepare_tokens(splits: Splits, out: Path, options: PrepareOptions) -> Manifest:
     """Each record is a document of one sequence, which ends in the tokenizer's end token. Order is kept."""
-    options.refuse(["target_field", "target_list", "runner"], "--task lm")
+    options.refuse(["target_field", "target_list", "keep", "weight_field", "runner"], "--task lm")
     given = _given_encoder(options)
     scans = {name: scan_of_texts(paths, options.read, "Reading") for name, paths in splits.items()}
     options.check(splits, out, (file.path for scan in scans.values() for file in scan.files))

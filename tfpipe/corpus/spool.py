@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from tfpipe.sources.fields import Texts
-from tfpipe.sources.tfrecord import from_tfrecord, to_tfrecord
+from tfpipe.fields import Texts
+from tfpipe.formats.example import Schema
+from tfpipe.formats.kept import Kinds
+from tfpipe.formats.tfrecord import PAYLOAD, to_tfrecord
 from tfpipe.storage import atomic
 
 _INDEX = np.dtype([("file", "i4"), ("size", "i4"), ("start", "i8"), ("hash", "u8")])
@@ -63,7 +65,12 @@ class Spool:
         return Spool(self.paths, self.index[which])
 
     def __iter__(self) -> Iterator[Texts]:
-        return map(from_tfrecord, self.framed_records())
+        """Their texts."""
+        return self.records({})
+
+    def records(self, kept: Kinds) -> Iterator[Texts]:
+        schema = Schema.own(kept)
+        return (schema.record(record[PAYLOAD]) for record in self.framed_records())
 
     def framed_records(self) -> Iterator[bytes]:
         for number, size, start, _ in self.index:

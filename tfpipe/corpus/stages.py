@@ -9,11 +9,12 @@ import tensorflow as tf
 
 from tfpipe.corpus.manifest import Stored
 from tfpipe.corpus.spool import Spool
+from tfpipe.fields import Texts
+from tfpipe.formats.kept import Kinds
+from tfpipe.formats.scan import Scan
+from tfpipe.formats.tfrecord import records_if_undamaged, to_tfrecord
 from tfpipe.progress import Progress
-from tfpipe.sources.fields import Texts
-from tfpipe.sources.scan import Scan
 from tfpipe.sources.stored_ids import id_records
-from tfpipe.sources.tfrecord import records_of_sound_file
 from tfpipe.storage import atomic
 from tfpipe.tasks.summarize import has_words
 from tfpipe.text.counting import commonest, count_words, groups
@@ -30,7 +31,7 @@ class Stages:
     def count(self, shards: Sequence[Path], tokenizer: Tokenizer, limit: int) -> dict[str, int]:
         """The commonest words."""
         records = (
-            record for shard in _shown("Counting words", shards) for record in records_of_sound_file(shard)
+            record for shard in _shown("Counting words", shards) for record in records_if_undamaged(shard)
         )
         return commonest(count_words(records, tokenizer), limit, RESERVED)
 
@@ -45,13 +46,14 @@ def usable(records: Iterable[Texts], tokenizer: Tokenizer) -> Iterator[Texts]:
         yield from itertools.compress(group, has_words(tensors, tokenizer).numpy())
 
 
-def write_shard(job: tuple[Path, Spool]) -> Stored:
+def write_shard(kept: Kinds, job: tuple[Path, Spool]) -> Stored:
+    """Kept fields are written anew, in the types that hold all their values."""
     path, spool = job
-    return _write(path, spool.framed_records())
+    return _write(path, map(to_tfrecord, spool.records(kept)) if kept else spool.framed_records())
 
 
 def write_ids(vocab: Vocab, shard: Path) -> Stored:
-    return _write(shard.with_name(f"ids_{shard.stem}"), id_records(records_of_sound_file(shard), vocab))
+    return _write(shard.with_name(f"ids_{shard.stem}"), id_records(records_if_undamaged(shard), vocab))
 
 
 def _write(path: Path, records: Iterable[bytes]) -> Stored:

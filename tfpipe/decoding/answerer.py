@@ -9,18 +9,19 @@ import numpy as np
 import tensorflow as tf
 
 from tfpipe.errors import ConfigError, check_integer, suggestion
+from tfpipe.fields import BadRecordError, Texts
 from tfpipe.metrics.answers import choice_scores, span_scores
 from tfpipe.metrics.scores import Evaluation
 from tfpipe.models import SpanReader
 from tfpipe.models.reader import ChoiceReader, Reader
 from tfpipe.ports import check_ports
 from tfpipe.progress import Progress
-from tfpipe.sources.fields import BadRecordError, Texts
 from tfpipe.tasks.multiple_choice import MultipleChoice
 from tfpipe.tasks.questions import Question, as_text, label_of
 
 _MAX_SPANS = 20
 _KEYS = {"question", "support", "candidates"}
+_NOT_CARRIED = {"instance", "classes", "answers", "sample_weight"}
 
 
 class Answer(NamedTuple):
@@ -61,6 +62,13 @@ class Answerer:
         """Each has a `question`, and may have `support` and `candidates`. A source's records will do."""
         return [answers[0].text for answers in self.n_best(questions, 1)]
 
+    def records(self, questions: Iterable[Mapping[str, Any]]) -> Iterator[Texts]:
+        """For each question, a dict of its `answer` and its kept fields: of a dict, all its others."""
+        for_model, for_output = itertools.tee(questions)
+        for answers, given in zip(self.n_best(for_model, 1), for_output, strict=True):
+            kept = {name: value for name, value in given.items() if name not in _KEYS | _NOT_CARRIED}
+            yield kept | {"answer": answers[0].text}
+
     def n_best(self, questions: Iterable[Mapping[str, Any]], n: int | None = None) -> Iterator[list[Answer]]:
         """Each question's candidates, or its 20 best spans, likeliest first."""
         if isinstance(questions, str | Mapping):
@@ -95,7 +103,7 @@ class Answerer:
         if not isinstance(given, Mapping) or "question" not in given:
             raise ConfigError(f'Question {index} must be a dict with a "question", not {given!r:.60}.')
         for name in given.keys() - _KEYS:
-            if near := suggestion(name, _KEYS):
+            if near := suggestion(name, _KEYS - given.keys()):
                 raise ConfigError(f"Question {index} has the key {name!r}.{near}")
         listed = {name: given.get(name) or [] for name in ("support", "candidates")}
         try:

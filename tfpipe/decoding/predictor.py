@@ -4,7 +4,6 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,8 +12,10 @@ import tensorflow as tf
 from tfpipe.decoding.answerer import Answerer
 from tfpipe.decoding.beam_search import BeamSearch
 from tfpipe.decoding.export import export
+from tfpipe.decoding.inputs import articles_in
 from tfpipe.decoding.summariser import Summariser
 from tfpipe.errors import ConfigError, check_flag, check_integer, check_number
+from tfpipe.fields import ALTERNATIVES, Texts
 from tfpipe.metrics.rouge import lead_length, rouge
 from tfpipe.metrics.scores import Evaluation
 from tfpipe.models import PointerGenerator
@@ -22,8 +23,7 @@ from tfpipe.models.reader import Reader
 from tfpipe.ports import check_ports, named
 from tfpipe.progress import Progress
 from tfpipe.runs.run import Run
-from tfpipe.sources.fields import ALTERNATIVES, Texts
-from tfpipe.storage import PathLike
+from tfpipe.storage import PathLike, local
 from tfpipe.tasks.summarize import Summarize
 from tfpipe.text.sentences import guessed_sentences
 
@@ -73,12 +73,8 @@ class Predictor:
     needs = named(PointerGenerator.gives, "log_prob", "p_gen", "attention")
 
     def __new__(cls, model: Any = None, task: Any = None, *args: Any, **options: Any) -> Any:
-        """A reader gets an `Answerer`."""
-        if not isinstance(model, Reader):
-            return super().__new__(cls)
-        for name in options.keys() - {"batch_size", "max_span"}:
-            raise ConfigError(f"{name} is not for a reader, which takes batch_size and max_span.")
-        return Answerer(model, task, **options)
+        """Returns an `Answerer` if `model` is a reader of questions, and otherwise a `Predictor`."""
+        return _answerer(model, task, options) if isinstance(model, Reader) else super().__new__(cls)
 
     def __init__(
         self,
@@ -113,7 +109,7 @@ class Predictor:
     @classmethod
     def load(cls, folder: PathLike, **options: Any) -> "Predictor":
         """Opens what `tfpipe train` wrote. `options` replace the run's own decoding settings."""
-        run = Run.open(Path(folder))
+        run = Run.open(local(folder))
         kept = {name: value for name, value in run.decoding.items() if name not in options}
         run.check_names(Predictor.__init__, "self", "model", "task", **kept)
         if isinstance(longest := options.get("max_length"), int) and kept.get("min_length", 0) > longest:
@@ -121,15 +117,35 @@ class Predictor:
         model, task = run.load()
         return cls(model, task, **kept, **options)
 
-    def __call__(self, articles: Iterable[str]) -> list[str]:
-        """One summary for each article, in the order given. An empty article gets an empty summary."""
+    def __call__(self, articles: Iterable[Any]) -> list[str]:
+        """One summary for each article, in the order given. An empty article gets an empty summary.
+
+        Args:
+            articles: Texts, as str, bytes or a tensor; dicts with an article; a `Stream`, a `Source` or a
+                Dataset; or a dict of columns, such as a batch of a loader with `keep_text=True`.
+        """
         return list(self.stream(articles))
 
-    def stream(self, articles: Iterable[str]) -> Iterator[str]:
+    def stream(self, articles: Iterable[Any]) -> Iterator[str]:
         """The same, with only a few hundred articles in memory at a time."""
         return (summary.decode() for summary in self._rows(self._summaries, articles))
 
-    def n_best(self, articles: Iterable[str], n: int | None = None) -> Iterator[list[Candidate]]:
+    def records(self, records: Iterable[Any]) -> Iterator[Texts]:
+        """For each record, in order, a dict of its kept fields and its `summary`.
+
+        Example:
+            for record in predictor.records(tfpipe.stream("new/*.tfrecord", keep=["id"])):
+                print(record["id"], record["summary"])
+        """
+        if "summary" in getattr(records, "kept", ()):
+            raise ConfigError(
+                "'summary' cannot be kept, since the result has that name.\nRename it with map."
+            )
+        for_model, for_output = itertools.tee(articles_in(records))
+        summaries = self.stream(article for article, _ in for_model)
+        return (kept | {"summary": summary} for summary, (_, kept) in zip(summaries, for_output, strict=True))
+
+    def n_best(self, articles: Iterable[Any], n: int | None = None) -> Iterator[list[Candidate]]:
         """For each article, up to `n` summaries, best first. By default `n` is `beams`."""
         if n is not None:
             check_integer("n, which cannot exceed beams,", n, 1, self._beams)
@@ -142,7 +158,7 @@ class Predictor:
             for row in self._rows(self._ranked, articles)
         )
 
-    def explain(self, articles: Iterable[str]) -> Iterator[Explanation]:
+    def explain(self, articles: Iterable[Any]) -> Iterator[Explanation]:
         for row in self._rows(self._explained, articles):
             tokens, article = (
                 [token.decode(errors="replace") for token in row[key] if token]
@@ -154,7 +170,7 @@ class Predictor:
 
     def export(self, folder: PathLike) -> None:
         """Writes a SavedModel from `text` to `summary`, which loads without tfpipe."""
-        export(self._summaries, self.model, self.task.vocab, self._batch_size, Path(folder).expanduser())
+        export(self._summaries, self.model, self.task.vocab, self._batch_size, local(folder))
 
     def _evaluate(self, records: Sequence[Texts], lead: int | None = None) -> Evaluation:
         """`lead` is the baseline's number of sentences."""
@@ -174,11 +190,9 @@ class Predictor:
             {"p_gen": float(np.mean(p_gen or [0])), "rouge": sum(scores[f"rouge{n}"] for n in "12L") / 3},
         )
 
-    def _rows(self, function: Callable[[tf.Tensor], Any], articles: Iterable[str]) -> Iterator[Any]:
+    def _rows(self, function: Callable[[tf.Tensor], Any], articles: Iterable[Any]) -> Iterator[Any]:
         """Each article's row of what `function` gives."""
-        if isinstance(articles, str | bytes):
-            raise ConfigError("A Predictor takes a list of articles. For one, pass [article].")
-        texts, done = itertools.starmap(_encoded, enumerate(articles)), 0
+        texts, done = (article for article, _ in articles_in(articles)), 0
         with Progress("Summarising", len(articles) if isinstance(articles, Sequence) else None) as progress:
             while group := list(itertools.islice(texts, _SORTED_BATCHES * self._batch_size)):
                 rows, by_length = [None] * len(group), np.argsort(list(map(len, group)), kind="stable")
@@ -193,8 +207,7 @@ class Predictor:
                 yield from rows
 
 
-def _encoded(index: int, article: str) -> bytes:
-    try:
-        return article.encode()
-    except (AttributeError, UnicodeError):
-        raise ConfigError(f"Article {index} is not a str of valid Unicode: {article!r:.60}.") from None
+def _answerer(model: Reader, task: Any, options: dict[str, Any]) -> Answerer:
+    for name in options.keys() - {"batch_size", "max_span"}:
+        raise ConfigError(f"{name} is not for a reader, which takes batch_size and max_span.")
+    return Answerer(model, task, **options)

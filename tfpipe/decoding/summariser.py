@@ -76,7 +76,7 @@ class Summariser:
         conformed = self._prose.conform(articles)
         blank = self._task.vocab.splitter.is_blank(conformed)
         conformed = tf.where(blank, ".", conformed)  # Attention needs a position; the result is thrown away.
-        batch = self._task.encode({"article": conformed, "abstract": tf.zeros_like(articles)})
+        batch = self._task.encode({"article": conformed})
         unknown_words = batch["art_oovs"] if self._model.pointer_gen else tf.fill([tf.size(articles), 0], "")
         memory, first = self._model.encode(batch)
         source_ids = self._model.source_ids(batch)

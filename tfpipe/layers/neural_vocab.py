@@ -6,8 +6,8 @@ import numpy as np
 import tensorflow as tf
 
 from tfpipe.errors import check_integer
+from tfpipe.formats.vectors import read_vectors
 from tfpipe.layers.dense import dense
-from tfpipe.sources.vectors import read_vectors
 from tfpipe.storage import PathLike
 from tfpipe.text.vocab import Vocab
 

@@ -11,11 +11,11 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import tensorflow as tf
 
-from tfpipe.chance import key, permute
-from tfpipe.sources.blend import Schedule
+from tfpipe.seeds import key, permute
+from tfpipe.sources.schedule import Schedule
+from tfpipe.sources.source import BLOCK_SIZE
 
 ORDER_VERSION = 1  # Raise it whenever the same data and settings would give other batches.
-BLOCK_SIZE = 16
 
 _WINDOW_BATCHES = 128
 _WINDOW_RECORDS = (1024, 8192)  # The least and the most, where batches allow.
@@ -30,10 +30,30 @@ class Window(NamedTuple):
     lanes: tf.Tensor | None = None  # [n]: records may swap places within a lane. None for a final order.
     key: tf.Tensor | None = None  # Decides how they swap.
     passes: tf.Tensor | None = None  # [n]: the key of each record's pass over its source, if shuffled
+    first_batch: tf.Tensor | int = 0  # Those before it were given before the loader's start.
 
 
-class Order(Protocol):
-    """An epoch has `steps` batches in `num_windows` windows. All but the last have `window_batches`."""
+class Encoded(NamedTuple):
+    """A window whose rows are in their final order."""
+
+    tensors: dict[str, tf.Tensor]
+    batch_ends: tf.Tensor  # [batches]
+    first_batch: tf.Tensor | int = 0
+
+
+class Start(NamedTuple):
+    """Where an iteration starts: in this epoch, after so many batches in all."""
+
+    epoch: int = 0
+    unread: int = 0  # Those that the order passes over,
+    dropped: int = 0  # and those that must be made and dropped.
+
+
+class Numbering(Protocol):
+    """Which records of a source each window has, by number.
+
+    An epoch has `steps` batches in `num_windows` windows. All but the last have `window_batches`.
+    """
 
     @property
     def steps(self) -> int: ...

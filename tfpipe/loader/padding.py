@@ -1,21 +1,31 @@
 """The shapes of a batch: cutting padding off, adding more, and filler rows."""
 
 from collections.abc import Mapping, Sequence
+from typing import Protocol
 
-import numpy as np
 import tensorflow as tf
 
 from tfpipe.errors import ConfigError, check_integer
-from tfpipe.loader.token_budget import Lengths
-from tfpipe.ports import EXAMPLE_MASK, Port
-from tfpipe.tasks.task import Task, Tensors
+from tfpipe.ports import EXAMPLE_MASK, Axis, Port
+from tfpipe.sources.transform import count_records
+from tfpipe.tasks.task import Task, Tensors, plan_of
 
 
-def ports_by_name(task: Task) -> dict[str, Port]:
+class Shapes(Protocol):
+    """A task, or the `Layout` that adds the kept fields to it."""
+
+    @property
+    def ports(self) -> tuple[Port, ...]: ...
+
+    @property
+    def axes(self) -> tuple[Axis, ...]: ...
+
+
+def ports_by_name(task: Shapes) -> dict[str, Port]:
     return {port.name: port for port in (*task.ports, EXAMPLE_MASK)}
 
 
-def longest(window: Tensors, task: Task, edges: tf.Tensor) -> Tensors:
+def longest(window: Tensors, task: Shapes, edges: tf.Tensor) -> Tensors:
     """For each axis, the [batches] greatest lengths between `edges`. An empty batch has room for fillers."""
     batches = tf.size(edges) - 1
     batch_ids = tf.searchsorted(edges[1:], tf.range(edges[-1]), side="right")
@@ -26,7 +36,7 @@ def longest(window: Tensors, task: Task, edges: tf.Tensor) -> Tensors:
     return widths
 
 
-def cut(window: Tensors, task: Task, rows: slice | tf.Tensor, widths: Tensors) -> Tensors:
+def cut(window: Tensors, task: Shapes, rows: slice | tf.Tensor, widths: Tensors) -> Tensors:
     """Some rows of a window, or the one row with that number, without the padding that they all share."""
     ports = ports_by_name(task)
     with tf.name_scope("cut"):
@@ -36,16 +46,12 @@ def cut(window: Tensors, task: Task, rows: slice | tf.Tensor, widths: Tensors) -
         }
 
 
-def count_rows(batch: Tensors, task: Task) -> tf.Tensor:
-    return tf.shape(batch[task.axes[0].lengths if task.axes else task.supervision[0]])[0]
-
-
-def with_example_mask(batch: Tensors, task: Task) -> Tensors:
-    return {**batch, EXAMPLE_MASK.name: tf.ones([count_rows(batch, task)])}
+def with_example_mask(batch: Tensors) -> Tensors:
+    return {**batch, EXAMPLE_MASK.name: tf.ones([count_records(batch)])}
 
 
 def check_boundaries(boundaries: Sequence[int], task: Task) -> tuple[int, ...]:
-    if not task.axes:
+    if plan_of(task) == "fixed":
         raise ConfigError("This task's rows all have one length. Leave boundaries out.")
     if isinstance(boundaries, int | str) or not len(boundaries):
         raise ConfigError(f"boundaries must be a list of lengths, or None, not {boundaries!r}.")
@@ -60,7 +66,7 @@ def check_boundaries(boundaries: Sequence[int], task: Task) -> tuple[int, ...]:
     return tuple(sorted(set(map(int, boundaries))))
 
 
-def pad_to_boundaries(batch: Tensors, task: Task, boundaries: Sequence[int]) -> Tensors:
+def pad_to_boundaries(batch: Tensors, task: Shapes, boundaries: Sequence[int]) -> Tensors:
     """Pads the first axis up to one of `boundaries`, and the other axes to their limits."""
     first, *others = task.axes
     greatest = tf.reduce_max(batch[first.lengths])
@@ -70,16 +76,16 @@ def pad_to_boundaries(batch: Tensors, task: Task, boundaries: Sequence[int]) -> 
     return batch | padded
 
 
-def padded_lengths(lengths: Lengths, task: Task, boundaries: Sequence[int] | None) -> Lengths:
-    """What `pad_to_boundaries` makes of each record's lengths."""
+def padded_lengths(lengths: tf.Tensor, task: Shapes, boundaries: Sequence[int] | None) -> tf.Tensor:
+    """[n, axes with a limit] int64: what `pad_to_boundaries` makes of each record's lengths."""
     if boundaries is None:
         return lengths
-    padded = np.tile([axis.limit for axis in task.axes if axis.limit], (len(lengths), 1))
-    padded[:, 0] = np.take(boundaries, np.searchsorted(boundaries, lengths[:, 0]))
-    return padded
+    widths = tf.constant(boundaries, tf.int64)
+    first = tf.gather(widths, tf.searchsorted(widths, lengths[:, 0]))
+    return tf.stack([first, *(tf.zeros_like(first) + axis.limit for axis in task.axes[1:] if axis.limit)], 1)
 
 
-def rows_in_budget(batch: Tensors, task: Task, max_tokens: int | None) -> tf.Tensor:
+def rows_in_budget(batch: Tensors, task: Shapes, max_tokens: int | None) -> tf.Tensor:
     """The most rows of this batch's width that fit, or without `max_tokens` the rows that it has."""
     if max_tokens is None:
         return tf.size(batch[EXAMPLE_MASK.name])
@@ -87,7 +93,7 @@ def rows_in_budget(batch: Tensors, task: Task, max_tokens: int | None) -> tf.Ten
     return max_tokens // sum(widths[(axis.name,)] for axis in task.axes if axis.limit)
 
 
-def fill_rows(batch: Tensors, task: Task, batch_size: int | tf.Tensor) -> Tensors:
+def fill_rows(batch: Tensors, task: Shapes, batch_size: int | tf.Tensor) -> Tensors:
     ports = ports_by_name(task)
     missing = batch_size - tf.shape(batch[EXAMPLE_MASK.name])[0]
     filled = {}

@@ -10,16 +10,17 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from tfpipe.errors import ConfigError, DataWarning
-from tfpipe.loader.windowing import Encoded
-from tfpipe.sources.source import dataset_options
+from tfpipe.loader.order import Encoded
+from tfpipe.sources.stream import dataset_options
 
 _PATIENCE_SECONDS = 20
 _MAX_WAITING_WINDOWS = 128
+_MOST_WINDOWS = 2**40
 _TICK = -1
 
 
@@ -51,17 +52,21 @@ def require_dispatcher(address: str) -> None:
         raise ConfigError(f"No dispatcher answers at {address}.\nStart one with `tfpipe service dispatcher`.")
 
 
-def windows_through(
-    address: str, encode: Callable[[tf.Tensor], Encoded], first: tf.Tensor, stop: int
+def map_on_workers(
+    address: str, encode: Callable[[Any], Encoded], places: Callable[[], tf.data.Dataset]
 ) -> tf.data.Dataset:
-    """`Dataset.range(first, stop).map(encode)`, with the work done elsewhere."""
-    windows = tf.data.Dataset.range(first, stop).map(lambda number: (number, encode(number)))
-    spec = windows.element_spec[1]
+    """`places().map(encode)`, with the work done elsewhere.
+
+    The service deals out the windows' numbers. Each worker goes through all the places, and encodes those
+    that it is dealt. They are gone through here too, to know their end, and to encode what is lost.
+    """
+    local = places()
+    spec = local.map(encode).element_spec
     is_up = tf.ensure_shape(tf.numpy_function(lambda: is_listening(address), [], tf.bool), [])
 
     def from_workers(_: tf.Tensor) -> tf.data.Dataset:
         service = tf.data.experimental.service
-        packed = windows.map(lambda number, window: (number, _pack(window)))
+        packed = _dealt(places).map(lambda number, place: (number, _pack(encode(place))))
         with _without_options_warning():
             return packed.apply(
                 service.distribute(service.ShardingPolicy.DYNAMIC, address, max_outstanding_requests=4)
@@ -71,31 +76,34 @@ def windows_through(
         workers = tf.data.Dataset.range(tf.cast(is_up & ~is_clock, tf.int64)).flat_map(from_workers)
         return workers.concatenate(_ticks().take(-tf.cast(is_clock, tf.int64)))
 
-    def receive(lost: tf.Tensor, due: tuple[tf.Tensor, tf.Tensor]) -> tuple[tf.Tensor, Encoded]:
-        number, packed = due
-        window = tf.cond(packed == "", lambda: encode(number), lambda: _unpack(packed, spec))
-        total = lost + tf.where(packed == "", window.batch_ends[-1], 0)
-        is_last = number == stop - 1
-        report = partial(tf.numpy_function, partial(_report, address), [total, is_last], tf.int32)
-        return tf.cond(
-            (total > 0) & ((lost == 0) | is_last), lambda: tf.reshape(report(), []), lambda: total
-        ), window
+    def receive(has_warned: tf.Tensor, place: Any) -> tuple[tf.Tensor, Encoded]:
+        packed = in_order.get_next()
+        is_lost = packed == ""
+        warn = partial(tf.numpy_function, partial(_warn, address), [], tf.bool)
+        has_warned = tf.cond(is_lost & ~has_warned, lambda: tf.reshape(warn(), []), lambda: has_warned)
+        return has_warned, tf.cond(is_lost, lambda: _as_tensors(encode(place)), lambda: _unpack(packed, spec))
 
     arrivals = tf.data.Dataset.from_tensor_slices([False, True]).interleave(
         stream, 2, 1, 2, deterministic=False
     )
-    # Only deleting an iterator cancels a reader that waits for a dead worker, so the epoch gets its own.
-    with _without_options_warning():
-        iterator = iter(arrivals.with_options(dataset_options()))
-    arrivals = tf.data.Dataset.counter().map(lambda _: iterator.get_next())
     silence = tf.where(is_up, 0, _PATIENCE_SECONDS)
-    empty = _Queue(first, tf.zeros([0], tf.int64), tf.zeros([0], tf.string), silence)
-    return (
-        arrivals.scan(empty, lambda queue, arrival: _release(queue, arrival[0], arrival[1], stop))
-        .flat_map(lambda *released: tf.data.Dataset.from_tensor_slices(released))
-        .take(stop - first)
-        .scan(0, receive)
-    )
+    empty = _Queue(tf.zeros([], tf.int64), tf.zeros([0], tf.int64), tf.zeros([0], tf.string), silence)
+    released = arrivals.scan(empty, lambda queue, arrival: _release(queue, *arrival)).unbatch()
+    # Only deleting an iterator cancels a reader that waits for a dead worker, so these get their own.
+    with _without_options_warning():
+        in_order = iter(released.with_options(dataset_options()))
+    return local.scan(False, receive)
+
+
+def _dealt(places: Callable[[], tf.data.Dataset]) -> tf.data.Dataset:
+    """On a worker: the places that it is dealt, with their numbers."""
+    numbers = tf.data.Dataset.range(_MOST_WINDOWS)
+    gaps = numbers.scan(tf.constant(-1, tf.int64), lambda last, number: (number, number - last))
+    is_dealt = gaps.flat_map(lambda gap: tf.data.Dataset.from_tensor_slices(tf.range(gap) == gap - 1))
+    # The service deals out every outermost dataset. Of this one any element will do, to start all the places.
+    all_places = tf.data.Dataset.range(_MOST_WINDOWS).take(1).flat_map(lambda _: places().enumerate())
+    dealt = tf.data.Dataset.zip(is_dealt, all_places).filter(lambda is_dealt, _: is_dealt)
+    return dealt.map(lambda _, numbered: numbered)
 
 
 @contextmanager
@@ -117,25 +125,29 @@ def _ticks() -> tf.data.Dataset:
     return tf.data.experimental.from_variant(slowed, ticks.element_spec)
 
 
-def _release(
-    queue: _Queue, number: tf.Tensor, packed: tf.Tensor, stop: int
-) -> tuple[_Queue, tuple[tf.Tensor, tf.Tensor]]:
+def _release(queue: _Queue, number: tf.Tensor, packed: tf.Tensor) -> tuple[_Queue, tf.Tensor]:
     """Takes in a window or a tick, and lets out the windows that are due: as "" if they are given up."""
     is_wanted = tf.cast(number >= queue.next, tf.int32)
     numbers = tf.concat([queue.numbers, number[None][:is_wanted]], 0)
     waiting = tf.concat([queue.packed, packed[None][:is_wanted]], 0)
     waited = queue.seconds_waited + tf.cast(number == _TICK, tf.int32)
 
-    # Giving up skips to the first window that has come, or if none has, to the end.
+    # Giving up skips to the first window that has come, or if none has, a long way.
     gives_up = (waited > _PATIENCE_SECONDS) | (tf.size(numbers) > _MAX_WAITING_WINDOWS)
-    start = tf.where(gives_up, tf.minimum(tf.reduce_min(numbers), stop), queue.next)
+    start = tf.where(
+        gives_up, tf.minimum(tf.reduce_min(numbers), queue.next + _MAX_WAITING_WINDOWS), queue.next
+    )
     end = start + tf.math.count_nonzero(tf.sort(numbers) == start + tf.range(tf.size(numbers, tf.int64)))
-    waited = tf.where(end > queue.next, 0, waited)
     is_due = numbers < end
+    waited = tf.where(tf.reduce_any(is_due), 0, waited)
     released = tf.tensor_scatter_nd_update(
         tf.fill([end - queue.next], ""), numbers[is_due][:, None] - queue.next, waiting[is_due]
     )
-    return _Queue(end, numbers[~is_due], waiting[~is_due], waited), (tf.range(queue.next, end), released)
+    return _Queue(end, numbers[~is_due], waiting[~is_due], waited), released
+
+
+def _as_tensors(window: Encoded) -> Encoded:
+    return tf.nest.map_structure(tf.convert_to_tensor, window)
 
 
 def _pack(window: Encoded) -> tf.Tensor:
@@ -151,12 +163,10 @@ def _unpack(packed: tf.Tensor, spec: Encoded) -> Encoded:
     return tf.nest.pack_sequence_as(spec, tensors)
 
 
-def _report(address: str, records: int, is_final: bool) -> int:
-    """Called at an epoch's first loss, and at its end."""
-    when = "in this epoch" if is_final else "so far"
+def _warn(address: str) -> bool:
     message = (
-        f"The service at {address} did not deliver {records:,} records {when}. They are encoded here, and "
-        "none is lost. Check its dispatcher and its workers."
+        f"The service at {address} did not deliver some records. They are encoded here, and none is lost. "
+        "Check its dispatcher and its workers."
     )
     warnings.warn(message, DataWarning, stacklevel=1)
-    return records
+    return True

@@ -12,7 +12,7 @@ from tfpipe.errors import ConfigError
 from tfpipe.layers.bidirectional import choose_kernels
 from tfpipe.layers.neural_vocab import NeuralVocab
 from tfpipe.layers.platform import is_under_xla
-from tfpipe.ports import Port, require_ports
+from tfpipe.ports import SAMPLE_WEIGHT, Port, require_ports
 
 Batch = Mapping[str, tf.Tensor]
 
@@ -113,7 +113,7 @@ class Model(keras.Model):
             return tf.TensorSpec([None] * len(tensor.shape), tensor.dtype)
 
         def on_next(iterator: Any) -> Any:
-            batch, _, _ = keras.utils.unpack_x_y_sample_weight(next(iterator))
+            batch = _batch_of(next(iterator))
             keys = tuple(batch) if isinstance(batch, Mapping) else None
             kind = keys, *(tensor.dtype for tensor in tf.nest.flatten(batch))
             if kind not in traced:
@@ -123,9 +123,9 @@ class Model(keras.Model):
         return on_next
 
     def compute_loss(
-        self, x: Batch, y: None = None, y_pred: Any = None, sample_weight: None = None, training: bool = True
+        self, x: Batch, y: None = None, y_pred: Any = None, sample_weight: Any = None, training: bool = True
     ) -> tf.Tensor:
-        values, weights = self.terms(x, y_pred)
+        values, weights = self._weighted_terms(x, y_pred, sample_weight)
         # Replicas' gradients are summed, so each divides by the weights of all.
         total = tf.distribute.get_replica_context().all_reduce("SUM", tf.reduce_sum(weights))
         return tf.math.divide_no_nan(tf.reduce_sum(values["loss"] * weights), total)
@@ -135,7 +135,7 @@ class Model(keras.Model):
 
         It would otherwise clip each replica's part, and square each use of a word apart from the others.
         """
-        batch, _, _ = keras.utils.unpack_x_y_sample_weight(data)
+        batch = _batch_of(data)
         self.check_batch(batch)
         with tf.GradientTape() as tape:
             outputs = self(batch, training=True)
@@ -150,15 +150,29 @@ class Model(keras.Model):
         return logs
 
     def test_step(self, data: Batch) -> dict[str, Any]:
-        batch, _, _ = keras.utils.unpack_x_y_sample_weight(data)
+        batch = _batch_of(data)
         self.check_batch(batch)
         return self.compute_metrics(batch, None, self(batch, training=False))
 
-    def compute_metrics(self, x: Batch, y: None, y_pred: Batch, sample_weight: None = None) -> dict[str, Any]:
-        values, weights = self.terms(x, y_pred)
+    def compute_metrics(self, x: Batch, y: None, y_pred: Batch, sample_weight: Any = None) -> dict[str, Any]:
+        values, weights = self._weighted_terms(x, y_pred, sample_weight)
         for mean in self.token_means:  # Flat, because `Mean` averages each row first.
             mean.update_state(tf.reshape(values[mean.name], [-1]), tf.reshape(weights, [-1]))
         return self.get_metrics_result()
+
+    def _weighted_terms(
+        self, batch: Batch, outputs: Batch, given: Any
+    ) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
+        """`terms`, with the weights of each row multiplied by its `sample_weight`."""
+        values, weights = self.terms(batch, outputs)
+        if (of_rows := _batch_of((batch, None, given)).get(SAMPLE_WEIGHT.name)) is None:
+            return values, weights
+        if len(of_rows.shape) not in (1, len(weights.shape)):
+            raise ConfigError(
+                f"sample_weight must have one number for each row, not the shape {of_rows.shape}."
+            )
+        of_rows = tf.cast(of_rows, tf.float32)
+        return values, weights * (of_rows[:, None] if len(of_rows.shape) < len(weights.shape) else of_rows)
 
     @property
     def metrics(self) -> list[keras.Metric]:
@@ -184,6 +198,16 @@ class Model(keras.Model):
                 f"This model has format version {version}, from a newer tfpipe. Upgrade tfpipe."
             )
         return cls(**keras.saving.deserialize_keras_object(options))
+
+
+def _batch_of(data: Any) -> Any:
+    """What `fit` gives a step, as one dict. A third element is the batch's `sample_weight`."""
+    batch, _, weights = keras.utils.unpack_x_y_sample_weight(data)
+    if weights is None or not isinstance(batch, Mapping):
+        return batch
+    if SAMPLE_WEIGHT.name in batch:
+        raise ConfigError("The batch has a sample_weight, and another comes beside it. Give one of them.")
+    return {**batch, SAMPLE_WEIGHT.name: tf.convert_to_tensor(weights)}
 
 
 def embedding_for(vocab_size: int, emb_dim: int, given: keras.Layer | None, dtype: Any) -> keras.Layer:

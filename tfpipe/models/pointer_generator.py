@@ -131,7 +131,7 @@ class PointerGenerator(Model):
 
     def call(self, batch: Batch, training: bool = False) -> dict[str, tf.Tensor]:
         self.check_batch(batch)
-        batch = {**self._checked(batch), "target_batch": self._target_ids(batch)}
+        batch = {**self._checked(_with_first_position(batch)), "target_batch": self._target_ids(batch)}
         if training and self.hide_words.rate:
             batch = self._with_hidden_words(batch)
         memory, first = self.encode(batch, training)
@@ -324,6 +324,15 @@ class PointerGenerator(Model):
             return target
         unk_id = tf.reduce_max(tf.where(batch.get(_EXTENDED, plain) >= self.vocab_size, plain, 0))
         return tf.where(target < self.vocab_size, target, unk_id)
+
+
+def _with_first_position(batch: Batch) -> Batch:
+    """An empty article reads as one word, whatever its padding holds: attention needs a position."""
+    missing = [[0, 0], [0, tf.maximum(1 - tf.shape(batch["enc_batch"])[1], 0)]]
+    names = ("enc_batch", "enc_padding_mask", _EXTENDED, SHAPES_PORT.name)
+    wide = {name: tf.pad(batch[name], missing) for name in names if name in batch}
+    mask = wide["enc_padding_mask"]
+    return {**batch, **wide, "enc_padding_mask": tf.concat([tf.ones_like(mask[:, :1]), mask[:, 1:]], 1)}
 
 
 def _shapes(batch: Batch) -> tf.Tensor:

@@ -13,6 +13,7 @@ import tensorflow as tf
 
 from tfpipe.loader.loader import Loader
 from tfpipe.profiling import trace
+from tfpipe.sources.stored_ids import stored_ids_of
 
 _INPUT_BOUND_FROM = 0.1
 _TRACED_STEPS = 3
@@ -70,7 +71,7 @@ def _timed_steps(model: keras.Model, dataset: tf.data.Dataset) -> Iterator[tuple
 
 def _input_seconds(loader: Loader, dataset: tf.data.Dataset) -> tuple[float, float]:
     """The time and the CPU time of a batch, over whole windows."""
-    count = _TIMED_WINDOWS * min(loader.window_batches, loader.steps_per_epoch)
+    count = _TIMED_WINDOWS * min(loader.window_batches, loader.steps_per_epoch or loader.window_batches)
     batches = iter(dataset)
     next(batches)
     for _ in itertools.islice(batches, count // 2):  # What was made ahead.
@@ -90,7 +91,7 @@ def _advice(is_input_bound: bool, loader: Loader, stages: dict[str, float]) -> s
         return "Use --batching window, which is over twice as fast."
     if loader.task.fingerprint.get("word_shapes"):
         return "Cues need string work. Give the job more cores, or train with --no-cues on a prepared folder."
-    if loader.source.holds == "summaries" and loader.source.stored_ids is None:
+    if loader.source.holds == "summaries" and stored_ids_of(loader.source) is None:
         return "Run `tfpipe prepare` and train on its folder, whose stored ids need no string work."
     if max(stages, key=stages.__getitem__, default="") == "read":
         return "Reading is the slowest stage. Move the data to a local disk."

@@ -13,14 +13,14 @@ import keras
 from tfpipe.errors import ConfigError, DataError
 from tfpipe.models.model import Model
 from tfpipe.runs.checkpoints import Checkpoints
-from tfpipe.storage import locked, read_versioned, require_unused, write_versioned
+from tfpipe.storage import local, locked, read_versioned, require_unused, write_versioned
 from tfpipe.tasks.multiple_choice import MultipleChoice
 from tfpipe.tasks.summarize import Summarize
 from tfpipe.text.vocab import Vocab, restore, store
 
 T = TypeVar("T")
 
-_FORMAT_VERSION = 3
+_FORMAT_VERSION = 4
 _CHECKPOINTS = "checkpoints"
 _FIX = "Give the whole folder that `tfpipe train --out` wrote."
 
@@ -30,7 +30,7 @@ class Run:
     """All but `folder` is stored in `run.json`.
 
     Attributes:
-        data: The absolute path of what it was trained on.
+        data: The absolute path of the folder or the shards that it was trained on.
         vocab: Arguments of `Vocab.load`.
         task: Arguments of the task.
         decoding: Arguments of `Predictor`.
@@ -48,7 +48,7 @@ class Run:
 
     @classmethod
     def open(cls, folder: Path) -> "Run":
-        return cls.read(folder / "run.json")
+        return cls.read(local(folder) / "run.json")
 
     @classmethod
     def read(cls, path: Path) -> "Run":

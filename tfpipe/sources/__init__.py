@@ -1,1 +1,1 @@
-"""Files as records: a file for each format, and the graph readers over them."""
+"""Streams yield records in a known order. Sources can also count them, and fetch them by number."""

@@ -12,7 +12,7 @@ from typing import Any
 from tfpipe.errors import DataError
 from tfpipe.storage import atomic, checksum
 
-_VERSION = 3  # Raise it whenever the same file and options would give other records.
+_VERSION = 4  # Raise it whenever the same file and options would give other records.
 
 
 def cache_folder() -> Path:
@@ -59,7 +59,7 @@ def _path_for(recipe: object, folder: Path | None = None) -> Path:
 
 
 def _receipt(copy: Path) -> dict[str, Any] | None:
-    """None if there is no sound copy."""
+    """None if there is no undamaged copy."""
     with suppress(OSError, DataError, ValueError, KeyError, TypeError):
         stored = json.loads(copy.with_suffix(".json").read_bytes())
         if stored["sha256"] == checksum(copy):

@@ -10,10 +10,11 @@ from functools import cache
 import numpy as np
 import tensorflow as tf
 
-from tfpipe.chance import key
+from tfpipe.seeds import key
 from tfpipe.sources.byte_ranges import Held, Mapped
 from tfpipe.sources.cache import cached
-from tfpipe.sources.source import Records, Source
+from tfpipe.sources.source import Source
+from tfpipe.sources.stream import Records
 from tfpipe.sources.tokens import TokenSource
 
 _GROUP = 64

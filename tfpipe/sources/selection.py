@@ -1,36 +1,117 @@
-"""Some of the records of a source."""
+"""Leaving out the records that a task cannot use."""
 
+import sys
 import warnings
 from collections.abc import Callable
+from typing import overload
 
 import numpy as np
 import numpy.typing as npt
 import tensorflow as tf
 
-from tfpipe.errors import DataError, DataWarning
-from tfpipe.progress import Progress
-from tfpipe.sources.fields import Texts
-from tfpipe.sources.source import Records, Source, without_autograph
+from tfpipe.errors import ConfigError, DataError, DataWarning
+from tfpipe.sources.alarms import Alarm, Gauge, checking_total
+from tfpipe.sources.source import Source, Subset
+from tfpipe.sources.stream import Epoch, Records, Stream
+from tfpipe.sources.transform import count_records, select_rows
+
+Usable = Callable[[Records], tf.Tensor]
 
 
-class Subset(Source):
-    """`numbers` are distinct, and in rising order. `skipped` counts the rest."""
+@overload
+def keep_usable(source: Source, is_usable: Usable, fault: str) -> Source: ...
+@overload
+def keep_usable(source: Stream, is_usable: Usable, fault: str) -> Stream: ...
+def keep_usable(source: Stream, is_usable: Usable, fault: str) -> Stream:
+    """A source is checked now, so that each batch's place is known. A stream is checked as it is read."""
+    if not isinstance(source, Source):
+        return UsableStream(source, is_usable, fault)
+    usable = Subset(source, np.flatnonzero(source.measure(is_usable, "Checking")))
+    report_unusable(source.name, fault, len(source) - len(usable), len(source))
+    return usable
 
-    def __init__(self, source: Source, numbers: npt.NDArray[np.int64]) -> None:
-        self.name, self.holds, self.skipped = source.name, source.holds, len(source) - len(numbers)
-        self._source, self._numbers = source, numbers
+
+def report_unusable(name: str, fault: str, unusable: int, total: int) -> None:
+    if unusable == total:
+        raise _all_unusable(name, fault)
+    if unusable:
+        message = f"{name}: skipped {unusable:,} of {total:,} records with {fault}."
+        warnings.warn(message, DataWarning, stacklevel=2)
+
+
+class UsableStream(Stream):
+    """Counts the records that it leaves out. Python cannot warn from the graph, so the first is printed."""
+
+    def __init__(self, stream: Stream, is_usable: Usable, fault: str) -> None:
+        self._derive_from(stream)
+        self._stream, self._is_usable, self._fault = stream, is_usable, fault
+        self._unusable, self._none_usable = Gauge(), Alarm(lambda _: _all_unusable(stream.name, fault))
+        self.alarms = [*stream.alarms, self._none_usable]
+
+    @property
+    def unusable(self) -> int:
+        """The most that any pass has met so far."""
+        return int(self._unusable.get())
+
+    def warn(self) -> None:
+        if count := self.unusable:
+            message = f"{self.name}: skipped {count:,} record{'s' * (count > 1)} with {self._fault}."
+            warnings.warn(message, DataWarning, stacklevel=2)
+
+    @property
+    def fingerprint(self) -> str:
+        return self._stream.fingerprint
+
+    def chunks(self, epoch: Epoch) -> tf.data.Dataset:
+        def select(records: Records) -> tuple[Records, tf.Tensor]:
+            is_usable = self._is_usable(records)
+            return select_rows(records, is_usable), tf.math.count_nonzero(~is_usable)
+
+        def count(before: tf.Tensor, chunk: tuple[Records, tf.Tensor]) -> tuple[tf.Tensor, Records]:
+            total, known = before + chunk[1], self._unusable.get()
+            tf.cond((known == 0) & (total > 0), self._tell, tf.no_op)
+            self._unusable.set(tf.maximum(total, known))
+            return total, chunk[0]
+
+        def check(usable: tf.Tensor) -> tf.Tensor:
+            is_fine = (usable > 0) | (self._unusable.get() == 0)
+            return self._none_usable.unless(is_fine, str(_all_unusable(self.name, self._fault)))
+
+        chunks = self._stream.chunks(epoch).map(select, num_parallel_calls=2).scan(np.int64(0), count)
+        return checking_total(chunks, lambda records: tf.cast(count_records(records), tf.int64), check)
+
+    def _tell(self) -> tf.Operation:
+        return tf.print(f"{self.name}: records with {self._fault} are skipped.", output_stream=sys.stderr)
+
+
+class WithKeptFields(Source):
+    """`rows` that a task has made of some records, beside the kept fields of those with these `numbers`."""
+
+    def __init__(self, rows: Source, records: Source, numbers: npt.NDArray[np.int64]) -> None:
+        for name in sorted(set(rows.fields).intersection(records.kept)):
+            raise ConfigError(f"{name!r} cannot be kept, since the task uses that name.\nRename the field.")
+        self._derive_from(rows)
+        self._rows, self._records = rows, Subset(records, numbers)
+        self.kept, self.alarms = records.kept, [*rows.alarms, *records.alarms]
 
     def __len__(self) -> int:
-        return len(self._numbers)
-
-    def for_scattered_reads(self) -> Source:
-        return Subset(self._source.for_scattered_reads(), self._numbers)
-
-    def record(self, number: int) -> Texts:
-        return self._source.record(self._numbers[number])
+        return len(self._rows)
 
     def gather(self, numbers: tf.Tensor) -> Records:
-        return self._source.gather(tf.gather(self._numbers, numbers) if self.skipped else numbers)
+        return self._rows.gather(numbers) | self._kept(numbers)
+
+    def draw(self, numbers: tf.Tensor, keys: tf.Tensor) -> Records:
+        return self._rows.draw(numbers, keys) | self._kept(numbers)
+
+    def _kept(self, numbers: tf.Tensor) -> Records:
+        return {name: values for name, values in self._records.gather(numbers).items() if name in self.kept}
+
+
+def with_kept_fields(rows: Source, records: Source, left_out: list[int]) -> Source:
+    """`rows` has one for each of the `records`, apart from those with the numbers `left_out`."""
+    return (
+        WithKeptFields(rows, records, np.delete(np.arange(len(records)), left_out)) if records.kept else rows
+    )
 
 
 def spread(numbers: npt.NDArray[np.int64], at_most: int) -> npt.NDArray[np.int64]:
@@ -38,27 +119,5 @@ def spread(numbers: npt.NDArray[np.int64], at_most: int) -> npt.NDArray[np.int64
     return numbers[np.linspace(0, len(numbers) - 1, min(at_most, len(numbers)), dtype=int)]
 
 
-@without_autograph
-def measure(source: Source, function: Callable[[Records], tf.Tensor], label: str) -> npt.NDArray[np.int64]:
-    """One value for each record."""
-    parts, done = [], 0
-    with Progress(f"{label} {source.name}", len(source)) as progress:
-        for part in source.windows(lambda numbers: function(source.gather(numbers))).as_numpy_iterator():
-            parts.append(part)
-            progress.update(done := done + len(part))
-    return np.concatenate(parts)
-
-
-def keep_usable(source: Source, is_usable: Callable[[Records], tf.Tensor], fault: str) -> Subset:
-    """Finding them beforehand is what makes an epoch's length, and each batch's place, known."""
-    usable = Subset(source, np.flatnonzero(measure(source, is_usable, "Checking")))
-    report_unusable(source.name, fault, usable.skipped, len(source))
-    return usable
-
-
-def report_unusable(name: str, fault: str, unusable: int, total: int) -> None:
-    if unusable == total:
-        raise DataError(name, f"every record has {fault}", "Check the file and its fields.")
-    if unusable:
-        message = f"{name}: skipped {unusable:,} of {total:,} records with {fault}."
-        warnings.warn(message, DataWarning, stacklevel=2)
+def _all_unusable(name: str, fault: str) -> DataError:
+    return DataError(name, f"every record has {fault}", "Check the file and its fields.")

@@ -1,58 +1,40 @@
-"""All that the loader knows of data."""
+"""Streams that can count their records and fetch them by number, and the ways to combine them."""
 
 import hashlib
 import itertools
 import operator
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 import tensorflow as tf
 
-from tfpipe.errors import DataError
-from tfpipe.sources.fields import Texts
+from tfpipe.errors import ConfigError
+from tfpipe.fields import Texts, kind_of
+from tfpipe.formats.kept import WEIGHT
+from tfpipe.progress import Progress
+from tfpipe.seeds import key, permute
+from tfpipe.sources.alarms import explained
+from tfpipe.sources.example_files import ExampleFiles
+from tfpipe.sources.mapping import FieldMapping, graph_copy
+from tfpipe.sources.stream import (
+    Epoch,
+    Records,
+    Stream,
+    as_dicts,
+)
+from tfpipe.sources.transform import Transform
 
-if TYPE_CHECKING:
-    from tfpipe.sources.stored_ids import StoredIds
+BLOCK_SIZE = 16  # Records that stay together in a shuffle, so that reading is mostly sequential.
 
-Records = dict[str, tf.Tensor]
-
-_RECORDS_AT_ONCE = 1024
-
-# Our graph code has no Python control flow on tensors, and rewriting it would only delay the first batch.
-# The decorator covers every function that a dataset traces below it.
-without_autograph = tf.autograph.experimental.do_not_convert
-
-
-def dataset_options() -> tf.data.Options:
-    options = tf.data.Options()
-    options.deterministic = True
-    # The autotuner's thread can miss its cancellation, and then holds up an iterator's deletion for a minute.
-    options.autotune.enabled = False
-    # Keras makes iterators that it never reads. Started early, each would use up an epoch.
-    options.experimental_warm_start = False
-    options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
-    return options
+_BLOCKS_AT_ONCE = 64
 
 
-class Source(ABC):
-    """Numbered records, which the graph can read in any order.
-
-    Attributes:
-        name: What messages call it.
-        holds: "summaries" for pairs of texts, or "tokens", or "questions".
-        skipped: The number of bad records that were left out.
-        errors: What is wrong with them, for the first 10,000.
-        stored_ids: The same records, encoded beforehand.
-    """
-
-    name = "the source"
-    holds = "summaries"
-    skipped = 0
-    stored_ids: "StoredIds | None" = None
-    errors: Sequence[DataError] = ()
+class Source(Stream):
+    """Numbered records, which the graph can read in any order. A subclass gives the first three methods."""
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -61,9 +43,18 @@ class Source(ABC):
     def gather(self, numbers: tf.Tensor) -> Records:
         """Reads the records with these [n] int64 numbers. Runs of consecutive numbers are fastest."""
 
+    def record(self, number: int) -> Texts:
+        """One record in Python, with any alternative references."""
+        with explained(self.alarms):
+            return next(as_dicts(self.gather(tf.constant([number], tf.int64))))
+
     def draw(self, numbers: tf.Tensor, keys: tf.Tensor) -> Records:
-        """`gather`, in a shuffled pass. Each record has the int64 key of its pass, to take chances by."""
+        """`gather`, in a shuffled pass. Each record has the int64 key of its pass, to seed random choices."""
         return self.gather(numbers)
+
+    def for_scattered_reads(self) -> "Source":
+        """The same records, in a form in which a lone one is cheap to read."""
+        return self
 
     @property
     def weight(self) -> int:
@@ -73,7 +64,7 @@ class Source(ABC):
     def map_fields(
         self, function: Callable[[Any], Any], fields: Iterable[str], *, sequences: bool = False
     ) -> "Source":
-        """The same records, with `function` applied to each value under these keys, however deep.
+        """The same records, with a Python `function` applied to each value under these keys, however deep.
 
         Example:
             source.map_fields(str.lower, ["question", "support"])
@@ -81,32 +72,29 @@ class Source(ABC):
         Args:
             sequences: Gives it each innermost list whole, such as a list of tokens.
         """
-        from tfpipe.sources.mapping import map_fields  # It is a source itself.
+        return self._with_mapping(FieldMapping(function, fields, sequences))
 
-        return map_fields(self, function, fields, sequences)
+    def chunks(self, epoch: Epoch) -> tf.data.Dataset:
+        share = share_of(range(len(self)), epoch.shard, epoch.shards)
+        count = -(-len(share) // BLOCK_SIZE)
 
-    @without_autograph
-    def windows(self, read: Callable[[tf.Tensor], Any] | None = None) -> tf.data.Dataset:
-        """All records in order, many at a time: what `read`, by default `gather`, makes of their numbers."""
-        return (
-            tf.data.Dataset.range(0, len(self), _RECORDS_AT_ONCE)
-            .map(
-                lambda start: (read or self.gather)(
-                    tf.range(start, tf.minimum(start + _RECORDS_AT_ONCE, len(self)))
-                ),
-                num_parallel_calls=2,
-                name="read",
-            )
-            .with_options(dataset_options())
-        )
+        def read(blocks: tf.Tensor) -> Records:
+            if epoch.shuffle:
+                blocks = permute(blocks, tf.zeros_like(blocks) + count, key(epoch.key)[None])
+            starts = share.start + blocks * BLOCK_SIZE
+            return self.gather(tf.ragged.range(starts, tf.minimum(starts + BLOCK_SIZE, share.stop)).values)
 
-    def for_scattered_reads(self) -> "Source":
-        """The same records, in a form in which a lone one is cheap to read."""
-        return self
+        blocks = tf.data.Dataset.range(count).batch(_BLOCKS_AT_ONCE)
+        return blocks.map(read, num_parallel_calls=2, name="read")
 
-    def record(self, number: int) -> Texts:
-        """One record in Python, with any alternative references."""
-        raise NotImplementedError
+    def measure(self, function: Callable[[Records], tf.Tensor], label: str) -> npt.NDArray[np.int64]:
+        """One value for each record, with progress shown under `label`."""
+        parts, done = [], 0
+        with Progress(f"{label} {self.name}", len(self)) as progress:
+            for part in self.scanned(function):
+                parts.append(part.numpy())
+                progress.update(done := done + len(part))
+        return np.concatenate(parts)
 
     def __getitem__(self, number: int) -> Texts:
         return self.record(range(len(self))[operator.index(number)])
@@ -116,35 +104,56 @@ class Source(ABC):
 
     @cached_property
     def fingerprint(self) -> str:
-        """A digest of the records in their order, whatever files hold them."""
-        if self.holds != "summaries":
+        """A digest of the records in their order, whatever files hold them.
+
+        Kept fields do not count, so a run can be resumed with others. A source that names its own kind of
+        record says in `digest` what stands for them.
+        """
+        if self.is_opaque or self.holds != kind_of(self.field_specs):
             return hashlib.sha256("".join(part.digest() for part in leaves(self)).encode()).hexdigest()[:32]
 
-        def hashes(numbers: tf.Tensor) -> tf.Tensor:
-            records = self.gather(numbers)
-            return tf.concat([tf.fingerprint(records[key]) for key in sorted(records)], 1)  # [n, 8 · keys]
+        def hashes(records: Records) -> tf.Tensor:
+            names = sorted(name for name in records if name == WEIGHT or name not in self.kept)
+            return tf.concat([tf.fingerprint(records[name]) for name in names], 1)  # [n, 8 · names]
 
         digest = hashlib.sha256()
-        for window in self.windows(hashes).as_numpy_iterator():
-            digest.update(window.tobytes())
+        for chunk in self.scanned(hashes):
+            digest.update(chunk.numpy().tobytes())
         return digest.hexdigest()[:32]
 
     def digest(self) -> str:
-        """What stands for the records of a source that holds no summaries."""
-        digest = hashlib.sha256()
+        """Of the records as Python has them, apart from their kept fields."""
+        digest, left_out = hashlib.sha256(), set(self.kept) - {WEIGHT}
         for record in self:
-            digest.update(repr(record).encode())
+            counted = {name: record[name] for name in record if name not in left_out} if left_out else record
+            digest.update(repr(counted).encode())
         return digest.hexdigest()
 
     def __repr__(self) -> str:
         return f"<Source of {len(self):,} records: {self.name}>"
+
+    def _transformed(self, method: str, function: Callable[..., Any]) -> Stream:
+        if method == "random_map":  # Its records differ from epoch to epoch, so they have no numbers.
+            return super()._transformed(method, function)
+        transform = self._trace(method, function)
+        if method == "map":
+            return _Mapped(self, transform)
+        if not len(numbers := np.flatnonzero(self.measure(transform.graph, "Filtering"))):
+            raise ConfigError(f"The filter leaves none of the {len(self):,} records of {self.name}.")
+        return Subset(self, numbers)
+
+    def _with_mapping(self, mapping: FieldMapping) -> "Source":
+        mapping.check(self.name, self, self.kept)
+        return _MappedInPython(self, mapping)
 
 
 class Concatenated(Source):
     """Several sources, end to end."""
 
     def __init__(self, parts: Sequence[Source]) -> None:
-        self.parts, self.name, self.holds = parts, parts[0].name, parts[0].holds
+        self._derive_from(parts[0])
+        self.parts, self.skipped, self.errors = parts, 0, ()
+        self.alarms = [alarm for part in parts for alarm in part.alarms]
         self.starts = np.cumsum([0, *map(len, parts)], dtype=np.int64)
 
     def __len__(self) -> int:
@@ -171,6 +180,9 @@ class Concatenated(Source):
     def draw(self, numbers: tf.Tensor, keys: tf.Tensor) -> Records:
         return self._from_each(lambda part: part.draw, numbers, keys)
 
+    def _with_mapping(self, mapping: FieldMapping) -> Source:
+        return Concatenated([part._with_mapping(mapping) for part in self.parts])
+
     def _from_each(
         self, reader: Callable[[Source], Callable[..., Records]], numbers: tf.Tensor, *rest: tf.Tensor
     ) -> Records:
@@ -182,22 +194,101 @@ class Concatenated(Source):
             reader(part)(tf.gather(numbers, at) - start, *(tf.gather(values, at) for values in rest))
             for part, at, start in zip(self.parts, places, self.starts, strict=False)
         ]
-        return {key: tf.dynamic_stitch(places, [piece[key] for piece in pieces]) for key in pieces[0]}
+
+        def stitch(values: list[tf.Tensor]) -> tf.Tensor:
+            if isinstance(values[0], tf.RaggedTensor):
+                return tf.gather(tf.concat(values, 0), tf.math.invert_permutation(tf.concat(places, 0)))
+            return tf.dynamic_stitch(places, values)
+
+        return {name: stitch([piece[name] for piece in pieces]) for name in pieces[0]}
+
+
+class Subset(Source):
+    """Some of a source's records. `numbers` are distinct, and in rising order."""
+
+    def __init__(self, source: Source, numbers: npt.NDArray[np.int64]) -> None:
+        self._derive_from(source)
+        self._source, self._numbers = source, numbers
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def for_scattered_reads(self) -> Source:
+        return Subset(self._source.for_scattered_reads(), self._numbers)
+
+    def record(self, number: int) -> Texts:
+        return self._source.record(self._numbers[number])
+
+    def gather(self, numbers: tf.Tensor) -> Records:
+        is_whole = len(self) == len(self._source)
+        return self._source.gather(numbers if is_whole else tf.gather(self._numbers, numbers))
+
+
+class _Mapped(Source):
+    def __init__(self, source: Source, transform: Transform) -> None:
+        self._derive_from(source, transform)
+        self._source, self._transform = source, transform
+
+    def __len__(self) -> int:
+        return len(self._source)
+
+    def __iter__(self) -> Iterator[Texts]:
+        return Stream.__iter__(self)
+
+    def for_scattered_reads(self) -> Source:
+        return _Mapped(self._source.for_scattered_reads(), self._transform)
+
+    def gather(self, numbers: tf.Tensor) -> Records:
+        return self._transform(self._source.gather(numbers))
+
+
+class _MappedInPython(Source):
+    """The function runs when a record is read in Python. The graph reads a copy of its results."""
+
+    def __init__(self, source: Source, mapping: FieldMapping) -> None:
+        self._derive_from(source)
+        self._source, self._mapping = source, mapping
+
+    def __len__(self) -> int:
+        return len(self._source)
+
+    def record(self, number: int) -> Texts:
+        return self._mapping(self._source.record(number))
+
+    def gather(self, numbers: tf.Tensor) -> Records:
+        unchanged = self._source.gather(numbers) if self.kept else {}
+        return unchanged if self.is_opaque else unchanged | self._copy.gather(numbers)
+
+    @cached_property
+    def _copy(self) -> ExampleFiles:
+        with tf.init_scope():  # The first use may be inside a traced function.
+            return graph_copy(iter(self))
 
 
 def leaves(source: Source) -> list[Source]:
     """The sources that it joins end to end, or else itself."""
-    return (
-        [leaf for part in source.parts for leaf in leaves(part)]
-        if isinstance(source, Concatenated)
-        else [source]
-    )
-
-
-def require_kind(source: Source, holds: str, user: str, fix: str) -> None:
-    if source.holds != holds:
-        raise DataError(source.name, f"it holds {source.holds}, and {user} needs {holds}", fix)
+    if isinstance(source, Concatenated):
+        return [leaf for part in source.parts for leaf in leaves(part)]
+    return [source]
 
 
 def joined(parts: Sequence[Source]) -> Source:
     return parts[0] if len(parts) == 1 else Concatenated(parts)
+
+
+def share_of(records: range, rank: int, shards: int) -> range:
+    """One of `shards` stretches of nearly equal length."""
+    if shards > 1 and len(records) < shards:
+        raise ConfigError(
+            f'{len(records)} records cannot be shared among {shards} ranks. Use sharding="batch".'
+        )
+    return records[len(records) * rank // shards : len(records) * (rank + 1) // shards]
+
+
+def require_source(records: Stream, user: str, reason: str) -> Source:
+    if not isinstance(records, Source):
+        raise ConfigError(
+            f"{user} cannot work on a stream, because it {reason}.\n"
+            "Give it tfpipe.read(...) or a prepared folder, without random_map."
+        )
+    return records

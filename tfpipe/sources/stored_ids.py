@@ -12,11 +12,14 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
+from tfpipe.fields import Texts
+from tfpipe.formats.example import Schema
+from tfpipe.formats.tfrecord import to_tfrecord
 from tfpipe.progress import Progress
 from tfpipe.sources.cache import cached
-from tfpipe.sources.fields import Texts
+from tfpipe.sources.example_files import ExampleFiles
+from tfpipe.sources.indexed import IndexedSource, own_files
 from tfpipe.sources.source import Source
-from tfpipe.sources.tfrecord import TFRecordSource, index_sound_file, to_tfrecord
 from tfpipe.text.counting import map_groups
 from tfpipe.text.marks import without_marks
 from tfpipe.text.vocab import Vocab
@@ -32,7 +35,7 @@ class StoredIds:
 
     @cached_property
     def source(self) -> Source:
-        return TFRecordSource([index_sound_file(path) for path in self._files], ID_FIELDS)
+        return IndexedSource(own_files(self._files, Schema(ID_FIELDS)))
 
     def obstacle(self, vocab: Vocab) -> str | None:
         """What keeps them from serving `vocab`."""
@@ -41,6 +44,18 @@ class StoredIds:
         if vocab.convention != self._vocab.convention:
             return "another convention"
         return None if vocab.words == self._vocab.words[: len(vocab.words)] else "another vocabulary"
+
+
+class PreparedSource(IndexedSource):
+    """A split of a prepared folder. `stored_ids` are the same records, encoded beforehand."""
+
+    def __init__(self, files: ExampleFiles, stored_ids: StoredIds | None) -> None:
+        super().__init__(files)
+        self.stored_ids = stored_ids
+
+
+def stored_ids_of(records: object) -> StoredIds | None:
+    return records.stored_ids if isinstance(records, PreparedSource) else None
 
 
 def id_records(records: Iterable[Texts], vocab: Vocab) -> Iterator[bytes]:

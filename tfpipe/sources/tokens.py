@@ -9,10 +9,12 @@ import numpy as np
 import numpy.typing as npt
 import tensorflow as tf
 
+from tfpipe.errors import ConfigError
+from tfpipe.fields import Texts
+from tfpipe.formats.megatron import Index, pair, read_index
 from tfpipe.sources.byte_ranges import Held, Mapped
-from tfpipe.sources.fields import Texts
-from tfpipe.sources.megatron import Index, pair, read_index
-from tfpipe.sources.source import Records, Source
+from tfpipe.sources.source import Source
+from tfpipe.sources.stream import Records
 from tfpipe.storage import reading
 
 _SAMPLED_SEQUENCES = 256
@@ -30,7 +32,7 @@ class TokenSource(Source):
         cache: Where indices of it are kept, if not in the usual cache.
     """
 
-    holds = "tokens"
+    holds, fields, is_opaque = "tokens", ("tokens",), True
 
     def __init__(
         self, name: str, index: Index, tokens: Path | bytes, mmap: bool = True, cache: Path | None = None
@@ -52,12 +54,12 @@ class TokenSource(Source):
     @classmethod
     def mock(cls, seed: int, vocab_size: int, eod_id: int) -> "TokenSource":
         """Documents of random ids and lengths, each ending in `eod_id`."""
-        chance = np.random.default_rng(seed)
-        lengths = chance.integers(2, _MOCK_LENGTH, _DISTINCT_MOCK_DOCUMENTS, "i4")
-        tokens = chance.integers(vocab_size - 1, size=lengths.sum(), dtype="i4")
+        random = np.random.default_rng(seed)
+        lengths = random.integers(2, _MOCK_LENGTH, _DISTINCT_MOCK_DOCUMENTS, "i4")
+        tokens = random.integers(vocab_size - 1, size=lengths.sum(), dtype="i4")
         tokens += tokens >= eod_id
         tokens[(ends := np.cumsum(lengths, dtype="i8")) - 1] = eod_id
-        drawn = chance.integers(len(lengths), size=_MOCK_DOCUMENTS)
+        drawn = random.integers(len(lengths), size=_MOCK_DOCUMENTS)
         index = Index(tokens.dtype, lengths[drawn], 4 * (ends - lengths)[drawn], np.arange(len(drawn) + 1))
         return cls("the mock data", index, tokens.tobytes())
 
@@ -113,6 +115,9 @@ class TokenSource(Source):
         for number in np.unique(np.linspace(0, len(self) - 1, _SAMPLED_SEQUENCES, dtype=int)):
             digest.update(self._read(number, _SAMPLED_BYTES))
         return digest.hexdigest()
+
+    def _with_mapping(self, mapping: object) -> Source:
+        raise ConfigError("map_fields takes records of text. Write other tokens with tfpipe.write_indexed.")
 
     def _read(self, number: int, size: int) -> bytes:
         start = int(self.index.offsets[number])

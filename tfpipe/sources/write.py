@@ -4,7 +4,7 @@ import glob
 import itertools
 import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -12,11 +12,14 @@ from typing import Any
 import tensorflow as tf
 
 from tfpipe.errors import ConfigError, DataWarning, check_choice, check_integer
-from tfpipe.sources.fields import Texts
-from tfpipe.sources.length_prefixed import to_length_prefixed
-from tfpipe.sources.scan import ReadOptions, Scan
-from tfpipe.sources.tfrecord import to_tfrecord
-from tfpipe.storage import PathLike, atomic
+from tfpipe.fields import Texts
+from tfpipe.formats.kept import kept_arguments
+from tfpipe.formats.length_prefixed import to_length_prefixed
+from tfpipe.formats.scan import ReadOptions, Scan
+from tfpipe.formats.tfrecord import to_tfrecord
+from tfpipe.sources.read import read
+from tfpipe.sources.stream import Stream
+from tfpipe.storage import PathLike, atomic, local
 from tfpipe.text.counting import groups
 from tfpipe.text.sentences import guessed_sentences, has_marks
 from tfpipe.text.tokenizers.treebank import CNN_DAILY_MAIL, Treebank
@@ -32,22 +35,27 @@ def write(
     records_per_file: int | None = None,
     classic: bool = False,
     force: bool = False,
+    keep: Sequence[str] = (),
+    weight_field: str | None = None,
 ) -> list[Path]:
     """Writes `tf.train.Example`s with the features `article` and `abstract`, and returns the files.
+
+    Kept fields become features too, and a weight becomes `sample_weight`.
 
     Example:
         tfpipe.write(tfpipe.read("news.csv"), "chunked/train.bin", records_per_file=1000, classic=True)
 
     Args:
-        records: A source, or anything that `tfpipe.read` takes.
+        records: A source or a stream, or anything that `tfpipe.read` takes.
         path: The file. No file appears unless all can be written.
         format: "tfrecord" or "bin". By default "bin" if `path` ends in `.bin`.
         records_per_file: Writes chunks instead: for train.bin, train_000.bin, train_001.bin and so on.
         classic: Tokenises raw text as the classic code expects: lowercase, Treebank brackets and quotes,
             and `<s>` marks around the abstract's sentences. Otherwise text is written as it is.
         force: Replaces the files of an earlier call, and removes its further chunks.
+        keep, weight_field: As for `tfpipe.read`. A source or a stream brings its own.
     """
-    path = Path(path).expanduser()
+    path = local(path)
     format = format or ("bin" if path.suffix == ".bin" else "tfrecord")
     check_choice("format", format, _ENCODERS)
     if records_per_file is not None:
@@ -58,9 +66,12 @@ def write(
     if earlier and not force:
         raise ConfigError(f"{earlier[0]} exists.\nGive another path, or pass force=True to replace it.")
 
-    texts = Scan(records, ReadOptions(), label=None).texts()
+    if keep or weight_field:  # Only a whole pass tells their types, which must be the same in all records.
+        records = read(records, keep=keep, weight_field=weight_field)
+    kept = records.kept if isinstance(records, Stream) else ()
+    texts = Scan(records, ReadOptions(**kept_arguments(kept)), label=None).texts()
     if classic:
-        texts = _tokenised(texts)
+        texts = _tokenised(texts, kept)
     written = []
     with ExitStack() as drafts:
         for number, first in enumerate(texts):
@@ -87,7 +98,7 @@ def _chunks(path: Path) -> list[Path]:
     return [file for file in near if re.fullmatch(r"_\d{3,}", file.stem.removeprefix(path.stem))]
 
 
-def _tokenised(records: Iterable[Texts]) -> Iterator[Texts]:
+def _tokenised(records: Iterable[Texts], kept: Sequence[str]) -> Iterator[Texts]:
     treebank = Treebank(CNN_DAILY_MAIL)
 
     def conform(texts: list[str]) -> Iterator[str]:
@@ -96,11 +107,11 @@ def _tokenised(records: Iterable[Texts]) -> Iterator[Texts]:
     for group in groups(records):
         abstracts = [guessed_sentences(record["abstract"]) for record in group]
         sentences = conform([sentence for abstract in abstracts for sentence in abstract])
-        for article, abstract in zip(
-            conform([record["article"] for record in group]), abstracts, strict=True
-        ):
+        articles = conform([record["article"] for record in group])
+        for record, article, abstract in zip(group, articles, abstracts, strict=True):
             ended = (
                 text if text.endswith(tuple(".?!'")) else f"{text} ."
                 for text in itertools.islice(sentences, len(abstract))
             )
-            yield {"article": article, "abstract": " ".join(f"<s> {text} </s>" for text in ended)}
+            texts = {"article": article, "abstract": " ".join(f"<s> {text} </s>" for text in ended)}
+            yield texts | {name: record[name] for name in kept}

@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfpipe.errors import DataWarning, check_flag, check_integer
+from tfpipe.errors import ConfigError, DataWarning, check_flag, check_integer
+from tfpipe.fields import TURNS
 from tfpipe.ports import Port
 from tfpipe.progress import Progress
-from tfpipe.sources.fields import TURNS
 from tfpipe.sources.id_rows import IdRows
-from tfpipe.sources.selection import report_unusable
-from tfpipe.sources.source import Records, Source, require_kind
+from tfpipe.sources.selection import report_unusable, with_kept_fields
+from tfpipe.sources.source import Source, require_source
+from tfpipe.sources.stream import Records, Stream, require_kind
 from tfpipe.tasks import causal
 from tfpipe.tasks.packing import best_fit
 from tfpipe.tasks.task import Tensors
@@ -54,7 +55,7 @@ class Instruct:
     create_attention_mask: bool = False
     megatron_mask: bool = False
 
-    axes = ()
+    plan, axes = "fixed", ()
     supervision = causal.SUPERVISION
 
     def __post_init__(self) -> None:
@@ -78,11 +79,8 @@ class Instruct:
         flags = {name: getattr(self, name) for name in ("pack", "create_attention_mask", "megatron_mask")}
         return {"tokenizer": self.tokenizer.identity, "sequence_length": int(self.sequence_length), **flags}
 
-    def select(self, sources: Sequence[Source], keep_text: bool) -> list[Source]:
-        return [
-            _Rows(source.name, self._samples(source), self._width if self.pack else None)
-            for source in sources
-        ]
+    def select(self, sources: Sequence[Stream], keep_text: bool) -> list[Source]:
+        return [self._rows(require_source(each, "Instruct", "tokenises in Python first")) for each in sources]
 
     def encode(self, records: Tensors) -> Tensors:
         stored = tf.io.decode_raw(records["stored"], tf.int32, fixed_length=4 * self._width)  # [n, L + 1]
@@ -105,26 +103,38 @@ class Instruct:
         """A row's last token is only a label."""
         return int(self.sequence_length) + 1
 
+    def _rows(self, source: Source) -> Source:
+        if self.pack and source.kept:
+            raise ConfigError(
+                f"Packed records share a row, so it cannot have their {', '.join(source.kept)}.\n"
+                "Turn pack off, or leave keep and weight_field out."
+            )
+        samples = self._samples(source)
+        rows = _Rows(source.name, samples, self._width if self.pack else None)
+        return with_kept_fields(rows, source, samples.findings["empty"])
+
     def _samples(self, source: Source) -> IdRows:
         require_kind(source, "summaries", "Instruct", "Give JSON Lines with input and output, or messages.")
-        tally: Counter[str] = Counter(empty=0, prompt=0, answer=0)
+        tally: Counter[str] = Counter(prompt=0, answer=0)
+        empty: list[int] = []  # The numbers of the records.
 
         def samples() -> Iterator[Ids]:
             with Progress(f"Tokenising {source.name}", len(source)) as progress:
                 for group in groups(source):
                     turns = [record.get(TURNS) or (record["article"], record["abstract"]) for record in group]
                     encoded = iter(self.tokenizer([text for texts in turns for text in texts]))
-                    for parts in (list(itertools.islice(encoded, len(texts))) for texts in turns):
+                    for number, texts in enumerate(turns, tally["done"]):
+                        parts = list(itertools.islice(encoded, len(texts)))
                         if any(map(len, parts[1::2])):
                             yield self._sample(parts, tally)
                         else:
-                            tally["empty"] += 1
+                            empty.append(number)
                     tally["done"] += len(group)
                     progress.update(tally["done"])
 
         recipe = "instruct", source.digest(), self.tokenizer.identity, self._width
-        rows = IdRows(recipe, samples, lambda: dict(tally))
-        report_unusable(source.name, "an empty answer", rows.findings["empty"], len(source))
+        rows = IdRows(recipe, samples, lambda: {**tally, "empty": empty})
+        report_unusable(source.name, "an empty answer", len(rows.findings["empty"]), len(source))
         if cut := rows.findings["prompt"]:
             message = (
                 f"{source.name}: {cut:,} of {len(source):,} samples exceed {self.sequence_length:,} "
@@ -154,12 +164,14 @@ class Instruct:
 class _Rows(Source):
     """Each holds one sample or, with a `capacity`, as many as fit."""
 
+    holds, fields = "rows", ("stored",)
+
     def __init__(self, name: str, samples: IdRows, capacity: int | None) -> None:
         self.name, self._samples = name, samples
         rows = best_fit(samples.lengths, capacity) if capacity else np.arange(len(samples.lengths))
         self._members = tf.constant(np.argsort(rows, kind="stable"), tf.int64)
         self._edges = tf.constant(np.cumsum(np.append(0, np.bincount(rows))), tf.int64)
-        self.skipped = samples.findings["empty"]
+        self.skipped = len(samples.findings["empty"])
 
     def __len__(self) -> int:
         return len(self._edges) - 1

@@ -10,7 +10,8 @@ import tensorflow as tf
 from tfpipe.errors import ConfigError, DataError, check_flag, check_integer
 from tfpipe.ports import Port
 from tfpipe.sources.samples import Samples
-from tfpipe.sources.source import Source, joined, leaves, require_kind
+from tfpipe.sources.source import Source, joined, leaves, require_source
+from tfpipe.sources.stream import Stream, require_kind
 from tfpipe.sources.tokens import TokenSource
 from tfpipe.tasks import causal
 from tfpipe.tasks.task import Tensors
@@ -49,7 +50,7 @@ class LanguageModel:
     add_extra_token_to_sequence: bool = True
     drop_last_partial_validation_sequence: bool = True
 
-    axes = ()
+    plan, axes = "fixed", ()
     supervision = causal.SUPERVISION
 
     def __post_init__(self) -> None:
@@ -76,11 +77,12 @@ class LanguageModel:
             for name, value in asdict(self).items()
         }
 
-    def select(self, sources: Sequence[Source], keep_text: bool) -> list[Source]:
-        for source in sources:
+    def select(self, sources: Sequence[Stream], keep_text: bool) -> list[Source]:
+        indexed = [require_source(each, "LanguageModel", "cuts samples from an index") for each in sources]
+        for source in indexed:
             require_kind(source, "tokens", "LanguageModel", "Run `tfpipe prepare --task lm` on it first.")
         return [
-            joined([self.samples(cast(TokenSource, leaf)) for leaf in leaves(source)]) for source in sources
+            joined([self.samples(cast(TokenSource, leaf)) for leaf in leaves(source)]) for source in indexed
         ]
 
     def samples(self, source: TokenSource) -> Samples:

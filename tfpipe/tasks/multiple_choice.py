@@ -11,14 +11,15 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfpipe.chance import key
 from tfpipe.errors import ConfigError, DataError, check_flag, check_integer
+from tfpipe.fields import BadRecordError, Texts
 from tfpipe.ports import Axis, Port
 from tfpipe.progress import Progress
-from tfpipe.sources.fields import BadRecordError, Texts
+from tfpipe.seeds import key
 from tfpipe.sources.id_rows import IdRows, packed
-from tfpipe.sources.selection import report_unusable
-from tfpipe.sources.source import Records, Source, leaves, require_kind
+from tfpipe.sources.selection import report_unusable, with_kept_fields
+from tfpipe.sources.source import Source, leaves, require_source
+from tfpipe.sources.stream import Records, Stream, require_kind
 from tfpipe.tasks.questions import Located, Question, as_text, label_of, token_span, tokenised
 from tfpipe.tasks.task import Tensors
 from tfpipe.text.vocab import NUM_SPECIALS, Vocab
@@ -47,7 +48,6 @@ SPAN_PORTS = (
 )
 
 _STORED = ("question", "support", "candidate_ids", "candidate_lens", "right", "spans")  # A row for each.
-_GIVE_JACK = "Give a file of Jack's JSON."
 _AT_ONCE = 512
 _MAX_QUESTION = 512
 
@@ -78,6 +78,8 @@ class MultipleChoice:
     negatives: int = 0
     marks: bool = False
     max_support: int = 2000
+
+    plan = "by_length"
 
     def __post_init__(self) -> None:
         if not isinstance(self.vocab, Vocab) or not all(map(self.vocab.__contains__, self._class_words)):
@@ -160,8 +162,8 @@ class MultipleChoice:
         vocabulary = f"{len(self.vocab):,} ids with digest {self.vocab.fingerprint[:16]}"
         return {"vocabulary": vocabulary, **self.options, "labels": list(self.labels)}
 
-    def select(self, sources: Sequence[Source], keep_text: bool) -> list[Source]:
-        return [_Stored(source.name, self._stored(source)) for source in sources]
+    def select(self, sources: Sequence[Stream], keep_text: bool) -> list[Source]:
+        return [self._stored(_require_questions(source)) for source in sources]
 
     def check(self, source: Source) -> None:
         """Raises the `DataError` that a loader would, for a record that does not fit."""
@@ -207,8 +209,8 @@ class MultipleChoice:
         (ids, _), (lengths, counts), (right, _) = (_padded(records[name]) for name in _STORED[2:5])
         starts = tf.cumsum(lengths, 1, exclusive=True)  # [n, C], in `ids`
         is_live, is_right = tf.sequence_mask(counts, tf.shape(lengths)[1]), right > 0
-        if self.negatives and "chance" in records:
-            is_live = is_right | _drawn(is_live & ~is_right, records["chance"], self.negatives)
+        if self.negatives and "seed" in records:
+            is_live = is_right | _drawn(is_live & ~is_right, records["seed"], self.negatives)
             counts = tf.math.count_nonzero(is_live, 1, dtype=tf.int32)
             # Of equals, the first.
             kept = tf.math.top_k(tf.cast(is_live, tf.int32), tf.reduce_max(counts)).indices
@@ -228,24 +230,23 @@ class MultipleChoice:
             "targets": tf.cast(is_right, tf.float32),
         }
 
-    def _stored(self, source: Source) -> IdRows:
-        tally = Counter(unusable=0)
+    def _stored(self, source: Source) -> Source:
+        unusable: list[int] = []  # The numbers of the records.
 
         def rows() -> Iterator[Sequence[int]]:
-            for name, record, question in _questions(source, "Encoding"):
+            for number, (name, record, question) in enumerate(_questions(source, "Encoding")):
                 with _placed(name, record):
                     row = self._rows(record, question)
                 if any(row[4]) if self.choices else row[5]:
                     yield from row
                 else:
-                    tally["unusable"] += 1
+                    unusable.append(number)
 
-        require_kind(source, "questions", "MultipleChoice", _GIVE_JACK)
         recipe = "questions", source.fingerprint, replace(self, negatives=0).fingerprint
-        stored = IdRows(recipe, rows, lambda: dict(tally))
+        stored = IdRows(recipe, rows, lambda: {"unusable": unusable})
         fault = "no answer" if self.choices else f"no span, or none in its first {self.max_support:,} tokens"
-        report_unusable(source.name, fault, stored.findings["unusable"], len(source))
-        return stored
+        report_unusable(source.name, fault, len(stored.findings["unusable"]), len(source))
+        return with_kept_fields(_Stored(source.name, stored), source, stored.findings["unusable"])
 
     def _rows(self, record: Texts, question: Question) -> list[Sequence[int]]:
         """One for each of `_STORED`."""
@@ -302,6 +303,8 @@ class MultipleChoice:
 
 
 class _Stored(Source):
+    holds, fields = "rows", (*_STORED, "seed")
+
     def __init__(self, name: str, rows: IdRows) -> None:
         self.name, self._rows = name, rows
 
@@ -314,16 +317,22 @@ class _Stored(Source):
         return dict(zip(_STORED, tf.unstack(columns, axis=1), strict=True))
 
     def draw(self, numbers: tf.Tensor, keys: tf.Tensor) -> Records:
-        return self.gather(numbers) | {"chance": key(keys, numbers)}
+        return self.gather(numbers) | {"seed": key(keys, numbers)}
 
 
 def _class_word(number: int) -> str:
     return f"[class:{number}]"  # The tokenizer splits brackets off, so no text has this word.
 
 
+def _require_questions(records: Stream) -> Source:
+    source = require_source(records, "MultipleChoice", "tokenises in Python first")
+    require_kind(source, "questions", "MultipleChoice", "Give a file of Jack's JSON.")
+    return source
+
+
 def _questions(source: Source, doing: str) -> Iterator[tuple[str, Texts, Question]]:
     """With the name of each one's file."""
-    require_kind(source, "questions", "MultipleChoice", _GIVE_JACK)
+    _require_questions(source)
     with Progress(f"{doing} {source.name}", len(source)) as progress:
         done = 0
         for part in leaves(source):
@@ -340,9 +349,7 @@ def _placed(name: str, record: Texts) -> Iterator[None]:
     try:
         yield
     except BadRecordError as bad:
-        raise DataError(
-            name, bad.args[0], f"{bad.args[1]}.", record.get("instance"), unit="instance"
-        ) from None
+        raise DataError(name, bad.cause, f"{bad.fix}.", record.get("instance"), unit="instance") from None
 
 
 def _padded(stored: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -352,8 +359,8 @@ def _padded(stored: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     return tf.io.decode_raw(stored, tf.int32, fixed_length=4 * tf.maximum(longest, 1))[:, :longest], lengths
 
 
-def _drawn(is_eligible: tf.Tensor, chance: tf.Tensor, count: int) -> tf.Tensor:
+def _drawn(is_eligible: tf.Tensor, seeds: tf.Tensor, count: int) -> tf.Tensor:
     """[n, C] bool: up to `count` of each row's eligible places."""
     width = tf.shape(is_eligible)[1]
-    lots = tf.where(is_eligible, key(chance[:, None], tf.range(tf.cast(width, tf.int64))), -1)
+    lots = tf.where(is_eligible, key(seeds[:, None], tf.range(tf.cast(width, tf.int64))), -1)
     return is_eligible & (lots >= tf.math.top_k(lots, tf.minimum(count, width)).values[:, -1:])

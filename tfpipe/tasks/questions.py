@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tfpipe.sources.fields import BadRecordError, Texts
+from tfpipe.fields import BadRecordError, Texts
 from tfpipe.text.tokenizers.words import Words
 
 

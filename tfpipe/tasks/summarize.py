@@ -1,17 +1,20 @@
 """Summarisation with a copy mechanism, after See, Liu and Manning (2017)."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any
 
 import tensorflow as tf
 
-from tfpipe.errors import ConfigError, DataWarning, check_flag, check_integer
+from tfpipe.errors import ConfigError, DataError, DataWarning, check_flag, check_integer
+from tfpipe.fields import OWN_FIELDS
 from tfpipe.ports import Axis, Port
-from tfpipe.sources.selection import keep_usable
-from tfpipe.sources.source import Source, require_kind
+from tfpipe.sources.selection import keep_usable, with_kept_fields
+from tfpipe.sources.source import Source
+from tfpipe.sources.stored_ids import stored_ids_of
+from tfpipe.sources.stream import Stream, require_kind
 from tfpipe.tasks.task import Tensors
 from tfpipe.text.extended_ids import Tokens, extend, tokenize, unpack
 from tfpipe.text.marks import without_marks
@@ -63,6 +66,7 @@ class Summarize:
     pointer_gen: bool = True
     word_shapes: bool = False
 
+    plan = "by_length"
     supervision = ("target_batch", "dec_padding_mask")
     unusable = "an empty article or abstract"
 
@@ -104,19 +108,39 @@ class Summarize:
         # The released code counts [STOP] among the steps, and so cuts it off a long target.
         return self.max_dec_steps + (self.vocab.convention != "see2017")
 
-    def select(self, sources: Sequence[Source], keep_text: bool) -> list[Source]:
+    def select(self, sources: Sequence[Stream], keep_text: bool) -> list[Stream]:
         for source in sources:
-            require_kind(source, "summaries", "Summarize", "Use the task that suits it.")
+            self.check_fields(source)
         stored = [] if keep_text or self.word_shapes else [self._stored_ids(source) for source in sources]
         if stored and all(stored):
             return [source for source in stored if source]
         return [keep_usable(source, self.usable, self.unusable) for source in sources]
 
+    @staticmethod
+    def check_fields(records: Stream) -> None:
+        if records.holds == "records":
+            lacking, option = ("abstract", "target") if "article" in records.fields else ("article", "source")
+            cause = f"none of its fields has a usual name for the {lacking}, which Summarize needs"
+            fix = f"Name the field with {option}_field, or --{option}-field."
+            raise DataError(records.name, cause, fix)
+        require_kind(records, "summaries", "Summarize", "Use the task that suits it.")
+
     def usable(self, records: Tensors) -> tf.Tensor:
         return has_words(records, self.vocab.splitter)
 
     def encode(self, records: Tensors) -> Tensors:
-        """Turns vectors of texts, or of stored ids, into one padded tensor for each port."""
+        """Turns [n] articles and abstracts, or their stored ids, into one padded tensor for each port.
+
+        Without abstracts, the ports that come from them are left out.
+        """
+        if "article_ids" in records and "article" not in records:
+            return self._encode(records)
+        texts = _texts_of(records)
+        tensors = self._encode({"abstract": tf.zeros_like(texts["article"])} | texts)
+        absent = [port.name for port in self.ports if port.for_training and "abstract" not in texts]
+        return {name: tensor for name, tensor in tensors.items() if name not in absent}
+
+    def _encode(self, records: Tensors) -> Tensors:
         has_text = "article" in records
         with tf.name_scope("tokenize" if has_text else "unpack"):
             if has_text:
@@ -149,14 +173,14 @@ class Summarize:
             "art_oov_counts": extended.unknown_counts,
         }
 
-    def _stored_ids(self, source: Source) -> Source | None:
-        if source.stored_ids is None:
+    def _stored_ids(self, source: Stream) -> Source | None:
+        if not isinstance(source, Source) or (ids := stored_ids_of(source)) is None:
             return None
-        if obstacle := source.stored_ids.obstacle(self.vocab):
+        if obstacle := ids.obstacle(self.vocab):
             message = f"The stored ids of {source.name} are for {obstacle}, so its text is encoded instead."
             warnings.warn(message, DataWarning, stacklevel=2)
             return None
-        return source.stored_ids.source
+        return with_kept_fields(ids.source, source, left_out=[])
 
     def _decoder_tensors(self, abstract: Tokens, target_ids: tf.Tensor) -> Tensors:
         vocab, limit = self.vocab, self.max_target
@@ -170,6 +194,20 @@ class Summarize:
             "dec_lens": lengths,
             "dec_padding_mask": _mask(lengths, target),
         }
+
+
+def _texts_of(records: Tensors) -> Tensors:
+    wanted = (
+        'Summarize.encode takes many records at once, as in {"article": [text, ...], "abstract": [text, ...]}'
+    )
+    if not isinstance(records, Mapping) or "article" not in records:
+        raise ConfigError(f"{wanted}, not {records!r:.60}.")
+    texts = {key: tf.convert_to_tensor(records[key], tf.string) for key in OWN_FIELDS if key in records}
+    for key, values in texts.items():
+        if values.shape.rank not in (1, None):
+            fix = "For one record, give lists of one. In a Dataset, call batch() before map(task.encode)."
+            raise ConfigError(f"{wanted}, but {key!r} has the shape {values.shape}.\n{fix}")
+    return texts
 
 
 def has_words(records: Tensors, tokenizer: Tokenizer) -> tf.Tensor:

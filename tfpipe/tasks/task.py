@@ -1,24 +1,31 @@
 """All that the loader knows of a task."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol, runtime_checkable
 
 import tensorflow as tf
 
 from tfpipe.ports import Axis, Port
-from tfpipe.sources.source import Source
 
 Tensors = dict[str, tf.Tensor]
+PlanName = Literal["by_length", "fixed"]
 
 
+@runtime_checkable
 class Task(Protocol):
+    """Turns many records at once into tensors, and declares them as ports. Write one as a frozen dataclass.
+
+    It may also have a `plan`, which says how its rows are batched: "by_length" groups similar lengths along
+    its first axis, and "fixed" is for rows of one shape. Without one, a task with `axes` goes by length.
+    """
+
     @property
     def ports(self) -> tuple[Port, ...]:
         """What `encode` gives. The string ports reach a batch only with `keep_text=True`."""
 
     @property
     def axes(self) -> tuple[Axis, ...]:
-        """The padded axes. Batches are bucketed by the first. With none, all rows have one shape."""
+        """The padded axes."""
 
     @property
     def supervision(self) -> tuple[str, str]:
@@ -28,8 +35,13 @@ class Task(Protocol):
     def fingerprint(self) -> dict[str, Any]:
         """All that decides a record's tensors, by name, as JSON values."""
 
-    def select(self, sources: Sequence[Source], keep_text: bool) -> list[Source]:
-        """For each source, the records that can be trained on, in a form that `encode` takes."""
+    def select(self, sources: Sequence[Any], keep_text: bool) -> Sequence[Any]:
+        """For each `Stream` or `Source`, the records that can be trained on, as `encode` takes them."""
 
     def encode(self, records: Tensors) -> Tensors:
         """Turns n records into one tensor for each port, padded to the longest of them."""
+
+
+def plan_of(task: Task) -> PlanName:
+    named = getattr(task, "plan", None)
+    return "fixed" if named == "fixed" or not task.axes else "by_length"

@@ -1,10 +1,10 @@
 """Temporary ids for each article's unknown words, for many records in a few operations."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tfpipe.text.vocab import Vocab
+from tfpipe.text.vocab import Vocab, as_rows
 
 
 class Tokens(NamedTuple):
@@ -21,9 +21,47 @@ class Extended(NamedTuple):
     unknown_counts: tf.Tensor  # [n]
 
 
+class ExtendedIds(NamedTuple):
+    """Each is a vector for one text, and ragged for many."""
+
+    source_ids: tf.Tensor
+    target_ids: tf.Tensor | None
+    oovs: tf.Tensor  # Each source's unknown words, in the order of their ids.
+
+
+def extend_ids(vocab: Vocab, source_words: Any, target_words: Any = None) -> ExtendedIds:
+    """Gives each source's unknown words the ids from `len(vocab)` up, and uses those in its target too.
+
+    It is graph code. A target's unknown word that its source lacks is `[UNK]`.
+
+    Example:
+        words = vocab.tokenize(articles), vocab.tokenize(abstracts)
+        source_ids, target_ids, oovs = tfpipe.extend_ids(vocab, *words)
+        vocab.decode(target_ids, oovs)
+
+    Args:
+        source_words: The words of one text, or [n, (words)] of many. In a padded tensor, "" is padding.
+        target_words: The same for the targets, if there are any.
+    """
+    sources, is_one = as_rows(source_words, tf.string)
+    targets = sources[:, :0] if target_words is None else as_rows(target_words, tf.string)[0]
+    source, target = (_look_up(words, vocab, tf.int32.max) for words in (sources, targets))
+    extended = extend(source, target, vocab)
+    parts = [
+        tf.RaggedTensor.from_tensor(extended.article_ids, source.lengths),
+        None if target_words is None else tf.RaggedTensor.from_tensor(extended.abstract_ids, target.lengths),
+        extended.unknown_words,
+    ]
+    return ExtendedIds(*(part.values if is_one and part is not None else part for part in parts))
+
+
 def tokenize(texts: tf.Tensor, vocab: Vocab, max_words: int) -> Tokens:
     """Gives the plain ids of the first `max_words` words of each text."""
-    words = vocab.splitter.split(texts, max_words)  # Not cut: copying strings is what costs time.
+    return _look_up(vocab.splitter.split(texts, max_words), vocab, max_words)
+
+
+def _look_up(words: tf.RaggedTensor, vocab: Vocab, max_words: int) -> Tokens:
+    """The ids are cut, and the words are not: copying strings is what costs time."""
     lengths = tf.minimum(tf.cast(words.row_lengths(), tf.int32), max_words)
     ragged = words.with_values(vocab.words_to_ids(words.values))
     ids = tf.ensure_shape(

@@ -9,8 +9,10 @@ from typing import Any
 import tensorflow as tf
 
 from tfpipe.errors import ConfigError, check_choice, check_integer
-from tfpipe.storage import PathLike, atomic
+from tfpipe.storage import PathLike, atomic, is_remote, local
+from tfpipe.text.corpus_texts import texts_in
 from tfpipe.text.counting import commonest, count_words
+from tfpipe.text.marks import without_marks
 from tfpipe.text.tokenizers import STORED_MODEL, FromFile, Tokenizer, get_tokenizer, stored_tokenizer
 from tfpipe.text.vocab_file import read_entries, warn_of_other_tokenizer, write_entries
 
@@ -59,30 +61,37 @@ class Vocab:
     ) -> "Vocab":
         """Reads `word count` lines until there are `max_size` ids, special tokens included."""
         splitter = get_tokenizer(tokenizer)
-        warn_of_other_tokenizer(Path(path), splitter.name)
-        return Vocab(read_entries(Path(path), _room_for_words(max_size), RESERVED), splitter, convention)
+        if not is_remote(path):
+            warn_of_other_tokenizer(path := local(path), splitter.name)
+        return Vocab(read_entries(path, _room_for_words(max_size), RESERVED), splitter, convention)
 
     @staticmethod
     def build(
-        corpus: Iterable[str | Mapping[str, Any]],
+        corpus: Iterable[Any],
         *,
         max_size: int | None = None,
         tokenizer: str | Tokenizer = "whitespace",
         convention: str = "default",
+        max_records: int | None = None,
     ) -> "Vocab":
-        """Takes the most frequent words of some texts, or of a source. Ties go in code point order."""
+        """Takes the most frequent words of a corpus. Ties go in code point order.
+
+        Args:
+            corpus: A `Stream`, a `Source`, a `tf.data.Dataset`, or any texts, pairs or dicts.
+            max_records: Counts only the first so many. An endless corpus needs it.
+        """
         if isinstance(corpus, str | Path):
             raise ConfigError("Vocab.build takes texts or a source. For a file, pass tfpipe.read(path).")
         if getattr(corpus, "holds", None) in ("tokens", "questions"):
             raise ConfigError("Vocab.build takes plain texts. For questions, use MultipleChoice.from_data.")
         room, splitter = _room_for_words(max_size), get_tokenizer(tokenizer)
-        if not (entries := commonest(count_words(corpus, splitter), room, RESERVED)):
+        if not (entries := commonest(count_words(texts_in(corpus, max_records), splitter), room, RESERVED)):
             raise ConfigError("The corpus has no words to build a vocabulary from. Check its fields.")
         return Vocab(entries, splitter, convention)
 
     def save(self, path: PathLike) -> None:
         """Writes the words and counts. Give `load` the same tokenizer and convention again."""
-        write_entries(Path(path), self._entries)
+        write_entries(local(path), self._entries)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Vocab, (self._entries, self.splitter, self.convention)
@@ -110,6 +119,41 @@ class Vocab:
             raise ValueError(f"There is no id {word_id} in a vocabulary of {len(self):,}.")
         return self._words[word_id]
 
+    def tokenize(self, texts: Any) -> tf.Tensor:
+        """Splits one text into its words, or [n] texts into a ragged [n, (words)], in the graph.
+
+        `<s>` and `</s>` mark sentences, and are left out.
+        """
+        texts = tf.convert_to_tensor(texts, tf.string)
+        if texts.shape.rank not in (0, 1):
+            raise ConfigError(f"tokenize takes one text or a vector of them, not the shape {texts.shape}.")
+        words = self.splitter.split(without_marks(tf.reshape(texts, [-1])))
+        return words if texts.shape.rank else words.values
+
+    def decode(self, ids: Any, oovs: Any = None) -> tf.Tensor:
+        """The text of one row of ids, or the [n] texts of many, in the graph. Words are joined by spaces.
+
+        A row ends at `[STOP]`, and `[START]` and padding are left out.
+
+        Args:
+            oovs: Each row's unknown words, from `extend_ids` or a batch's `art_oovs`. An extended id is
+                its word among them, or else `[UNK]`.
+        """
+        rows, is_one = as_rows(ids, tf.int32)
+        padded = rows.to_tensor(self.pad_id)  # [n, T]
+        words = self.ids_to_words(padded)
+        if oovs is not None:
+            unknown = tf.pad(
+                as_rows(oovs, tf.string)[0].to_tensor(UNK), [[0, 0], [0, 1]], constant_values=UNK
+            )
+            ranks = tf.clip_by_value(padded - len(self), 0, tf.shape(unknown)[1] - 1)
+            words = tf.where(padded >= len(self), tf.gather(unknown, ranks, batch_dims=1), words)
+        has_stopped = tf.cumsum(tf.cast(padded == self.stop_id, tf.int32), 1) > 0
+        is_word = ~has_stopped & (padded != self.pad_id) & (padded != self.start_id)
+        merged = self.splitter.merge(tf.ragged.boolean_mask(words, is_word))
+        texts = tf.strings.reduce_join(merged, 1, separator=" ")
+        return texts[0] if is_one else texts
+
     def words_to_ids(self, words: tf.Tensor) -> tf.Tensor:
         """Looks up words of text in the graph. Text stays text: a literal `[STOP]` is an unknown word."""
         return self.table.lookup(words if tf.is_tensor(words) else tf.constant(words, tf.string))
@@ -135,6 +179,21 @@ class Vocab:
                 self._word_tensor[NUM_SPECIALS:], tf.range(NUM_SPECIALS, len(self))
             )
             return tf.lookup.StaticHashTable(pairs, default_value=self.unk_id)
+
+
+def as_rows(values: Any, dtype: tf.DType) -> tuple[tf.RaggedTensor, bool]:
+    """One row or many as [n, (items)], and whether it was one. Strings lose their padding."""
+    if isinstance(values, list | tuple):
+        values = tf.ragged.constant(values, dtype)
+    values = tf.cast(values if tf.is_tensor(values) else tf.convert_to_tensor(values), dtype)
+    if isinstance(values, tf.RaggedTensor) and values.shape.rank == 2:
+        return values.with_row_splits_dtype(tf.int64), False
+    if values.shape.rank not in (1, 2):
+        raise ConfigError(f"Expected a row of words or ids, or many rows, not the shape {values.shape}.")
+    rows = values if values.shape.rank == 2 else values[None]
+    return tf.RaggedTensor.from_tensor(
+        rows, padding="" if dtype == tf.string else None
+    ), values.shape.rank == 1
 
 
 def store(vocab: Vocab, folder: Path) -> list[Path]:

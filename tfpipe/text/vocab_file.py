@@ -8,14 +8,17 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+import tensorflow as tf
+
 from tfpipe.errors import DataError, DataWarning
-from tfpipe.storage import atomic, reading
+from tfpipe.remote import reading_remotely
+from tfpipe.storage import PathLike, atomic
 from tfpipe.text.encodings import looks_like_windows_1252, marked_encoding, unmarked_utf16
 
 _FIX = "Give a UTF-8 file with one `word count` pair a line, most frequent first."
 
 
-def read_entries(path: Path, limit: int | None, reserved: Collection[str]) -> dict[str, int | None]:
+def read_entries(path: PathLike, limit: int | None, reserved: Collection[str]) -> dict[str, int | None]:
     """Returns the first `limit` usable words with their counts, and warns once of the lines passed over."""
     lines = [line.split() for line in _utf8_bytes(path).splitlines()]  # Bytes split on ASCII whitespace.
     has_counts = _has_counts(lines)
@@ -61,9 +64,9 @@ def warn_of_other_tokenizer(path: Path, tokenizer: str) -> None:
                 warnings.warn(message, DataWarning, stacklevel=3)
 
 
-def _utf8_bytes(path: Path) -> bytes:
-    with reading(path):
-        content = path.read_bytes()
+def _utf8_bytes(path: PathLike) -> bytes:
+    with reading_remotely(path), tf.io.gfile.GFile(path, "rb") as file:
+        content = file.read()
     encoding = marked_encoding(content) or unmarked_utf16(content)
     if encoding is None and looks_like_windows_1252(content):
         warnings.warn(f"{path}: it is not UTF-8, so it is read as Windows-1252.", DataWarning, stacklevel=4)

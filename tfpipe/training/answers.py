@@ -5,11 +5,11 @@ from typing import Any
 
 import keras
 
-from tfpipe.corpus.corpus import Corpus
 from tfpipe.decoding.answerer import Answerer
 from tfpipe.models import AttentiveReader, BagOfWordsReader, ConditionalReader, SpanReader
 from tfpipe.models.model import Model
 from tfpipe.tasks.multiple_choice import MultipleChoice
+from tfpipe.training.data import Data
 from tfpipe.training.presets import READER
 from tfpipe.training.recipe import Recipe
 from tfpipe.training.settings import Settings
@@ -25,12 +25,12 @@ READERS = {
 class Answers(Recipe):
     subject, most_epochs = "answers", 30
 
-    def __init__(self, corpus: Corpus, given: Settings, inherited: MultipleChoice | None) -> None:
+    def __init__(self, corpus: Data, given: Settings, inherited: MultipleChoice | None) -> None:
         settings: Any = given.over(
             {name: value for name, value in READER.items() if name != "emb_dim" or not given.embeddings}
         )
         task = inherited or MultipleChoice.from_data(
-            corpus["train"], max_size=settings.vocab_size, min_count=settings.min_word_count
+            corpus.sample, max_size=settings.vocab_size, min_count=settings.min_word_count
         )
         self.task = replace(task, negatives=settings.negatives, max_support=settings.max_support)
         self.settings = settings.over({"model": "attentive" if task.choices else "span"})

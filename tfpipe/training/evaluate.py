@@ -3,15 +3,20 @@
 import itertools
 from typing import Any
 
+from tfpipe.corpus.corpus import load
+from tfpipe.corpus.shard_corpus import are_shards, open_records
 from tfpipe.decoding.predictor import Predictor
+from tfpipe.errors import ConfigError
 from tfpipe.metrics.scores import Evaluation
 from tfpipe.runs.run import Run
+from tfpipe.sources.read import read
 from tfpipe.sources.selection import keep_usable
-from tfpipe.sources.source import Source, require_kind
+from tfpipe.sources.stream import Stream, require_kind
+from tfpipe.storage import local
 from tfpipe.tasks.summarize import Summarize
 
 
-def evaluate(run: Run, source: Source, limit: int | None = None, **decoding: Any) -> Evaluation:
+def evaluate(run: Run, source: Stream, limit: int | None = None, **decoding: Any) -> Evaluation:
     holds = "questions" if run.subject == "answers" else "summaries"
     require_kind(source, holds, f"the model of {run.folder}", "Give other --data.")
     if run.subject == "answers":
@@ -19,6 +24,25 @@ def evaluate(run: Run, source: Source, limit: int | None = None, **decoding: Any
     predictor = Predictor.load(run.folder, detokenize=is_scored_as_prose(run.vocab["tokenizer"]), **decoding)
     records = list(itertools.islice(keep_usable(source, predictor.task.usable, Summarize.unusable), limit))
     return predictor._evaluate(records, run.lead_sentences)
+
+
+def open_split(run: Run, split: str, data: str | None, on_error: str) -> Stream:
+    """A split of a prepared folder, by default the run's own. Shards are one split, whatever its name."""
+    if data is None and split == "val" and run.training.get("val"):
+        data = run.training["val"]
+    elif data is None and are_shards([run.data]) and split != "train":
+        raise ConfigError(
+            f"{run.folder} was trained on shards, which have no {split} split.\nGive one with --data."
+        )
+    elif data is None and not (are_shards([run.data]) or local(run.data).exists()):
+        raise ConfigError(
+            f"{run.folder} was trained on {run.data}, which is gone.\nSay where it is with --data."
+        )
+    path = data or run.data
+    if not are_shards([path]) and path != run.training.get("val"):
+        return load(path, on_error=on_error, keep=())[split]
+    fields: dict[str, Any] = {name: run.training.get(name) for name in ("source_field", "target_field")}
+    return open_records(path, **fields) if on_error == "fail" else read(path, on_error=on_error, **fields)
 
 
 def is_scored_as_prose(tokenizer: str) -> bool:

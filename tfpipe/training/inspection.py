@@ -14,18 +14,24 @@ from tfpipe.corpus.corpus import is_corpus, load
 from tfpipe.corpus.mismatch import find_mismatches
 from tfpipe.corpus.options import PrepareOptions
 from tfpipe.corpus.prepare import default_tokenizer
+from tfpipe.corpus.shard_corpus import are_shards, sample_of, usual_tokenizer
 from tfpipe.corpus.statistics import sample
-from tfpipe.errors import ConfigError, DataWarning
+from tfpipe.errors import ConfigError, DataWarning, SkippedRecordsWarning
+from tfpipe.formats.scan import ReadOptions, Scan
+from tfpipe.formats.shard import find_shards
 from tfpipe.loader.loader import Loader
+from tfpipe.sources.head import Head
 from tfpipe.sources.read import read_scan
-from tfpipe.sources.scan import ReadOptions, Scan
-from tfpipe.sources.selection import Subset, measure, spread
-from tfpipe.sources.source import Source
+from tfpipe.sources.selection import spread
+from tfpipe.sources.source import Source, Subset
+from tfpipe.sources.streaming import stream
+from tfpipe.storage import is_remote
 from tfpipe.tasks.summarize import Summarize
 from tfpipe.text.marks import without_marks
 from tfpipe.text.vocab import Vocab, without_rare_words
 from tfpipe.training.presets import summary_preset
 
+_MOST_BYTES_READ_WHOLE = 2**26
 _MEASURED_RECORDS = 10_000
 _PERCENTILES = {"min": 0, "p25": 25, "median": 50, "p75": 75, "p95": 95, "p99": 99, "max": 100}
 _BINS = 8
@@ -64,6 +70,7 @@ class SplitReport:
     empty: int
     bad: int
     errors: list[str]
+    is_sample: bool = False  # Whether more records follow, unread.
     measured: int = 0  # The usable records behind the figures below.
     article: Side | None = None
     abstract: Side | None = None
@@ -107,10 +114,27 @@ def inspect(paths: Sequence[str], options: InspectOptions) -> Inspection:
     )
 
 
+def is_streamed(paths: Sequence[str]) -> bool:
+    """Shards are sampled if they are remote or large. Others are read whole, which finds every bad record."""
+    if any(map(is_remote, paths)):
+        return True
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DataWarning)  # Whoever reads the files lists them again.
+        return are_shards(paths) and sum(shard.size for shard in find_shards(paths)) > _MOST_BYTES_READ_WHOLE
+
+
+def _sample(paths: Sequence[str], read: ReadOptions) -> Source:
+    if read.format not in (None, "tfrecord") or read.target_list or read.encoding:
+        raise ConfigError(
+            "--format, --target-list and --encoding are not for streamed shards. Leave them out."
+        )
+    return sample_of(stream(paths, source_field=read.source_field, target_field=read.target_field))
+
+
 def _open(paths: Sequence[str], options: InspectOptions) -> tuple[dict[str, Source], Vocab]:
     size = PrepareOptions(vocab_size=options.vocab_size).most_ids
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Skipped", DataWarning)  # The report lists them.
+        warnings.simplefilter("ignore", SkippedRecordsWarning)  # The report lists them.
         if len(paths) == 1 and is_corpus(Path(paths[0])):
             if options.read != InspectOptions().read or options.tokenizer or options.vocab:
                 raise ConfigError(
@@ -118,18 +142,28 @@ def _open(paths: Sequence[str], options: InspectOptions) -> tuple[dict[str, Sour
                 )
             corpus = load(paths[0], on_error="skip")
             return {split: corpus[split] for split in corpus}, corpus.vocab
-        scan = Scan(paths, options.read)
-        tokenizer = options.tokenizer or default_tokenizer(scan)
-        source = read_scan(scan)
+        if is_streamed(paths):
+            source: Source = _sample(paths, options.read)
+            tokenizer = options.tokenizer or usual_tokenizer(source)
+        else:
+            scan = Scan(paths, options.read)
+            tokenizer = options.tokenizer or default_tokenizer(scan)
+            source = read_scan(scan)
     if options.vocab:
         return {source.name: source}, Vocab.load(options.vocab, max_size=size, tokenizer=tokenizer)
     return {source.name: source}, Vocab.build(source, max_size=size, tokenizer=tokenizer)
 
 
 def _report(source: Source, task: Summarize, batch_size: int) -> SplitReport:
-    usable = np.flatnonzero(measure(source, task.usable, "Checking"))
+    usable = np.flatnonzero(source.measure(task.usable, "Checking"))
     errors = [error.summary for error in source.errors[:_SHOWN_ERRORS]]
-    counts = SplitReport(len(source), len(source) - len(usable), source.skipped, errors)
+    counts = SplitReport(
+        len(source),
+        len(source) - len(usable),
+        source.skipped,
+        errors,
+        isinstance(source, Head) and not source.is_whole,
+    )
     if not len(usable):
         return counts
     measured = Subset(source, spread(usable, _MEASURED_RECORDS))
@@ -172,7 +206,7 @@ def _side(source: Source, key: str, vocab: Vocab, limit: int) -> Side:
             vocab.words_to_ids(tokens[:, :limit].values) == vocab.unk_id
         )
 
-    windows, unknown = zip(*source.windows().map(count).as_numpy_iterator(), strict=True)
+    windows, unknown = zip(*source.scanned(count), strict=True)
     lengths = np.concatenate(windows)
     width = int(np.percentile(lengths, 95)) // (_BINS - 1) + 1
     bins = np.bincount(np.minimum(lengths // width, _BINS - 1)).tolist()
@@ -184,6 +218,6 @@ def _side(source: Source, key: str, vocab: Vocab, limit: int) -> Side:
         },
         [(number * width, records) for number, records in enumerate(bins)],
         float(np.mean(lengths > limit)),
-        float(sum(unknown) / np.minimum(lengths, limit).sum()),
+        float(sum(map(int, unknown)) / np.minimum(lengths, limit).sum()),
         [(token, token not in vocab) for token in shown[: min(limit, _SHOWN_TOKENS)]],
     )

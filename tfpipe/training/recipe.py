@@ -5,13 +5,13 @@ from typing import Any, ClassVar
 
 import keras
 
-from tfpipe.corpus.corpus import Corpus
 from tfpipe.errors import ConfigError
 from tfpipe.layers.neural_vocab import NeuralVocab
 from tfpipe.models.model import Model
 from tfpipe.progress import console
 from tfpipe.sources.source import Source
 from tfpipe.text.vocab import Vocab
+from tfpipe.training.data import Data
 from tfpipe.training.settings import Settings
 
 
@@ -33,7 +33,7 @@ class Recipe(ABC):
     lead_sentences = 0
 
     @abstractmethod
-    def __init__(self, corpus: Corpus, given: Settings, inherited: Any) -> None:
+    def __init__(self, corpus: Data, given: Settings, inherited: Any) -> None:
         """`inherited` is the task of a run whose model goes on, or None."""
 
     @abstractmethod

@@ -45,6 +45,13 @@ class Settings:
     init_from: str | None = _setting("Fine-tune the model of this run, with its vocabulary.")
     seed: int | None = _setting("Decides the order and the first weights.")
 
+    val: str | None = _summaries("For shards: the records to choose the best model by.", kind="free")
+    vocab: str | None = _summaries("For shards: a vocabulary file, instead of counting one.", kind="free")
+    tokenizer: str | None = _summaries("For shards: as for `tfpipe prepare`.")
+    source_field: str | None = _summaries("For shards: the article's field. Usual names are found.")
+    target_field: str | None = _summaries("For shards: the same for the summary.")
+    weight_field: str | None = _setting("The field with each record's weight in the loss.")
+
     epochs: int | None = _setting("Stop after this many epochs.", least=1, kind="limit")
     steps: int | None = _setting("Stop after this many batches.", least=1, kind="limit")
     minutes: float | None = _setting("Stop after this long.", least=1e-9, kind="limit")

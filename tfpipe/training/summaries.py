@@ -6,7 +6,6 @@ from typing import Any
 
 import keras
 
-from tfpipe.corpus.corpus import Corpus
 from tfpipe.corpus.statistics import sample
 from tfpipe.decoding.predictor import Predictor
 from tfpipe.metrics.rouge import lead_length
@@ -16,6 +15,7 @@ from tfpipe.sources.selection import keep_usable
 from tfpipe.sources.source import Source
 from tfpipe.tasks.summarize import Summarize
 from tfpipe.text.vocab import without_rare_words
+from tfpipe.training.data import Data
 from tfpipe.training.evaluate import is_scored_as_prose
 from tfpipe.training.presets import summary_preset
 from tfpipe.training.recipe import Recipe
@@ -27,8 +27,8 @@ _VALIDATION_BEAMS = 4  # More would take longer than a small epoch does.
 class Summaries(Recipe):
     subject, score = "summaries", "val_rouge"
 
-    def __init__(self, corpus: Corpus, given: Settings, inherited: Summarize | None) -> None:
-        data = sample(corpus["train"], Summarize(corpus.vocab))
+    def __init__(self, corpus: Data, given: Settings, inherited: Summarize | None) -> None:
+        data = sample(corpus.sample, Summarize(corpus.vocab))
         preset: dict[str, Any] = summary_preset(given.preset or "small", data) | {"model": SUMMARISER}
         if given.embeddings:
             del preset["emb_dim"]

@@ -3,6 +3,7 @@
 import math
 import warnings
 import zipfile
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -18,6 +19,7 @@ from tfpipe.callbacks.keep_best import KeepBest
 from tfpipe.callbacks.report import Report
 from tfpipe.callbacks.resume import Resume
 from tfpipe.corpus.corpus import Corpus
+from tfpipe.corpus.shard_corpus import ShardCorpus
 from tfpipe.errors import ConfigError, DataWarning, Error
 from tfpipe.layers.neural_vocab import NeuralVocab
 from tfpipe.loader.loader import Loader
@@ -25,7 +27,9 @@ from tfpipe.models.optimizers import WarmUp
 from tfpipe.ports import check_ports
 from tfpipe.progress import Progress, console
 from tfpipe.runs.run import Run, claimed
+from tfpipe.storage import local
 from tfpipe.training.answers import READERS, Answers
+from tfpipe.training.data import Data, Location, measure_epoch
 from tfpipe.training.devices import local_strategy, on_devices, xla_boundaries
 from tfpipe.training.lineage import ResumeWithCoverage, copy_weights, lineage
 from tfpipe.training.recipe import Recipe, pretrained
@@ -47,19 +51,22 @@ class Outcome:
     best_epoch: int  # From 1.
     chosen_by: str
     value: float
+    subject: str
+    has_test_split: bool
 
 
-def train(corpus: Corpus, out: Path, given: Settings) -> Outcome:
+def train(data: Corpus | Location, out: Path, given: Settings) -> Outcome:
     """Starts the run in `out`, or resumes it."""
-    with claimed(out):
-        return Training(corpus, given, out).run(out)
+    with claimed(out := local(out)):
+        return Training(data, given, out).run(out)
 
 
 class Training:
     """The loaders and the compiled model that some settings make of a corpus."""
 
-    def __init__(self, corpus: Corpus, given: Settings, resumed: Path | None = None) -> None:
+    def __init__(self, data: Corpus | Location, given: Settings, resumed: Path | None = None) -> None:
         past = lineage(given, resumed)
+        corpus = data.open(past.settings) if isinstance(data, Location) else data
         kind = _recipe_for(corpus, past.settings)
         past.settings.require_only(kind.subject)
         self._corpus, self._recipe = corpus, kind(corpus, past.settings, past.task)
@@ -92,6 +99,7 @@ class Training:
         )
         self.loader = training(self._recipe.task)
         self._stages = [(end, training(task)) for end, task in self._recipe.stages()]
+        self._epoch = measure_epoch(corpus, self.loader, settings.batch_size)
         self._validation = None
         if "val" in corpus:
             self._validation = self._loader(
@@ -113,11 +121,17 @@ class Training:
     def run(self, out: Path) -> Outcome:
         settings, run = self._settings, self._describe(out)
         unlimited = not (settings.epochs or settings.steps or settings.minutes)
-        epochs = self._recipe.most_epochs if unlimited else settings.epochs or _MAX_EPOCHS
-        budget = Budget(
-            min(settings.steps or math.inf, epochs * self.loader.steps_per_epoch),
-            settings.minutes or math.inf,
+        most_epochs = self._recipe.most_epochs if unlimited and self._epoch.is_a_pass else None
+        passes = settings.epochs or most_epochs
+        steps = min(
+            settings.steps or math.inf, passes * self._epoch.steps_in_a_pass() if passes else math.inf
         )
+        if unlimited and not (most_epochs or self._validation):
+            raise ConfigError(
+                "Nothing would end a run on these shards.\nGive --steps, --minutes, --epochs or --val."
+            )
+        budget = Budget(steps, settings.minutes or math.inf)
+        epochs = passes if passes and self._epoch.is_a_pass else _MAX_EPOCHS
         patience = settings.patience or (_PATIENCE if unlimited else math.inf)
         changes = {"--coverage-from": settings.coverage_from or 0, "--grow-at": max([0, *settings.growth])}
         last_change = max(changes.values())
@@ -153,7 +167,7 @@ class Training:
                 console.print("Its new decoding settings are saved.")
         else:
             run.begin(self._recipe.task.vocab)
-            self._introduce(start, epochs if unlimited else None, patience)
+            self._introduce(start, most_epochs, patience)
             self._fit(run, resume, epochs, budget, stateful)
         if best.epoch < 0:
             raise Error("The validation loss was never finite, so no model was kept.\nCheck the val split.")
@@ -162,7 +176,14 @@ class Training:
                 _warn(f"{name} takes effect after step {step:,}, which the run has not passed.")
         if budget.steps_taken < settings.accumulate:
             _warn(f"The weights have not changed: --accumulate waits for {settings.accumulate} steps.")
-        return Outcome(budget.steps_taken, best.epoch + 1, monitor or "loss", best.logs[monitor or "loss"])
+        return Outcome(
+            budget.steps_taken,
+            best.epoch + 1,
+            monitor or "loss",
+            best.logs[monitor or "loss"],
+            self._recipe.subject,
+            "test" in self._corpus,
+        )
 
     def _check_devices(self) -> None:
         if self._strategy.num_replicas_in_sync > 1 and (self._settings.xla or self._settings.accumulate > 1):
@@ -171,7 +192,9 @@ class Training:
                 "Choose one with CUDA_VISIBLE_DEVICES=0, or leave them out."
             )
         if self._settings.patience and "val" not in self._corpus:
-            raise ConfigError("--patience needs a val split.\nGive `tfpipe prepare` --val or --val-share.")
+            raise ConfigError(
+                "--patience needs a val split.\nGive --val with shards, or to `tfpipe prepare`."
+            )
 
     def _optimizer(self) -> keras.Optimizer:
         settings = self._settings
@@ -192,7 +215,7 @@ class Training:
         vocab, decoding = self._recipe.task.vocab, self._settings.of_kind("decoding")
         return Run(
             folder=out,
-            data=str(self._corpus.folder.resolve()),
+            data=self._corpus.location,
             vocab={"tokenizer": vocab.tokenizer, "convention": vocab.convention},
             task=self._recipe.task_options(),
             decoding=decoding,
@@ -206,12 +229,13 @@ class Training:
         )
 
     def _introduce(self, start: int, most_epochs: int | None, patience: float) -> None:
-        loader = self.loader
         console.print(
             f"Training {self.model.count_params():,} weights on {self._devices}: "
-            f"{len(loader.source) - loader.skipped:,} records, {loader.steps_per_epoch:,} steps an epoch "
+            f"{self._epoch} "
             f"(vocabulary {len(self._recipe.task.vocab):,}, {self._recipe.sizes()})."
         )
+        if isinstance(self._corpus, ShardCorpus) and not (self._settings.vocab or self._settings.init_from):
+            console.print(f"The vocabulary is counted from {len(self._corpus.sample):,} records.")
         if start:
             console.print(f"Resuming after step {start:,}.")
         if self._validation is None:
@@ -229,11 +253,13 @@ class Training:
                 Evaluate(self._predictor, records, limit=self._settings.scored_records, logdir=run.logs_path)
             ]
         try:
-            with Progress("Training", 1) as progress:
+            with Progress("Training", 1) as progress, ExitStack() as explanations:
+                for loader in (self.loader, *(loader for _, loader in self._stages)):
+                    explanations.enter_context(loader.explaining_errors())
                 report = Report(budget, progress, self._settings.batch_size)
                 board = keras.callbacks.TensorBoard(run.logs_path, histogram_freq=1, write_graph=False)
                 callbacks = [*before_scoring, *scoring, best, report, board, resume]
-                for arguments in resume._calls(epochs):
+                for arguments in resume.fit_arguments(epochs, self._epoch.steps):
                     batches = self.batches(resume.batches_trained)
                     self.model.fit(
                         batches, **arguments, validation_data=validation, callbacks=callbacks, verbose=0
@@ -243,19 +269,23 @@ class Training:
                 f"Interrupted. Step {resume.batches_saved:,} is saved. The same command resumes the run."
             )
             raise
+        if self.loader.steps_per_epoch is None and (skipped := self.loader.skipped):
+            _warn(
+                f"{self.loader.source.name}: skipped {skipped:,} records with {self._recipe.task.unusable}."
+            )
 
 
-def _recipe_for(corpus: Corpus, settings: Settings) -> type[Recipe]:
+def _recipe_for(corpus: Data, settings: Settings) -> type[Recipe]:
     if corpus.task == "lm":
         raise ConfigError(
-            f"{corpus.folder} holds tokens, and tfpipe has no language model of its own.\n"
+            f"{corpus.location} holds tokens, and tfpipe has no language model of its own.\n"
             "Give your own model tfpipe.Loader(corpus[split], tfpipe.LanguageModel(...))."
         )
     recipe = Answers if corpus.task == "qa" else Summaries
     if settings.model and (settings.model in READERS) != (recipe is Answers):
         fix = "Change --model or --init-from, or choose the data with `tfpipe prepare --task`."
         raise ConfigError(
-            f"{corpus.folder} is prepared for {recipe.subject}, which {settings.model} does not give.\n{fix}"
+            f"{corpus.location} is for {recipe.subject}, which {settings.model} does not give.\n{fix}"
         )
     return recipe
 

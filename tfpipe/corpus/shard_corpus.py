@@ -1,0 +1,101 @@
+"""TFRecord shards in the place of a prepared folder. A sample gives the vocabulary and the sizes."""
+
+import itertools
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from tfpipe.corpus.corpus import is_corpus
+from tfpipe.formats.shard import first_shard
+from tfpipe.progress import Progress
+from tfpipe.sources.head import Head
+from tfpipe.sources.read import read
+from tfpipe.sources.source import Source
+from tfpipe.sources.stream import Stream
+from tfpipe.sources.streaming import stream
+from tfpipe.storage import is_remote, local
+from tfpipe.tasks.summarize import Summarize
+from tfpipe.text.sentences import has_marks
+from tfpipe.text.vocab import Vocab
+
+SAMPLED_RECORDS, SAMPLED_BYTES = 20_000, 2**27
+
+_VOCAB_SIZE = 50_000
+
+
+class ShardCorpus:
+    """`corpus["train"]` is a stream. `corpus["val"]` is a source: at most a sample's worth of it.
+
+    Attributes:
+        location: The path or glob, absolute.
+        sample: The first records of the shards, taken from several at once.
+    """
+
+    task = "summarize"
+
+    def __init__(
+        self,
+        shards: str,
+        val: str | None = None,
+        vocab: str | None = None,
+        tokenizer: str | None = None,
+        vocab_size: int | None = None,
+        **fields: Any,
+    ) -> None:
+        self.location = absolute(shards)
+        self._val, self._vocab, self._tokenizer, self._fields = val, vocab, tokenizer, fields
+        self._vocab_size = max(vocab_size or 0, _VOCAB_SIZE)
+        self._train = stream(shards, **fields)
+        self.sample = sample_of(self._train)
+
+    @cached_property
+    def vocab(self) -> Vocab:
+        tokenizer = self._tokenizer or usual_tokenizer(self.sample)
+        if self._vocab:
+            return Vocab.load(self._vocab, max_size=self._vocab_size, tokenizer=tokenizer)
+        return Vocab.build(self.sample, max_size=self._vocab_size, tokenizer=tokenizer)
+
+    def __contains__(self, split: str) -> bool:
+        return split == "train" or (split == "val" and self._val is not None)
+
+    def __getitem__(self, split: str) -> Stream:
+        if split == "train" or self._val is None:
+            return self._train
+        fields = self._fields | {"weight_field": None}  # Validation counts every record alike.
+        opened = open_records(self._val, **fields)
+        return opened if isinstance(opened, Source) else sample_of(opened)
+
+    def count_usable(self, task: Any) -> int:
+        """It reads all the shards, unless the sample has them."""
+        records, count = self.sample if self.sample.is_whole else self._train, 0
+        with Progress(f"Counting {records.name}", None) as progress:
+            for usable in records.scanned(task.usable):
+                progress.update(count := count + int(usable.numpy().sum()))
+        return count
+
+
+def sample_of(records: Stream) -> Head:
+    Summarize.check_fields(records)
+    return Head(records, SAMPLED_RECORDS, SAMPLED_BYTES)
+
+
+def usual_tokenizer(sample: Source) -> str:
+    """Text is already tokenised if most of the first abstracts have `<s>` marks."""
+    votes = [has_marks(record["abstract"]) for record in itertools.islice(sample, 100)]
+    return "whitespace" if 2 * sum(votes) > len(votes) else "words"
+
+
+def open_records(path: str, **fields: Any) -> Stream:
+    """A stream of shards, or a source of any other files."""
+    return stream(path, **fields) if are_shards([path]) else read(path, **fields)
+
+
+def are_shards(paths: Sequence[str]) -> bool:
+    """Whether the paths are remote, or name TFRecord files that are no prepared folder."""
+    if any(map(is_remote, paths)):
+        return True
+    return not any(is_corpus(local(path)) for path in paths) and first_shard(paths) is not None
+
+
+def absolute(path: str) -> str:
+    return path if is_remote(path) else str(local(path).absolute())

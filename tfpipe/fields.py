@@ -1,0 +1,246 @@
+"""Which fields of a record hold its texts, and how their values become text."""
+
+import math
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tfpipe.errors import ConfigError
+
+# A text for each field's key. A record with several references has the others in a list, under this key.
+Texts = dict[str, Any]
+ALTERNATIVES = "alternatives"
+TURNS = "turns"  # A conversation has its prompts and answers in a list, under this key.
+OWN_FIELDS = {"article": "article", "abstract": "abstract"}  # The features of the files that we write.
+
+# Usual names, in tiers, best first.
+_SOURCES = (
+    "article articles",
+    "document documents body source src input inputs prompt dialogue story report text texts content "
+    "article_text source_text input_text maintext article_body full_text",
+    "abstract",  # A paper's abstract is the source of its title or its highlights.
+)
+_TARGETS = (
+    "abstract abstracts",
+    "highlights summary summaries target targets tgt output outputs completion tldr "
+    "abstract_text target_text output_text",
+    "reference references",
+    "headline headlines title titles subject subject_line",
+)
+_USUALLY_REFERENCES = f"target targets tldr summaries outputs {_TARGETS[2]} {_TARGETS[3]}".split()
+_LISTED_NAMES = 20
+
+
+class BadRecordError(Exception):
+    """Carries a cause and a fix up to the code that knows the file and the record."""
+
+    def __init__(self, cause: str, fix: str) -> None:
+        super().__init__(cause, fix)
+        self.cause, self.fix = cause, fix
+
+
+class UnclearFieldsError(BadRecordError):
+    """The user must name the fields. Skipping records would not help."""
+
+
+@dataclass(frozen=True)
+class Field:
+    """A text that is wanted of each record, under `key`.
+
+    Attributes:
+        flag: The flag that names it.
+        name: The name or column number that the user gave.
+        usual: The names to look for otherwise, in tiers, best first.
+        lists: What a list means: "sentences", "references", or None to go by the field's name.
+        joint: What joins sentences.
+    """
+
+    key: str
+    flag: str
+    name: str | None = None
+    usual: tuple[str, ...] = ()
+    lists: str | None = "sentences"
+    joint: str = "\n"
+
+    def candidates(self, present: Collection[str]) -> list[str]:
+        if self.name is not None and self.name in present:
+            return [self.name]
+        tiers = map(str.split, self.usual) if self.name is None else [[_plain(self.name)]]
+        found = ([name for name in present if _plain(name) in tier] for tier in tiers)
+        return next(filter(None, found), [])
+
+    @property
+    def column(self) -> int | None:
+        """From 0, if the name is a column number."""
+        return int(self.name) - 1 if self.name and re.fullmatch("[1-9][0-9]{0,5}", self.name) else None
+
+    def meaning_of_lists(self, name: str) -> str:
+        return self.lists or ("references" if _plain(name) in _USUALLY_REFERENCES else "sentences")
+
+    def read(self, values: Mapping[str, object], name: str, announce: Callable[[str], None]) -> Texts:
+        if name not in values:
+            raise self.missing(name, values)
+        value = values[name]
+        items = _items(value)
+        if items is None:
+            return {self.key: text_of(value, name)}
+        texts = [
+            " ".join(text_of(word, name) for word in _items(item) or [item]) for item in items if item != []
+        ]
+        meaning = self.meaning_of_lists(name)
+        if self.lists is None and len(texts) > 1:
+            other = "sentences" if meaning == "references" else "references"
+            what = (
+                "alternative references, of which the first is trained on"
+                if other == "sentences"
+                else meaning
+            )
+            announce(
+                f"the lists in {name!r} are taken as {what}. If that is wrong, pass --target-list {other}"
+            )
+        if meaning == "sentences":
+            return {self.key: self.joint.join(texts)}
+        first, *others = [text for text in texts if text.strip()] or [""]
+        return {self.key: first, ALTERNATIVES: others} if others else {self.key: first}
+
+    def missing(self, name: str, present: Collection[str]) -> BadRecordError:
+        cause = f"it has no field {name!r}, only {_listed(present)}" + " (columns count from 1)" * (
+            name == "0"
+        )
+        return BadRecordError(cause, f"Mend the record, name another field with {self.flag}")
+
+
+def summary_fields(
+    source_field: str | None = None, target_field: str | None = None, target_list: str | None = None
+) -> tuple[Field, Field]:
+    for name in (source_field, target_field):
+        if not isinstance(name, str | int | None):
+            raise ConfigError(f"A field is given by its name or its column number, not {name!r}.")
+    source, target = (None if name is None else str(name) for name in (source_field, target_field))
+    return (
+        Field("article", "--source-field", source, _SOURCES, joint=" "),
+        Field("abstract", "--target-field", target, _TARGETS, target_list),
+    )
+
+
+def kind_of(names: Collection[str]) -> str:
+    """What records with these fields are called in `Stream.holds`."""
+    return "summaries" if OWN_FIELDS.keys() <= set(names) else "records"
+
+
+def choose(fields: Sequence[Field], present: Collection[str]) -> dict[str, str]:
+    """For each key, the name that holds it. A name that serves one field is not guessed for another."""
+    chosen: dict[str, str] = {}
+    for field in fields:
+        if field.name is not None:
+            by_number = list(present)[field.column :] if field.column is not None else []
+            if not (found := field.candidates(present) or by_number):
+                raise field.missing(field.name, present)
+            chosen[field.key] = found[0]
+    for field in fields:
+        found = field.candidates([name for name in present if name not in chosen.values()])
+        if field.name is None and len(found) == 1:
+            chosen[field.key] = found[0]
+    if unclear := [field for field in fields if field.key not in chosen]:
+        if _plain(chosen.get("article", "")) == "abstract" and fields[0].name is None:
+            unclear = list(fields)
+        keys = " and which the ".join(field.key for field in unclear)
+        flags = " ".join(f"{field.flag} NAME" for field in unclear)
+        raise UnclearFieldsError(
+            f"it is not clear which of its fields ({_listed(present)}) holds the {keys}", f"Pass {flags}"
+        )
+    return chosen
+
+
+def choose_available(fields: Sequence[Field], present: Collection[str]) -> dict[str, str]:
+    """`choose`, but a last field that nobody named may be absent, as the abstracts of new articles are."""
+    *required, last = fields
+    return choose(fields if last.name or recognised(fields, present) == len(fields) else required, present)
+
+
+def as_fields(row: Sequence[object]) -> dict[str, object]:
+    """A pair is an article and its abstract. The items of a longer row go by number."""
+    return dict(zip(OWN_FIELDS if len(row) == 2 else map(str, range(1, len(row) + 1)), row, strict=True))
+
+
+def ambiguity(fields: Sequence[Field], names: Mapping[str, str], values: Mapping[str, object]) -> str | None:
+    """A warning if the field taken for the article looks too short: `source` may name a newspaper."""
+    source = fields[0]
+    sizes = {name: len(value) for name, value in values.items() if isinstance(value, str | bytes)}
+    others = [name for name in sizes if name not in names.values()]
+    longest = max(others, key=sizes.__getitem__, default=None)
+    if (
+        source.name
+        or longest is None
+        or not 0 < sizes.get(names[source.key], 0) < min(40, sizes[longest] / 5)
+    ):
+        return None
+    taken = f"{names[source.key]!r} is taken as the {source.key}"
+    return f"{taken}, though {longest!r} is far longer. If that is wrong, pass {source.flag}"
+
+
+def recognised(fields: Sequence[Field], present: Collection[str]) -> int:
+    """How many of the fields could be found under different names."""
+    taken: list[str] = []
+    for field in fields:
+        taken += field.candidates([name for name in present if name not in taken])[:1]
+    return len(taken)
+
+
+def read_texts(
+    fields: Sequence[Field],
+    names: Mapping[str, str],
+    values: Mapping[str, object],
+    announce: Callable[[str], None] = lambda guess: None,
+) -> Texts:
+    texts: Texts = {}
+    for field in fields:
+        read = field.read(values, names[field.key], announce)
+        if ALTERNATIVES in texts:
+            read[ALTERNATIVES] = [*texts[ALTERNATIVES], *read.get(ALTERNATIVES, ())]
+        texts |= read
+    if names.get("abstract") == "abstract":  # As we ourselves write them.
+        if others := _items(values.get(ALTERNATIVES)):
+            texts[ALTERNATIVES] = [text_of(other, ALTERNATIVES) for other in others]
+        turns = [
+            turn.decode(errors="replace") if isinstance(turn, bytes) else turn
+            for turn in _items(values.get(TURNS)) or ()
+        ]
+        if (
+            turns[-1:] == [texts["abstract"]]
+            and len(turns) % 2 == 0
+            and all(isinstance(turn, str) for turn in turns)
+        ):
+            texts[TURNS] = turns
+    return texts
+
+
+def _items(value: object) -> Sequence[object] | None:
+    if isinstance(value, list | tuple):
+        return value
+    return value.tolist() if getattr(value, "ndim", 0) else None  # type: ignore[attr-defined]
+
+
+def text_of(value: object, name: str) -> str:
+    try:
+        if isinstance(value, bytes):
+            return value.decode()
+        if isinstance(value, str):
+            return value.encode().decode()  # Fails on the lone surrogates that stand for invalid bytes.
+    except UnicodeError:
+        fix = "Save the text as UTF-8, name its encoding with --encoding"
+        raise BadRecordError(f"it is not valid UTF-8, in the field {name!r}", fix) from None
+    if type(value) is int or (isinstance(value, float) and math.isfinite(value)):
+        return str(value)
+    kind = "null" if value is None or isinstance(value, float) else f"of type {type(value).__name__}"
+    raise BadRecordError(f"its field {name!r} is {kind}, not text", "Make it a string")
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_-]+", "_", name.replace("\ufeff", "").strip().lower())
+
+
+def _listed(names: Collection[str]) -> str:
+    shown = [f"{name:.40}" for name in list(names)[:_LISTED_NAMES]]
+    return ", ".join(map(repr, shown)) + (", ..." if len(names) > _LISTED_NAMES else "") or "none"

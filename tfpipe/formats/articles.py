@@ -1,0 +1,71 @@
+"""Texts that have no target: from data files, or from plain text with one a line."""
+
+import codecs
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from tfpipe.errors import DataError
+from tfpipe.fields import Texts
+from tfpipe.formats.aligned import names_a_format
+from tfpipe.formats.detect import RecordFile
+from tfpipe.formats.file import OVER_THE_LIMIT
+from tfpipe.formats.input import Record
+from tfpipe.formats.lines import PLAIN_TEXT, TOO_LONG, split_lines
+from tfpipe.formats.scan import ReadOptions, Scan
+from tfpipe.formats.table.table import TABLE, has_named_header
+from tfpipe.text.encodings import marked_encoding
+
+
+def scan_of_texts(paths: Path | Sequence[str], options: ReadOptions, label: str | None = None) -> Scan:
+    """Of records with an article alone."""
+    scan = Scan(paths, options, options.fields[:1], label)
+    for input in scan.inputs:
+        if isinstance(input, RecordFile) and _is_plain_text(input, options):
+            input.format = PLAIN_TEXT
+    return scan
+
+
+def from_files(path: str | Sequence[str], options: ReadOptions) -> Iterator[Texts]:
+    """A skipped record stands as an empty article, so that the output still lines up with the input."""
+    scan = scan_of_texts(path, options)
+    skipped = {"article": ""} | {field.key: None for field in scan.kept}
+    for input in scan.inputs:
+        for item in input.records(scan.fields, scan.kept):
+            scan.announce(input.files)
+            if not isinstance(item, Record):
+                scan.faults.add([item])
+            yield item.texts if isinstance(item, Record) else skipped
+    scan.faults.warn()
+
+
+def _is_plain_text(input: RecordFile, options: ReadOptions) -> bool:
+    """Prose has commas too, so a table must show itself by its name or by a header with both fields."""
+    names_fields = options.source_field or options.keep
+    if input.format is not TABLE or options.format or names_fields or names_a_format(input.file.path):
+        return False
+    return not has_named_header(input.file, options.fields)
+
+
+def from_standard_input(encoding: str | None) -> Iterator[str]:
+    for number, line in enumerate(split_lines(_standard_input(encoding)), 1):
+        if line == TOO_LONG:
+            raise DataError("standard input", OVER_THE_LIMIT, "Give one article a line.", number)
+        try:
+            yield line.encode().decode().removeprefix("\ufeff")
+        except UnicodeError:
+            fix = "Give UTF-8, or name the encoding with --encoding."
+            raise DataError("standard input", "it is not valid UTF-8", fix, number) from None
+
+
+def _standard_input(encoding: str | None) -> Iterator[str]:
+    chunks = iter(lambda: sys.stdin.buffer.read1(2**16), b"")  # type: ignore[union-attr]
+    decoder = None
+    try:
+        for chunk in chunks:
+            encoding = encoding or marked_encoding(chunk) or "utf-8"
+            decoder = decoder or codecs.getincrementaldecoder(encoding)("surrogateescape")
+            yield decoder.decode(chunk)
+        yield decoder.decode(b"", final=True) if decoder else ""
+    except UnicodeError:
+        raise DataError("standard input", f"its {encoding} text is broken", "Give UTF-8.") from None

@@ -1,0 +1,82 @@
+"""One file, in whichever format its content shows."""
+
+from collections.abc import Iterator, Sequence
+
+from tfpipe.errors import DataError, Unit
+from tfpipe.fields import BadRecordError, Field
+from tfpipe.formats.file import BrokenFileError, File
+from tfpipe.formats.format import Entry, Format, damage
+from tfpipe.formats.input import Input
+from tfpipe.formats.json_text import JSON, JSONL
+from tfpipe.formats.kept import KeptField
+from tfpipe.formats.length_prefixed import LENGTH_PREFIXED
+from tfpipe.formats.lines import PLAIN_TEXT
+from tfpipe.formats.parquet import PARQUET
+from tfpipe.formats.story import STORY
+from tfpipe.formats.table.table import SUFFIXES, TABLE, NotATableError
+from tfpipe.formats.tfrecord import TFRECORD
+
+EXAMPLE_FORMATS = (LENGTH_PREFIXED, TFRECORD)
+_IN_ORDER_OF_TRIAL = (*EXAMPLE_FORMATS, PARQUET, JSON, JSONL, STORY, TABLE)
+FORMATS = {format.name: format for format in _IN_ORDER_OF_TRIAL} | {"tsv": TABLE, "text": PLAIN_TEXT}
+
+
+class RecordFile(Input):
+    """`format` is None if it is none that we know, or if the file is empty."""
+
+    def __init__(self, file: File, format: Format | None = None) -> None:
+        super().__init__(str(file.path), [file])
+        self.file = file
+        if file.compressed:  # A binary record's length can happen to start like gzip.
+            file.compressed = False
+            file.compressed = not any(binary.matches(file, file.head()) for binary in EXAMPLE_FORMATS)
+        try:
+            head = file.head()
+        except BrokenFileError:
+            head = b"?"  # Reading will report it.
+        self.is_empty = not head
+        self.format = format or next((f for f in _IN_ORDER_OF_TRIAL if head and f.matches(file, head)), None)
+
+    @property
+    def unit(self) -> Unit:
+        return self.format.unit if self.format else "line"
+
+    @property
+    def kind(self) -> str:
+        return f"{self.format and self.format.name} {self.file.suffix} {self.file.encoding}"
+
+    def entries(self, fields: Sequence[Field], kept: Sequence[KeptField]) -> Iterator[Entry]:
+        if self.is_empty:
+            return
+        if self.format is None:
+            raise self._unknown_format()
+        last = Entry(0, 0 if self.format in EXAMPLE_FORMATS else None)
+        try:
+            for last in self.format.scan(self.file, [*fields, *kept] if self.format.is_columnar else fields):
+                yield last
+        except BrokenFileError as error:
+            yield damage((last.number or 0) + 1, str(error), None if last.byte is None else last.end)
+        except BadRecordError as bad:  # It is about the whole file.
+            if isinstance(bad, NotATableError) and self.file.suffix not in SUFFIXES:
+                raise self._unknown_format() from None
+            raise DataError(self.name, bad.cause, f"{bad.fix}.") from None
+
+    def _unknown_format(self) -> DataError:
+        head = self.file.head()
+        if (
+            head.startswith((b"PK\x03\x04", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"))
+            or head[257:262] == b"ustar"
+        ):
+            return DataError(self.name, "it is an archive or a workbook", "Unpack it, or save it as CSV.")
+        if head.startswith(b"version https://git-lfs"):
+            return DataError(self.name, "it is a Git LFS pointer", "Fetch the data with `git lfs pull`.")
+        cause = (
+            "it is not CSV, TSV, JSON, Parquet, a story, TFRecord or .bin, or is damaged: "
+            f"it starts {self.file.preview(head).lstrip()[:30]!r}"
+        )
+        fix = "If it is not data, name the other files with a glob."
+        if self.file.suffix == ".bin":
+            fix = f"If it holds Megatron's tokens, {self.file.path.with_suffix('.idx')} is missing. {fix}"
+        elif self.format is not None:
+            fix = f"Name line-aligned text files as in train.source and train.target. {fix}"
+        return DataError(self.name, cause, fix)

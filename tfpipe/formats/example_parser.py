@@ -1,0 +1,130 @@
+"""Parsing Examples that nobody has checked, in the graph, by what the first of them look like."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import tensorflow as tf
+
+from tfpipe.fields import BadRecordError, Field, ambiguity, choose_available
+from tfpipe.formats.example import feature_for, from_any_example
+from tfpipe.formats.kept import WEIGHT, KeptField, Kind, choose_kept, plain
+
+_NOT_AN_EXAMPLE = "it is not a tf.train.Example or a SequenceExample with features"
+
+
+class ExampleParser:
+    """Turns serialised `Example`s or `SequenceExample`s into records.
+
+    Args:
+        sample: The first few. They decide which features are read, and their types.
+        texts: The texts that are wanted. The last may be absent.
+        kept: The other fields.
+        announce: Hears of what was guessed.
+
+    Attributes:
+        names: For each key, the feature that holds it.
+    """
+
+    def __init__(
+        self,
+        sample: Sequence[bytes],
+        texts: Sequence[Field],
+        kept: Sequence[KeptField],
+        announce: Callable[[str], None],
+    ) -> None:
+        examples = [from_any_example(payload) for payload in sample]
+        if not (first := {name: value for values, _ in examples[::-1] for name, value in values.items()}):
+            raise BadRecordError(_NOT_AN_EXAMPLE, "Give the files that hold the records")
+        self.names = choose_available(texts, first) | choose_kept(kept, first)
+        self._texts, self._kept = [field for field in texts if field.key in self.names], kept
+        self._announce = announce
+        self._feature_lists = {name for _, lists in examples for name in lists}
+        self._kinds = {
+            name: Kind.holding([_kind(values[name], name) for values, _ in examples if name in values])
+            for name in self.names.values()
+        }
+        if guess := ambiguity(texts, self.names, first):
+            announce(guess)
+
+    def __call__(self, examples: tf.Tensor) -> dict[str, tf.Tensor]:
+        """[n] strings → a tensor for each key. It fails on a record that `check` refuses."""
+        with tf.name_scope("parse"):
+            parsed = self._parse(examples)
+            records = {field.key: self._text(field, parsed) for field in self._texts}
+            return records | {field.key: self._kept_value(field, parsed) for field in self._kept}
+
+    def check(self, payload: bytes) -> None:
+        """Raises a `BadRecordError` that says why the graph cannot parse it, if it cannot."""
+        values, _ = from_any_example(payload)
+        if not values:
+            raise BadRecordError(_NOT_AN_EXAMPLE, "Copy the file again")
+        for field in self._texts:
+            field.read(values, self.names[field.key], self._announce)
+        for kept in self._kept:
+            kept.value(values, self.names[kept.key])
+        for name, usual in self._kinds.items():
+            kind, is_text = _kind(values[name], name), any(self.names[f.key] == name for f in self._texts)
+            if kind.dtype not in (usual.dtype, "bool") or (kind.is_list > usual.is_list and not is_text):
+                cause = (
+                    f"its field {name!r} is {_in_words(kind)}, but {_in_words(usual)} in the first records"
+                )
+                raise BadRecordError(cause, "Write it alike in all of them, or use tfpipe.read")
+
+    def _parse(self, examples: tf.Tensor) -> dict[str, tf.Tensor]:
+        features = {name: feature_for(kind) for name, kind in self._kinds.items()}
+        # Any text may come as a list of sentences, however the first records have it.
+        features |= {self.names[field.key]: feature_for(Kind("string", True)) for field in self._texts}
+        if not self._feature_lists:
+            return tf.io.parse_example(examples, features)
+        lists = {name: features.pop(name) for name in self._feature_lists & features.keys()}
+        context, steps, _ = tf.io.parse_sequence_example(examples, features, lists)
+        return context | steps
+
+    def _text(self, field: Field, parsed: Mapping[str, tf.RaggedTensor]) -> tf.Tensor:
+        """As `Field.read` makes it."""
+        name = self.names[field.key]
+        items = parsed[name]  # [n, (items)], or for a feature list [n, (items), (words)]
+        is_present = self._kinds[name].is_list | tf.reduce_all(items.row_lengths() > 0)
+        texts = join_items(items, field, name)
+        is_utf8 = tf.reduce_all(tf.strings.regex_full_match(texts, "(?s).*"))
+        return _asserted(texts, is_present & is_utf8, f"A record lacks {name!r}, or it is not valid UTF-8.")
+
+    def _kept_value(self, field: KeptField, parsed: Mapping[str, tf.Tensor]) -> tf.Tensor:
+        name = self.names[field.key]
+        values = parsed[name].merge_dims(1, 2) if name in self._feature_lists else parsed[name]
+        if isinstance(values, tf.RaggedTensor) and not self._kinds[name].is_list:  # It is a text as well.
+            return tf.strings.reduce_join(values, 1, separator=" ")
+        return as_weights(values, name) if field.key == WEIGHT else values
+
+
+def join_items(items: tf.RaggedTensor, field: Field, name: str) -> tf.Tensor:
+    """[n, (items)] or [n, (items), (words)] → [n]: the sentences joined, or the first of the references."""
+    if items.shape.rank == 3:
+        items = tf.strings.reduce_join(items, 2, separator=" ")
+    if field.meaning_of_lists(name) == "references":
+        items = tf.ragged.boolean_mask(items, tf.strings.strip(items) != "")[:, :1]
+    return tf.ensure_shape(tf.strings.reduce_join(items, 1, separator=field.joint), [None])
+
+
+def as_weights(values: tf.Tensor, name: str) -> tf.Tensor:
+    """[n] numbers, or their texts → [n] float32. It fails on one that is negative or not finite."""
+    if values.shape.rank != 1:
+        raise BadRecordError(f"its weight, {name!r}, is a list", "Give each record one weight")
+    weights = tf.strings.to_number(values) if values.dtype == tf.string else tf.cast(values, tf.float32)
+    is_fine = tf.reduce_all(tf.math.is_finite(weights) & (weights >= 0))
+    return _asserted(weights, is_fine, f"A record's weight, {name!r}, is not a number from 0 up.")
+
+
+def _asserted(values: tf.Tensor, is_fine: tf.Tensor, message: str) -> tf.Tensor:
+    with tf.control_dependencies([tf.debugging.Assert(is_fine, [message])]):
+        return tf.identity(values)
+
+
+def _kind(value: object, name: str) -> Kind:
+    """Of a feature, or of a feature list, whose steps may be lists themselves."""
+    if isinstance(value, list):
+        return Kind.holding([Kind.of([]), *(_kind(step, name) for step in value)])
+    return Kind.of(plain(value, name))
+
+
+def _in_words(kind: Kind) -> str:
+    return f"a list of {kind.dtype}" if kind.is_list else f"one {kind.dtype}"

@@ -1,0 +1,36 @@
+"""What every file format provides."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from tfpipe.errors import Unit
+from tfpipe.fields import Field
+from tfpipe.formats.file import File
+
+
+class Entry(NamedTuple):
+    """One record as a file holds it, or what is wrong in its place."""
+
+    number: int | None  # From 1, in the format's unit. None for a whole file.
+    byte: int | None = None  # Where a binary record starts.
+    end: int = 0  # Where it ends.
+    fields: Mapping[str, object] = {}
+    problem: str = ""
+    fix: str = "Mend it"
+    ends_file: bool = False  # The problem leaves no way to find the next record.
+    path: Path | None = None  # Which file has the problem, if there are several.
+
+
+def damage(number: int | None, problem: str, byte: int | None = None, ends_file: bool = True) -> Entry:
+    return Entry(number, byte, problem=problem, fix="Copy the file again", ends_file=ends_file)
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    matches: Callable[[File, bytes], bool]  # Judges a file by its first bytes.
+    scan: Callable[[File, Sequence[Field]], Iterator[Entry]]
+    unit: Unit = "line"
+    is_columnar: bool = False  # It reads only the fields that `scan` is given, so it is given the kept too.

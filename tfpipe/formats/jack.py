@@ -1,0 +1,149 @@
+"""Jack the Reader's JSON, in which each question is a record."""
+
+import json
+import os
+import re
+import unicodedata
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any, cast
+
+from tfpipe.errors import DataError, DataWarning
+from tfpipe.fields import BadRecordError, Texts, recognised, text_of
+from tfpipe.formats.file import MAX_RECORD_BYTES, BrokenFileError, File
+from tfpipe.formats.kept import KeptField, choose_kept, read_kept
+from tfpipe.formats.objects import objects_or_paths
+from tfpipe.formats.paths import find_files
+from tfpipe.formats.scan import Faults, ReadOptions
+
+_SIGNS = re.compile(
+    r'(?s)\s*\{.*?(?:"globals"\s*:\s*\{|"instances"\s*:\s*(?:\[\s*\]|.*?"(?:questions|support)"\s*:))'
+)
+_META = re.compile(r'\s*\{\s*"meta"\s*:\s*')
+
+
+def holds_questions(paths: Any, options: ReadOptions) -> bool:
+    """Whether the first file is Jack's JSON. Summaries, too, may be wrapped in "instances"."""
+    names = paths if isinstance(paths, list | tuple) else [paths]
+    if not names or not all(isinstance(name, str | os.PathLike) for name in names):
+        return False
+    if options.format not in (None, "json") or options.fields != ReadOptions().fields:
+        return False
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DataWarning)  # Whoever reads the files lists them again.
+        file = File(files_of(paths)[0], options.encoding)
+    try:
+        head = _after_meta(file, file.preview(file.head()))
+    except BrokenFileError:
+        return False
+    return bool(_SIGNS.match(head)) and recognised(options.fields, set(re.findall(r'"(\w+)"\s*:', head))) < 2
+
+
+def _after_meta(file: File, head: str) -> str:
+    """A long "meta" pushes all that tells the format out of the file's head."""
+    if opening := _META.match(head):
+        text, pieces = "", file.text()
+        while len(text) < MAX_RECORD_BYTES and (more := "".join(islice(pieces, 1 + len(text) // len(head)))):
+            text += more  # It doubles, so all the attempts together take linear time.
+            with suppress(json.JSONDecodeError, RecursionError):
+                _, end = json.JSONDecoder(strict=False).raw_decode(text, opening.end())
+                return "{" + (text[end:] + next(pieces, ""))[: len(head)]
+    return head
+
+
+def files_of(paths: Any) -> list[Path]:
+    return find_files(cast(list[str], objects_or_paths(paths)))
+
+
+def questions_in(file: File, kept: Sequence[KeptField], faults: Faults) -> Iterator[Texts]:
+    """The good questions. A kept field is the question's own, or else its instance's."""
+    try:
+        content = json.loads("".join(file.text(min_signs=2)), strict=False)
+        if not isinstance(content, dict) or not content.keys() & {"instances", "globals", "meta"}:
+            raise DataError(file.path, "it is not Jack's JSON", 'Give an object with a list of "instances".')
+        if not (instances := _many(content.get("instances"))):
+            raise DataError(file.path, "it has no instances", "Check that it was written in full.")
+        classes = _texts(_object(content.get("globals") or {}, "globals").get("candidates"), "candidates")
+    except json.JSONDecodeError as error:
+        raise DataError(file.path, f"it is not valid JSON ({error.msg})", "Mend it.", error.lineno) from None
+    except (BrokenFileError, BadRecordError, RecursionError) as error:
+        raise DataError(file.path, error.args[0], "Mend it, or copy it again.") from None
+    for number, instance in enumerate(instances, 1):
+        try:
+            support = _texts(_object(instance, "instance").get("support"), "support")
+            if not (questions := _many(instance.get("questions"))):
+                raise BadRecordError("it has no questions", "Add one")
+            yield from [
+                {"instance": number, **_question(item, support, classes), **_kept(kept, instance, item)}
+                for item in questions
+            ]
+        except BadRecordError as bad:
+            fix = f"{bad.fix}, or pass --on-error skip to leave such instances out."
+            faults.add([DataError(file.path, bad.cause, fix, number, unit="instance")])
+
+
+def _kept(kept: Sequence[KeptField], instance: dict[str, Any], item: Any) -> Texts:
+    values = instance | (item if isinstance(item, dict) else {})
+    return read_kept(kept, choose_kept(kept, values), values)
+
+
+def _question(item: Any, support: list[str], classes: list[str]) -> Texts:
+    item = item if isinstance(item, dict) else {"question": item}
+    candidates = classes or _texts(item.get("candidates"), "candidates")
+    return {
+        "question": " ".join(_texts([item.get("question", item.get("text"))], "question")),
+        "support": support,
+        "candidates": candidates,
+        "classes": bool(classes),
+        "answers": [_answer(answer, support, candidates) for answer in _many(item.get("answers"))],
+    }
+
+
+def _answer(item: Any, support: list[str], candidates: list[str]) -> Texts:
+    item = item if isinstance(item, dict) else {"text": item}
+    answer, text, index = dict[str, Any](), item.get("text"), item.get("index")
+    if (span := item.get("span")) not in (None, []):
+        passage = item.get("doc_idx") or 0
+        if not isinstance(span, list) or len(span) != 2 or not all(type(n) is int for n in (*span, passage)):
+            raise BadRecordError(f"the span {span!r:.40} is not [start, end] in a doc_idx", "Mend it")
+        if not 0 <= passage < len(support) or not 0 <= span[0] < span[1] <= len(support[passage]):
+            cause = f"the span {span} is outside its passage, number {passage} of {len(support)} from 0"
+            raise BadRecordError(cause, "Count characters from 0, and exclude the end")
+        answer = {"span": span, "doc_idx": passage}
+        text = support[passage][slice(*span)] if text is None else text
+    if text is None and type(index) is int:
+        if not 0 <= index < len(candidates):
+            raise BadRecordError(
+                f"the index {index} is outside its {len(candidates)} candidates", "Count from 0"
+            )
+        text = candidates[index]
+    (text,) = _texts([text], "answers")
+    if answer and not candidates and _letters(text) not in _letters(support[answer["doc_idx"]]):
+        raise BadRecordError(
+            f"the answer {text!r:.60} is not in the passage of its span", "Check its doc_idx"
+        )
+    if candidates and text.strip() not in map(str.strip, candidates):
+        raise BadRecordError(f"the answer {text!r:.60} is not among its candidates", "Add it to them")
+    return {"text": text, **answer}
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"\W", "", unicodedata.normalize("NFC", text).casefold())
+
+
+def _many(value: Any) -> list[Any]:
+    return [] if value is None else value if isinstance(value, list) else [value]
+
+
+def _texts(value: Any, name: str) -> list[str]:
+    texts = (item.get("text") if isinstance(item, dict) else item for item in _many(value))
+    return [text_of(json.dumps(text) if isinstance(text, bool) else text, name) for text in texts]
+
+
+def _object(value: Any, name: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise BadRecordError(f"its {name} is not a JSON object", "Mend it")
+    return value

@@ -1,0 +1,39 @@
+"""The pointer-generator's `.bin`: an 8-byte length before each Example, and no checksums."""
+
+from collections.abc import Iterator, Sequence
+
+from tfpipe.fields import Field, Texts
+from tfpipe.formats.example import CUT, from_example, starts_example, to_example, too_long
+from tfpipe.formats.file import MAX_RECORD_BYTES, File
+from tfpipe.formats.format import Entry, Format, damage
+
+HEADER_BYTES = 8
+
+
+def to_length_prefixed(texts: Texts) -> bytes:
+    payload = to_example(texts)
+    return len(payload).to_bytes(HEADER_BYTES, "little") + payload
+
+
+def _matches(file: File, head: bytes) -> bool:
+    return starts_example(head[HEADER_BYTES:], int.from_bytes(head[:HEADER_BYTES], "little"))
+
+
+def _scan(file: File, fields: Sequence[Field]) -> Iterator[Entry]:
+    start = 0
+    with file.open() as stream:
+        for number, header in enumerate(iter(lambda: stream.read(HEADER_BYTES), b""), 1):
+            length = int.from_bytes(header, "little")
+            if length > MAX_RECORD_BYTES or length == 0:
+                problem = too_long(length) if length else "its header claims no bytes"
+                yield damage(number, problem if len(header) == HEADER_BYTES else CUT, start)
+                return
+            if len(payload := stream.read(length)) < length:
+                yield damage(number, CUT, start)
+                return
+            end = start + HEADER_BYTES + length
+            yield from_example(payload, number, start, end)
+            start = end
+
+
+LENGTH_PREFIXED = Format("bin", _matches, _scan, "record")

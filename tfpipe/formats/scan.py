@@ -1,0 +1,173 @@
+"""One pass over many inputs, with progress, and the rule for bad records."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tfpipe.errors import DataError, DataWarning, SkippedRecordsWarning, check_choice
+from tfpipe.fields import Field, Texts, summary_fields
+from tfpipe.formats.aligned import AlignedFiles, find_partner
+from tfpipe.formats.detect import EXAMPLE_FORMATS, FORMATS, RecordFile
+from tfpipe.formats.file import File
+from tfpipe.formats.input import Input, Record
+from tfpipe.formats.kept import KindsSeen, kept_fields, kept_names
+from tfpipe.formats.objects import Objects, objects_or_paths
+from tfpipe.formats.paths import find_files
+from tfpipe.progress import Progress
+from tfpipe.text.encodings import check_encoding
+
+MAX_ERRORS_KEPT = 10_000
+_ERRORS_SHOWN = 10
+_FILES_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """The arguments of `tfpipe.read`."""
+
+    format: str | None = None
+    source_field: str | None = None
+    target_field: str | None = None
+    target_list: str | None = None
+    encoding: str | None = None
+    on_error: str = "fail"
+    keep: Sequence[str] = ()
+    weight_field: str | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "keep", kept_names(self.keep))
+        check_choice("on_error", self.on_error, ("fail", "skip"))
+        check_encoding(self.encoding)
+        if self.format is not None:
+            check_choice("format", self.format, FORMATS)
+        if self.target_list is not None:
+            check_choice("target_list", self.target_list, ("sentences", "references"))
+
+    @property
+    def fields(self) -> tuple[Field, Field]:
+        return summary_fields(self.source_field, self.target_field, self.target_list)
+
+
+class Faults:
+    """The bad records met so far: all are counted, and the first `MAX_ERRORS_KEPT` are kept."""
+
+    def __init__(self, on_error: str) -> None:
+        self.on_error = on_error
+        self.count = 0
+        self.errors: list[DataError] = []
+
+    def add(self, errors: Sequence[DataError], count: int = 1) -> None:
+        if errors and self.on_error == "fail":
+            raise errors[0]
+        self.count += count
+        self.errors += errors[: MAX_ERRORS_KEPT - len(self.errors)]
+
+    def warn(self) -> None:
+        if self.count:
+            message = f"Skipped {self.count:,} bad record{'s' * (self.count > 1)}:{self.listing()}"
+            warnings.warn(message, SkippedRecordsWarning, stacklevel=4)
+
+    def listing(self) -> str:
+        more = f"\n  and {self.count - _ERRORS_SHOWN:,} more" if self.count > _ERRORS_SHOWN else ""
+        return "".join(f"\n  {error.summary}" for error in self.errors[:_ERRORS_SHOWN]) + more
+
+
+class Scan:
+    """Stops at the first bad record, or with `on_error="skip"` counts them and warns once at the end.
+
+    Attributes:
+        fields: The texts that are read of each record.
+        kept: The other fields.
+        kinds: Their types, in the records that `good_texts` has given.
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        options: ReadOptions,
+        fields: Sequence[Field] = (),
+        label: str | None = "Reading",
+        announces: bool = True,
+    ) -> None:
+        self.options, self.fields, self._announces = options, fields or options.fields, announces
+        self.kept, self.kinds = kept_fields(options.keep, options.weight_field, self.fields), KindsSeen()
+        self.inputs: list[Input]
+        if isinstance(given := objects_or_paths(data), Objects):
+            self.name, self.inputs = given.name, [given]
+        else:
+            self.name = given[0] + (f" and {len(given) - 1:,} more" if len(given) > 1 else "")
+            self.inputs = _open(find_files(given), options, self.fields)
+        self.found = 0
+        self.faults = Faults(options.on_error)
+        self.progress = Progress(label and f"{label} {self.name}", sum(file.size for file in self.files))
+        self._bytes_done = 0
+        self._announced: dict[str, set[Path]] = {}
+
+    @property
+    def files(self) -> list[File]:
+        return [file for input in self.inputs for file in input.files]
+
+    def texts(self) -> Iterator[Texts]:
+        """The whole pass, for those who want the records in Python."""
+        yield from self.good_texts()
+        self.finish()
+
+    def good_texts(self) -> Iterator[Texts]:
+        with self.progress:
+            for record in self.good_records(self.inputs, self.faults, self.kinds):
+                self.found += 1
+                yield record.texts
+
+    def good_records(self, inputs: Iterable[Input], faults: Faults, kinds: KindsSeen) -> Iterator[Record]:
+        """Bad records go to `faults`, and the types of the good ones' kept fields to `kinds`."""
+        keys = [field.key for field in self.kept]
+        for input in inputs:
+            for count, item in enumerate(input.records(self.fields, self.kept)):
+                if count % 256 == 0:
+                    self.announce(input.files)
+                    self.progress.update(self._bytes_done + sum(file.bytes_read for file in input.files))
+                if isinstance(item, DataError):
+                    faults.add([item])
+                else:
+                    kinds.add(item.texts, keys)
+                    yield item
+            self.announce(input.files)
+            self._bytes_done += sum(file.size for file in input.files)
+
+    def announce(self, files: Iterable[File]) -> None:
+        """Warns of each guess, for the first few files that it was made for."""
+        for file in files if self._announces else ():
+            for guess in file.guesses:
+                told = self._announced.setdefault(guess, set())
+                if file.path not in told and len(told) < _FILES_SHOWN:
+                    told.add(file.path)
+                    more = " Further files are not listed." * (len(told) == _FILES_SHOWN)
+                    warnings.warn(f"{file.path}: {guess}.{more}", DataWarning, stacklevel=2)
+
+    def finish(self) -> None:
+        if not self.found and self.faults.count:
+            fix = f"{self.faults.errors[0].remedy}:{self.faults.listing()}"
+            raise DataError(self.name, "it has no good record", fix)
+        if not self.found:
+            raise DataError(self.name, "it has no records", "Check that it was written in full.")
+        if empty := [input.name for input in self.inputs if isinstance(input, RecordFile) and input.is_empty]:
+            listed = ", ".join(empty[:_FILES_SHOWN]) + (", ..." if len(empty) > _FILES_SHOWN else "")
+            warnings.warn(f"{len(empty):,} of the files have no content: {listed}", DataWarning, stacklevel=3)
+        self.faults.warn()
+
+
+def _open(paths: Sequence[Path], options: ReadOptions, fields: Sequence[Field]) -> list[Input]:
+    format = FORMATS[options.format] if options.format else None
+    inputs: list[Input] = []
+    partners = set()
+    for path in paths:
+        input = RecordFile(File(path, options.encoding), format)
+        may_be_aligned = format is None and input.format not in EXAMPLE_FORMATS
+        if may_be_aligned and (partner := find_partner(path, paths, fields)):
+            partners.add(partner.resolve())
+            inputs.append(AlignedFiles(input.file, File(partner, options.encoding)))
+        else:
+            inputs.append(input)
+    return [input for input in inputs if not partners or input.files[0].path.resolve() not in partners]

@@ -1,0 +1,36 @@
+"""CNN/Daily Mail's `.story`: one article in a file, and then `@highlight` before each summary sentence."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from tfpipe.fields import Field
+from tfpipe.formats.file import MAX_RECORD_BYTES, OVER_THE_LIMIT, File
+from tfpipe.formats.format import Entry, Format
+from tfpipe.formats.lines import TOO_LONG, split_lines
+from tfpipe.formats.table import table
+
+_MARK = "@highlight"
+
+
+def _matches(file: File, head: bytes) -> bool:
+    has_mark = re.search(rf"[\r\n]{_MARK}\s*[\r\n]", file.preview(head)) is not None
+    return file.suffix == ".story" or (has_mark and file.suffix not in table.SUFFIXES)
+
+
+def _scan(file: File, fields: Sequence[Field]) -> Iterator[Entry]:
+    blocks: list[list[str]] = [[]]
+    size = 0
+    for line in map(str.strip, split_lines(file.text())):
+        if line == TOO_LONG or (size := size + len(line) + 100) > MAX_RECORD_BYTES:
+            yield Entry(None, problem=OVER_THE_LIMIT)
+            return
+        if line == _MARK:
+            blocks.append([])
+        elif line:
+            blocks[-1].append(line)
+    article, *highlights = blocks
+    summary = "\n".join(" ".join(lines) for lines in highlights if lines)
+    yield Entry(None, fields={"article": "\n".join(article), "highlights": summary})
+
+
+STORY = Format("story", _matches, _scan)

@@ -1,0 +1,149 @@
+"""The conventional batcher, on `bucket_by_sequence_length` and `padded_batch`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import numpy.typing as npt
+import tensorflow as tf
+
+from tfpipe.errors import ConfigError, check_integer
+from tfpipe.loader.layout import Layout
+from tfpipe.loader.order import Encoded, Window
+from tfpipe.loader.padding import (
+    Shapes,
+    check_boundaries,
+    cut,
+    fill_rows,
+    pad_to_boundaries,
+    with_example_mask,
+)
+from tfpipe.loader.plans.windows import shuffled_rows, take_rows
+from tfpipe.loader.settings import check_budget
+from tfpipe.sources.transform import count_records
+from tfpipe.tasks.task import Task, Tensors, plan_of
+
+BUCKETED_TOGETHER = 8  # Rows to a batch, when windows only feed `bucket_by_sequence_length`.
+
+_NUM_BUCKETS = 10
+
+
+def bucket_and_pad(
+    examples: tf.data.Dataset, task: Task, *, batch_size: int, boundaries: Sequence[int] | None = None
+) -> tf.data.Dataset:
+    """Batches examples of similar length, for those who put steps of their own after `Loader.examples()`.
+
+    Example:
+        short = loader.examples().filter(lambda example: example["dec_lens"] <= 50)
+        model.fit(tfpipe.bucket_and_pad(short, task, batch_size=16).prefetch(2))
+
+    Args:
+        examples: Dicts with the task's ports. Keys of your own are padded with zeros.
+        task: The task that made them.
+        batch_size: The rows in a batch. Each bucket may end with a shorter one.
+        boundaries: The buckets' greatest lengths. If given, shapes are fixed as in `Loader`.
+    """
+    check_integer("batch_size", batch_size, 1)
+    spec, is_fixed = examples.element_spec, plan_of(task) == "fixed"
+    port = next(
+        port
+        for port in task.ports
+        if port.name == (task.supervision[0] if is_fixed else task.axes[0].lengths)
+    )
+    if not isinstance(spec, dict) or port.name not in spec or len(spec[port.name].shape) != len(port.axes):
+        raise ConfigError("bucket_and_pad takes single examples, as from Loader.examples(), not batches.")
+    lengths = None if boundaries is None else check_boundaries(boundaries, task)
+    if is_fixed:
+        padded = examples.padded_batch(batch_size, padding_values=_padding_values(examples, task), name="pad")
+        return padded.map(with_example_mask)
+    batches = Buckets.plan(task, lengths, batch_size).batches(examples)
+    if lengths is None:
+        return batches
+    return batches.map(
+        lambda batch: fill_rows(pad_to_boundaries(batch, task, lengths), task, batch_size), name="fix_shapes"
+    )
+
+
+@dataclass(frozen=True)
+class Buckets:
+    task: Shapes
+    lengths: Sequence[int]  # The greatest of each.
+    rows: Sequence[int]  # In a full batch of each.
+    drop_remainder: bool
+
+    @classmethod
+    def plan(
+        cls,
+        task: Shapes,
+        lengths: Sequence[int] | None,
+        batch_size: int | None,
+        max_tokens: int | None = None,
+        drop_remainder: bool = False,
+    ) -> "Buckets":
+        """By default the lengths grow by two fifths, which keeps padding a steady share at any scale."""
+        first, *others = (axis.limit for axis in task.axes if axis.limit)
+        lengths = lengths or sorted({max(1, round(first / 1.4**step)) for step in range(_NUM_BUCKETS)})
+        if max_tokens:
+            check_budget(max_tokens, lengths[-1] + sum(others))
+        rows = [batch_size or (max_tokens or 0) // (length + sum(others)) for length in lengths]
+        return cls(task, lengths, rows, drop_remainder)
+
+    def steps(self, lengths: npt.NDArray[np.int64]) -> int:
+        sizes, rows = np.bincount(np.searchsorted(self.lengths, lengths), minlength=len(self.rows)), self.rows
+        return int(np.sum(sizes // rows if self.drop_remainder else -(-sizes // rows)))
+
+    def batches(self, examples: tf.data.Dataset) -> tf.data.Dataset:
+        return examples.bucket_by_sequence_length(
+            lambda example: example[self.task.axes[0].lengths],
+            bucket_boundaries=[length + 1 for length in self.lengths],  # TensorFlow's are exclusive.
+            bucket_batch_sizes=[*self.rows, self.rows[-1]],
+            padding_values=_padding_values(examples, self.task),
+            drop_remainder=self.drop_remainder,
+            name="bucket",
+        ).map(with_example_mask)
+
+
+class Unbatcher:
+    """Gives single examples, shuffled within each window."""
+
+    follows_order = False
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+
+    def arrange(self, window: Window, tensors: Tensors) -> Encoded:
+        with tf.name_scope("sort"):
+            shuffled = tensors if window.lanes is None else take_rows(tensors, shuffled_rows(window))
+        return Encoded(shuffled, window.batch_ends)
+
+    def cut(self, windows: tf.data.Dataset) -> tf.data.Dataset:
+        return windows.flat_map(self._examples_of, name="unbatch")
+
+    def _examples_of(self, window: Encoded) -> tf.data.Dataset:
+        widths = {axis.name: window.tensors[axis.lengths] for axis in self._layout.axes}
+        rows = tf.data.Dataset.from_tensor_slices((tf.range(count_records(window.tensors)), widths))
+        return rows.map(lambda row, widths: cut(window.tensors, self._layout, row, widths), name="cut")
+
+
+class BucketBatcher(Unbatcher):
+    """Puts those examples through `buckets`. `checked` is applied to the batches of each epoch."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        buckets: Buckets,
+        checked: Callable[[tf.data.Dataset], tf.data.Dataset] | None = None,
+    ) -> None:
+        super().__init__(layout)
+        self._buckets, self._checked = buckets, checked
+
+    def cut(self, windows: tf.data.Dataset) -> tf.data.Dataset:
+        batches = self._buckets.batches(super().cut(windows))
+        return self._checked(batches) if self._checked else batches
+
+
+def _padding_values(examples: tf.data.Dataset, task: Shapes) -> Tensors:
+    declared = {port.name: tf.constant(port.padding, port.dtype) for port in task.ports}
+    return {
+        name: declared.get(name, tf.zeros([], spec.dtype)) for name, spec in examples.element_spec.items()
+    }

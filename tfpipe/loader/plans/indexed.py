@@ -1,0 +1,112 @@
+"""The order of a source: any window of any epoch is worked out from its number, and read by itself."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from tfpipe.errors import ConfigError
+from tfpipe.loader.layout import Layout
+from tfpipe.loader.order import BlockOrder, Numbering, Start, Window, rows_of_rank
+from tfpipe.loader.padding import padded_lengths
+from tfpipe.loader.plans.buckets import BUCKETED_TOGETHER, Buckets
+from tfpipe.loader.plans.token_budget import Lengths, TokenBudgetOrder, lengths_of
+from tfpipe.loader.settings import Settings
+from tfpipe.sources.schedule import Schedule
+from tfpipe.sources.source import Concatenated, Source, share_of
+from tfpipe.sources.stream import Records
+
+_SCATTERED_WINDOW_BYTES = 2**24  # Rows of one shape need no sorting, so their windows go by size.
+_MAX_SCATTERED_BATCHES = 128
+
+
+class IndexedOrder:
+    """`parts` are those of a blend, and `buckets` those that will batch the records, if any will.
+
+    Attributes:
+        steps: The batches in an epoch.
+        reads_own_rows: Whether this rank's windows hold nothing but its own share of each batch.
+    """
+
+    def __init__(
+        self,
+        parts: Sequence[Source],
+        schedule: Schedule,
+        layout: Layout,
+        settings: Settings,
+        buckets: Buckets | None,
+    ) -> None:
+        if settings.max_tokens or buckets:  # Their number of batches depends on the records drawn.
+            fix = 'needs a batch_size and batching="window", to take as many steps in each epoch and rank.'
+            if len(parts) > 1:
+                raise ConfigError(f"A blend {fix}")
+            if settings.sharding == "files":
+                raise ConfigError(f'sharding="files" {fix}')
+        has_budget = bool(settings.max_tokens) and not buckets
+        scattered = has_budget and settings.shuffle
+        self._records = Concatenated([part.for_scattered_reads() if scattered else part for part in parts])
+        self._layout, self._settings, self.alarms = layout, settings, self._records.alarms
+        self.reads_own_rows = settings.sharding == "files" or layout.is_fixed
+        self._numbering = self._by_budget() if has_budget else self._by_blocks(schedule, bool(buckets))
+        self.window_batches = self._numbering.window_batches
+        self.steps = buckets.steps(self._lengths()[:, 0]) if buckets else self._numbering.steps
+        if self.steps == 0:
+            raise ConfigError(
+                f"{len(self._records):,} records fill no batch of {settings.batch_size:,}"
+                f"{' within a bucket' * bool(buckets)}.\nLower batch_size, or turn drop_remainder off."
+            )
+
+    def passable(self, batches: int) -> int:
+        """Of an epoch's first `batches`, how many need not be read: those of whole windows."""
+        return min(batches // self.window_batches, self._numbering.num_windows - 1) * self.window_batches
+
+    def places(self, epochs: tf.data.Dataset, start: Start) -> tf.data.Dataset:
+        """Each window's number, counted across epochs."""
+        count = self._numbering.num_windows
+
+        def of_epoch(epoch: tf.Tensor) -> tf.data.Dataset:
+            first = tf.cast(epoch == start.epoch, tf.int64) * (start.unread // self.window_batches)
+            return tf.data.Dataset.range(epoch * count + first, (epoch + 1) * count)
+
+        return epochs.flat_map(of_epoch)
+
+    def read(self, place: tf.Tensor) -> tuple[Window, Records]:
+        settings, count = self._settings, self._numbering.num_windows
+        with tf.name_scope("order"):
+            window = self._numbering.window(place // count, place % count)
+            if self._layout.is_fixed and settings.shards < settings.world_size:
+                window = rows_of_rank(window, settings.batch_size or 0, settings.rank, settings.world_size)
+        if window.passes is None:
+            return window, self._records.gather(window.records)
+        return window, self._records.draw(window.records, window.passes)
+
+    @property
+    def _seed(self) -> int | None:
+        return int(self._settings.seed) if self._settings.shuffle else None
+
+    def _lengths(self) -> Lengths:
+        return self._records.measure(
+            lambda records: lengths_of(self._layout.encode(records), self._layout), "Measuring"
+        )
+
+    def _by_budget(self) -> Numbering:
+        lengths = padded_lengths(tf.constant(self._lengths()), self._layout, self._settings.boundaries)
+        return TokenBudgetOrder(lengths.numpy(), self._settings.max_tokens or 0, self._seed)
+
+    def _by_blocks(self, schedule: Schedule, feeds_buckets: bool) -> Numbering:
+        settings, total = self._settings, len(self._records)
+        ranges = [share_of(span, settings.shard, settings.shards) for span in self._records.ranges]
+        rows = BUCKETED_TOGETHER if feeds_buckets else settings.batch_size or 0
+        steps = total // rows if settings.drop_remainder and not feeds_buckets else -(-total // rows)
+        draws = len(share_of(range(total), settings.shard, settings.shards))
+        scattered = None
+        if self._layout.is_fixed:  # Kept fields must not change the order, so only the task's ports count.
+            row = self._layout.task.encode(first_records(self._records, settings.shuffle))
+            batch_bytes = rows * sum(tensor.numpy().nbytes for tensor in row.values())
+            scattered = int(np.clip(_SCATTERED_WINDOW_BYTES // batch_bytes, 1, _MAX_SCATTERED_BATCHES))
+        return BlockOrder(ranges, schedule, draws, rows // settings.shards, steps, self._seed, scattered)
+
+
+def first_records(source: Source, shuffled: bool) -> Records:
+    first = tf.zeros([1], tf.int64)
+    return source.draw(first, first) if shuffled else source.gather(first)

@@ -1,0 +1,133 @@
+"""The one object that says how a loader's records become batches, and how it is chosen."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import tensorflow as tf
+
+from tfpipe.loader import padding, service
+from tfpipe.loader.layout import Layout
+from tfpipe.loader.order import Encoded, Start
+from tfpipe.loader.plans.buckets import BucketBatcher, Buckets, Unbatcher
+from tfpipe.loader.plans.indexed import IndexedOrder, first_records
+from tfpipe.loader.plans.streamed import StreamedOrder
+from tfpipe.loader.plans.token_budget import BudgetBatcher
+from tfpipe.loader.plans.windows import WindowBatcher
+from tfpipe.loader.settings import Settings, check_budget, check_together
+from tfpipe.sources.blend import parts_of
+from tfpipe.sources.source import Source
+from tfpipe.sources.stream import Epoch, Stream
+from tfpipe.tasks.task import Task, Tensors
+from tfpipe.text.counting import default_threads
+
+FOREVER = 2**40
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The parts that `pipeline.py` runs.
+
+    Attributes:
+        parts: The records that the task can use, for each source of a blend.
+        order: Says which records come next, and reads them, a window at a time.
+        layout: Encodes them.
+        batcher: Arranges a window's rows, and cuts them into batches.
+    """
+
+    settings: Settings
+    parts: Sequence[Stream]
+    order: IndexedOrder | StreamedOrder
+    layout: Layout
+    batcher: WindowBatcher | Unbatcher
+
+    def seek(self, batch: int) -> Start:
+        """Finds a batch by its number, counted across epochs."""
+        epoch, batch = divmod(batch, self.order.steps) if self.order.steps else (0, batch)
+        unread = self.order.passable(batch) if self.batcher.follows_order else 0
+        return Start(epoch, unread, batch - unread)
+
+    def stretches(self, first_epoch: tf.Tensor, start: Start) -> tf.data.Dataset:
+        """An iteration's epochs, as ranges. Buckets are emptied after each; other batchers run on."""
+        first, stop = first_epoch + start.epoch, first_epoch + (self.settings.epochs or 2 * FOREVER)
+        if isinstance(self.batcher, BucketBatcher):
+            return tf.data.Dataset.range(first, stop).map(lambda epoch: (epoch, epoch + 1))
+        return tf.data.Dataset.from_tensors((first, stop))
+
+    def map(self, encode: Callable[[Any], Encoded], places: Callable[[], tf.data.Dataset]) -> tf.data.Dataset:
+        """`places().map(encode)`, on several threads or on the workers of a service."""
+        if self.settings.service:
+            return service.map_on_workers(self.settings.service, encode, places)
+        return places().map(encode, self.settings.parallel_calls or default_threads(), name="encode")
+
+    @property
+    def fixes_shapes(self) -> bool:
+        return self.settings.boundaries is not None or self.settings.world_size > 1
+
+    def finish(self, batches: tf.data.Dataset) -> tf.data.Dataset:
+        """Pads each batch up to its boundary and its full rows, and takes this rank's slice."""
+        if self.fixes_shapes:
+            return batches.map(self._fix_shapes, name="fix_shapes")
+        if self.settings.drop_remainder:
+            return batches.map(lambda batch: padding.declare_rows(batch, self.settings.batch_size))
+        return batches
+
+    def _fix_shapes(self, batch: Tensors) -> Tensors:
+        settings, layout = self.settings, self.layout
+        if settings.boundaries is not None:
+            batch = padding.pad_to_boundaries(batch, layout, settings.boundaries)
+        if settings.batch_size:
+            share = settings.batch_size // settings.world_size
+        else:
+            budget = (settings.max_tokens or 0) // settings.shards if settings.boundaries else None
+            share = -(
+                -padding.rows_in_budget(batch, layout, budget) // (settings.world_size // settings.shards)
+            )
+        if self.order.reads_own_rows:
+            return padding.fill_rows(batch, layout, share)
+        whole = padding.fill_rows(batch, layout, share * settings.world_size)
+        return {
+            name: rows[settings.rank * share : (settings.rank + 1) * share] for name, rows in whole.items()
+        }
+
+
+def choose_plan(records: Stream, task: Task, settings: Settings) -> Plan:
+    given, schedule = parts_of(records)
+    parts = task.select(given, settings.keep_text)
+    layout = Layout(task, {name: parts[0].field_specs[name] for name in parts[0].kept}, settings.keep_text)
+    if settings.boundaries is not None:
+        settings = replace(settings, boundaries=padding.check_boundaries(settings.boundaries, task))
+    if layout.is_fixed:
+        settings = _for_fixed_rows(settings, task, parts[0])
+    check_together(settings)
+
+    rows = settings.batch_size and settings.batch_size // settings.shards
+    budget = settings.max_tokens and settings.max_tokens // settings.shards
+    buckets = None
+    if settings.batching == "bucket" and settings.shuffle:  # In file order, both ways give the same batches.
+        buckets = Buckets.plan(layout, settings.boundaries, rows, budget, settings.drop_remainder)
+
+    batcher: WindowBatcher | Unbatcher = WindowBatcher(layout, rows)
+    if all(isinstance(part, Source) for part in parts):
+        indexed = IndexedOrder(parts, schedule, layout, settings, buckets)
+        return Plan(settings, parts, indexed, layout, BucketBatcher(layout, buckets) if buckets else batcher)
+    streamed = StreamedOrder(parts, schedule, settings, bool(buckets))
+    if buckets:
+        batcher = BucketBatcher(layout, buckets, streamed.requiring_batches)
+    elif budget is not None:
+        batcher = BudgetBatcher(layout, budget, settings.boundaries)
+    return Plan(settings, parts, streamed, layout, batcher)
+
+
+def _for_fixed_rows(settings: Settings, task: Task, records: Stream) -> Settings:
+    """Where all rows have one length there is one bucket, and a budget of tokens is a number of rows."""
+    if not settings.max_tokens:
+        return replace(settings, batching="window")
+    if isinstance(records, Source):
+        first = first_records(records, settings.shuffle)
+    else:
+        first = next(iter(records.chunks(Epoch())))
+    length = task.encode(first)[task.supervision[0]].shape[-1] * settings.world_size
+    check_budget(settings.max_tokens, length)
+    rows = settings.max_tokens // length * settings.world_size
+    return replace(settings, batching="window", batch_size=rows, max_tokens=None)

@@ -1,0 +1,94 @@
+"""The order of a stream: its records as they come, in windows that are shuffled by stateless keys."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from tfpipe.errors import DataError
+from tfpipe.loader.order import Start, Window, batches_in_a_window
+from tfpipe.loader.plans.buckets import BUCKETED_TOGETHER
+from tfpipe.loader.settings import Settings
+from tfpipe.seeds import key
+from tfpipe.sources.alarms import Alarm, checking_total
+from tfpipe.sources.blend import StreamBlend
+from tfpipe.sources.schedule import Schedule
+from tfpipe.sources.stream import Epoch, Records, Stream
+from tfpipe.sources.transform import count_records
+
+_BUDGETED_TOGETHER = 32  # Rows to a batch, when windows are cut by a budget of tokens.
+
+
+class Place(NamedTuple):
+    """A window that has been read, but not encoded."""
+
+    epoch: tf.Tensor
+    number: tf.Tensor
+    records: Records
+    batches: tf.Tensor
+    first_batch: tf.Tensor
+
+
+class StreamedOrder:
+    """`parts` are those of a blend. The attributes are those of `IndexedOrder`."""
+
+    steps = None
+
+    def __init__(
+        self, parts: Sequence[Stream], schedule: Schedule, settings: Settings, feeds_buckets: bool
+    ) -> None:
+        self._stream = parts[0] if len(parts) == 1 else StreamBlend(parts, schedule)
+        self._schedule, self._settings = schedule, settings
+        self._rows = settings.batch_size // settings.shards if settings.batch_size else _BUDGETED_TOGETHER
+        self._rows = BUCKETED_TOGETHER if feeds_buckets else self._rows
+        self._drops_remainder = settings.drop_remainder and not feeds_buckets
+        self.window_batches = batches_in_a_window(self._rows)
+        self.reads_own_rows, self.is_endless = settings.sharding == "files", self._stream.is_endless
+        fix = "Check the data and its filters" + ", or turn drop_remainder off" * settings.drop_remainder
+        self._no_batch = DataError(self._stream.name, "its records fill no batch", f"{fix}.")
+        self._empty = Alarm(lambda _: self._no_batch)
+        self.alarms = [*self._stream.alarms, self._empty]
+
+    def passable(self, batches: int) -> int:
+        """All of them: their records are read, but not encoded."""
+        return batches
+
+    def places(self, epochs: tf.data.Dataset, start: Start) -> tf.data.Dataset:
+        def pass_over(left: tf.Tensor, place: Place) -> tuple[tf.Tensor, Place]:
+            passed = tf.minimum(left, place.batches)
+            return left - passed, place._replace(first_batch=passed)
+
+        places = epochs.flat_map(self._places_of)
+        if start.unread:
+            places = places.scan(tf.constant(start.unread, tf.int64), pass_over)
+        return places.filter(lambda place: place.first_batch < place.batches)
+
+    def read(self, place: Place) -> tuple[Window, Records]:
+        with tf.name_scope("order"):
+            rows = tf.range(tf.cast(count_records(place.records), tf.int64))
+            ends = tf.minimum(tf.range(1, place.batches + 1) * self._rows, tf.size(rows, tf.int64))
+            window = Window(rows, tf.cast(ends, tf.int32), first_batch=place.first_batch)
+            if self._settings.shuffle:  # Each part of a blend is a lane, so that each batch has its shares.
+                lanes, _ = self._schedule(place.number * self.window_batches * self._rows + rows)
+                window_key = key(self._settings.seed, place.epoch, self._settings.shard, place.number)
+                window = window._replace(lanes=lanes, key=window_key)
+        return window, place.records
+
+    def requiring_batches(
+        self, epoch: tf.data.Dataset, count: Callable[[Any], tf.Tensor | int] = lambda batch: 1
+    ) -> tf.data.Dataset:
+        """An epoch with none is an error. Endless epochs of nothing would hang."""
+        return checking_total(epoch, count, lambda total: self._empty.unless(total > 0, str(self._no_batch)))
+
+    def _places_of(self, epoch: tf.Tensor) -> tf.data.Dataset:
+        def place(number: tf.Tensor, records: Records) -> Place:
+            count = tf.cast(count_records(records), tf.int64)
+            batches = count // self._rows if self._drops_remainder else -(-count // self._rows)
+            return Place(epoch, number, records, batches, tf.zeros([], tf.int64))
+
+        settings = self._settings
+        chunks = self._stream.chunks(
+            Epoch(key(settings.seed, epoch), settings.shuffle, settings.shard, settings.shards)
+        )
+        windows = chunks.unbatch().batch(self.window_batches * self._rows).enumerate().map(place)
+        return self.requiring_batches(windows, lambda place: place.batches)

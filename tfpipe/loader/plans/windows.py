@@ -1,0 +1,109 @@
+"""The fast batcher: a whole window is sorted and padded at once, and batches are slices of it."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import tensorflow as tf
+
+from tfpipe.loader.layout import Layout
+from tfpipe.loader.order import Encoded, Window
+from tfpipe.loader.padding import cut, longest, ports_by_name, with_example_mask
+from tfpipe.seeds import key
+from tfpipe.tasks.task import Tensors
+
+Arrays = dict[str, npt.NDArray[Any]]
+
+FIELD = 2**20  # A sort key is a lane and two such fields.
+
+
+class WindowBatcher:
+    """Cuts the batches that the order has marked. Where it leaves a choice, it groups rows by length."""
+
+    follows_order = True
+
+    def __init__(self, layout: Layout, batch_size: int | None) -> None:
+        self._layout, self._batch_size = layout, batch_size
+
+    def arrange(self, window: Window, tensors: Tensors) -> Encoded:
+        if window.lanes is not None:
+            with tf.name_scope("sort"):
+                if self._batch_size and not self._layout.is_fixed:
+                    rows = sorted_rows(window, tensors, self._layout, self._batch_size)
+                else:
+                    rows = shuffled_rows(window)
+                tensors = take_rows(tensors, rows)
+        return Encoded(with_example_mask(tensors), window.batch_ends, window.first_batch)
+
+    def cut(self, windows: tf.data.Dataset) -> tf.data.Dataset:
+        return windows.flat_map(self._batches_of, name="batch")
+
+    def cut_arrays(self, window: Encoded) -> Iterator[Arrays]:
+        """`cut`, for a window in NumPy. Fetching each batch from the graph costs several times more."""
+        ports, arrays = ports_by_name(self._layout), window.tensors
+        edges = [0, *window.batch_ends.tolist()][window.first_batch :]
+        for start, end in itertools.pairwise(edges):
+            widths = {axis.name: slice(arrays[axis.lengths][start:end].max()) for axis in self._layout.axes}
+            yield {
+                name: np.array(
+                    array[start:end, *(widths.get(axis, slice(None)) for axis in ports[name].axes)]
+                )
+                for name, array in arrays.items()
+            }
+
+    def _batches_of(self, window: Encoded) -> tf.data.Dataset:
+        edges = tf.pad(window.batch_ends, [[1, 0]])
+        widths = longest(window.tensors, self._layout, edges)
+        slices = tf.data.Dataset.from_tensor_slices((edges[:-1], edges[1:], widths))
+        return slices.skip(tf.cast(window.first_batch, tf.int64)).map(
+            lambda start, end, widths: cut(window.tensors, self._layout, slice(start, end), widths),
+            name="cut",
+        )
+
+
+def shuffled_rows(window: Window) -> tf.Tensor:
+    places = tf.range(tf.size(window.records, tf.int64))
+    return _assign(window.lanes, key(window.key, places) % FIELD**2, places)
+
+
+def sorted_rows(window: Window, tensors: Tensors, layout: Layout, batch_size: int) -> tf.Tensor:
+    """Rows in such an order that each full batch holds similar lengths, and those batches come at random.
+
+    The rows of a short last batch are set aside first: dropping it must not always drop the longest.
+    """
+    rows = shuffled_rows(window)
+    batches = tf.size(rows, tf.int64) // batch_size
+    rows, leftover = rows[: batches * batch_size], rows[batches * batch_size :]
+    lanes = tf.gather(window.lanes, rows)
+    lengths = [tf.cast(tf.gather(tensors[axis.lengths], rows), tf.int64) for axis in layout.sorted_axes]
+    first, second = (tf.minimum(values, FIELD - 1) for values in (lengths[0], lengths[-1]))
+
+    # Strips of similar first lengths are sorted by the second. Their size balances the padding of the two.
+    ranks = tf.cast(tf.math.invert_permutation(descending(lanes, first * FIELD + second)), tf.int64)
+    balance = (_spread(second) + 1e-3) / (_spread(first) + 1e-3)
+    strip = tf.cast(tf.round(tf.sqrt(tf.cast(batches, tf.float64) * balance)), tf.int64)
+    row_keys = ranks // (tf.maximum(strip, 1) * batch_size) * FIELD + second
+    slot_keys = key(window.key, -1 - tf.range(tf.size(rows, tf.int64)) // batch_size) % FIELD**2
+    return tf.concat([tf.gather(rows, _assign(lanes, row_keys, slot_keys)), leftover], 0)
+
+
+def take_rows(tensors: Tensors, rows: tf.Tensor) -> Tensors:
+    return {name: tf.gather(tensor, rows) for name, tensor in tensors.items()}
+
+
+def _assign(lanes: tf.Tensor, row_keys: tf.Tensor, slot_keys: tf.Tensor) -> tf.Tensor:
+    """The row for each slot: in each lane, the row with the kth key goes to the slot with the kth key."""
+    return tf.gather(descending(lanes, row_keys), tf.math.invert_permutation(descending(lanes, slot_keys)))
+
+
+def descending(lanes: tf.Tensor, keys: tf.Tensor) -> tf.Tensor:
+    """The [n] rows by falling lane, and within a lane by falling key. Keys are below `FIELD` squared."""
+    return tf.math.top_k(lanes * FIELD**2 + keys, tf.size(keys)).indices  # Of equals it takes the first.
+
+
+def _spread(lengths: tf.Tensor) -> tf.Tensor:
+    """The mean deviation, summed in integers: a sum of floats would depend on the threads."""
+    count = tf.maximum(tf.size(lengths, tf.int64), 1)
+    return tf.reduce_sum(tf.abs(lengths - tf.reduce_sum(lengths) // count)) / count

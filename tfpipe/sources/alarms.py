@@ -1,0 +1,101 @@
+"""How a fault that the graph meets reaches the user.
+
+TensorFlow's errors name no file, and carry nothing but a message. So graph code rings an `Alarm`: that stops
+it with a message of ours, which is all that `fit` can show, and leaves a number for Python to look into.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+import tensorflow as tf
+
+from tfpipe.errors import DataError
+
+Dataset: TypeAlias = tf.data.Dataset
+Optional: TypeAlias = tf.experimental.Optional
+
+
+class Gauge:
+    """A number that the graph sets and Python reads. A strategy would mirror a variable, so it is a table."""
+
+    def __init__(self, value: int = 0) -> None:
+        with tf.init_scope():
+            self._table = tf.lookup.experimental.MutableHashTable(tf.int64, tf.int64, value)
+
+    def get(self) -> tf.Tensor:
+        return self._table.lookup(tf.zeros([], tf.int64))
+
+    def set(self, value: tf.Tensor | int) -> tf.Operation:
+        return self._table.insert(tf.zeros([], tf.int64), tf.cast(value, tf.int64))
+
+
+class Alarm:
+    """`explain` makes the error, from the number that the alarm was rung with."""
+
+    def __init__(self, explain: Callable[[int], DataError]) -> None:
+        self._explain, self._number = explain, Gauge(-1)
+
+    def unless(self, is_fine: tf.Tensor, message: tf.Tensor | str, number: tf.Tensor | int = 0) -> tf.Tensor:
+        """A scalar to depend on, which fails with `message` if `is_fine` is false."""
+
+        def ring() -> tf.Tensor:
+            with tf.control_dependencies([self._number.set(number)]):
+                failure = tf.debugging.Assert(tf.identity(is_fine), [message])
+            with tf.control_dependencies([failure]):
+                return tf.constant(False)
+
+        return tf.cond(is_fine, lambda: tf.constant(True), ring)
+
+    def error(self) -> DataError | None:
+        """None unless it has rung since this was last asked."""
+        number = int(self._number.get())
+        self._number.set(-1)
+        return self._explain(number) if number >= 0 else None
+
+
+@contextmanager
+def explained(alarms: Iterable[Alarm]) -> Iterator[None]:
+    """Replaces TensorFlow's error by the `DataError` of the alarm that caused it, if one did."""
+    try:
+        yield
+    except tf.errors.OpError:
+        for error in filter(None, (alarm.error() for alarm in alarms)):
+            raise error from None
+        raise
+
+
+def replacing_errors(dataset: Dataset, check: Callable[[tf.Tensor], tf.Tensor]) -> Dataset:
+    """The same elements. `check` is given true before each, and false in the place of the first error.
+
+    tf.data can only drop an error. So elements take turns with blanks: after a drop, a blank is out of turn.
+    """
+    blanks = Dataset.from_tensors(Optional.empty(dataset.element_spec)).repeat()
+    turns = Dataset.choose_from_datasets([dataset.map(_present), blanks], Dataset.range(2).repeat())
+
+    def value(element: Optional) -> Any:
+        with tf.control_dependencies([check(element.has_value())]):
+            return element.get_value()
+
+    return turns.ignore_errors().shard(2, 0).map(value)
+
+
+def checking_total(
+    dataset: Dataset, size: Callable[[Any], tf.Tensor | int], check: Callable[[tf.Tensor], tf.Tensor]
+) -> Dataset:
+    """The same elements. After the last, `check` is given the sum of their int64 `size`s."""
+    end = Dataset.from_tensors(Optional.empty(dataset.element_spec))
+
+    def add(total: tf.Tensor, element: Optional) -> tuple[tf.Tensor, Optional]:
+        def finish() -> tf.Tensor:
+            with tf.control_dependencies([check(total)]):
+                return tf.identity(total)
+
+        return tf.cond(element.has_value(), lambda: total + size(element.get_value()), finish), element
+
+    counted = dataset.map(_present).concatenate(end).scan(tf.zeros([], tf.int64), add)
+    return counted.filter(lambda element: element.has_value()).map(lambda element: element.get_value())
+
+
+def _present(*parts: Any) -> Optional:
+    return Optional.from_value(parts if len(parts) > 1 else parts[0])  # `map` unpacks a tuple.

@@ -1,0 +1,133 @@
+"""One pass that checks every record, and finds its place: in its own file, or else in a TFRecord copy."""
+
+import itertools
+from array import array
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfpipe.errors import DataError
+from tfpipe.formats.detect import RecordFile
+from tfpipe.formats.example import Schema
+from tfpipe.formats.input import Input, Record
+from tfpipe.formats.kept import Kind, Kinds, KindsSeen, plain
+from tfpipe.formats.length_prefixed import LENGTH_PREFIXED
+from tfpipe.formats.scan import Faults, Scan
+from tfpipe.formats.tfrecord import TFRECORD, to_tfrecord
+from tfpipe.sources.cache import cached_by_content, cached_with_findings
+from tfpipe.sources.example_files import (
+    ExampleFiles,
+    IndexedFile,
+    LengthPrefixedFiles,
+    TFRecordFiles,
+    index_if_undamaged,
+)
+from tfpipe.storage import checksum
+
+_SMALL_BYTES = 2**20
+
+
+class _Part(NamedTuple):
+    reader: type[ExampleFiles]
+    file: IndexedFile
+    names: dict[str, str]
+    kinds: KindsSeen
+
+
+def index(scan: Scan) -> list[ExampleFiles]:
+    """All the good records in order. Neighbouring files that are alike are read together."""
+    with scan.progress:
+        parts = [part for part in _parts(scan) if len(part.file.spans)]
+    scan.found = sum(len(part.file.spans) for part in parts)
+    scan.finish()
+    kinds = KindsSeen(pair for part in parts for pair in part.kinds.pairs).widest()
+    parts = [part if part.kinds.fit(kinds) else _recast(part, kinds) for part in parts]
+    return [
+        reader([part.file for part in group], Schema(names, kinds))
+        for (reader, names), group in itertools.groupby(parts, key=lambda part: (part.reader, part.names))
+    ]
+
+
+def _parts(scan: Scan) -> Iterator[_Part]:
+    for shares_a_copy, inputs in itertools.groupby(scan.inputs, _is_small_and_needs_a_copy):
+        if shares_a_copy:  # A folder of stories may hold 300,000 files.
+            yield _copied(list(inputs), scan)
+        else:
+            yield from (_in_place(input, scan) or _copied([input], scan) for input in inputs)
+
+
+def _is_small_and_needs_a_copy(input: Input) -> bool:
+    return _reader(input) is None and sum(file.size for file in input.files) < _SMALL_BYTES
+
+
+def _reader(input: Input) -> type[ExampleFiles] | None:
+    if not isinstance(input, RecordFile) or input.file.compressed:
+        return None
+    if input.format is LENGTH_PREFIXED and input.file.size <= LengthPrefixedFiles.MAX_BYTES:
+        return LengthPrefixedFiles
+    return TFRecordFiles if input.format is TFRECORD else None
+
+
+def _in_place(input: Input, scan: Scan) -> _Part | None:
+    """None if the graph cannot read the file itself."""
+    if (reader := _reader(input)) is None:
+        return None
+    faults, kinds, spans = Faults(scan.faults.on_error), KindsSeen(), array("q")
+    for record in scan.good_records([input], faults, kinds):
+        if not _is_stored_as_read(record, input):
+            return None
+        spans.extend((record.entry.byte or 0, record.entry.end))
+    scan.faults.add(faults.errors, faults.count)
+    file = IndexedFile(input.files[0].path, np.reshape(spans, (-1, 2)))
+    return _Part(reader, file, input.names | input.kept_names, kinds)
+
+
+def _is_stored_as_read(record: Record, input: Input) -> bool:
+    """A list in the place of a text must be joined, and a whole number that is a weight must be cast."""
+    stored = record.entry.fields
+    return all(isinstance(stored[name], bytes) for name in input.names.values()) and all(
+        Kind.of(plain(stored[name], name)) == Kind.of(record.texts[key])
+        for key, name in input.kept_names.items()
+    )
+
+
+def _copied(inputs: Sequence[Input], scan: Scan) -> _Part:
+    """One copy of `inputs`, made now or earlier. Either way `scan` hears of guesses and faults."""
+    faults, kinds = Faults(scan.faults.on_error), KindsSeen()
+    records = (to_tfrecord(record.texts) for record in scan.good_records(inputs, faults, kinds))
+    if not (files := [file for input in inputs for file in input.files]):
+        copy = cached_by_content(records)
+        scan.faults.add(faults.errors, faults.count)
+        return _own(copy, kinds)
+
+    places = {str(file.path): at for at, file in enumerate(files)}  # The same content may have other names.
+
+    def findings() -> dict[str, Any]:
+        return {
+            "skipped": faults.count,
+            "errors": [(places[error.file], *error.args[1:]) for error in faults.errors],
+            "guesses": [(at, guess) for at, file in enumerate(files) for guess in file.guesses],
+            "kinds": sorted(kinds.pairs),
+        }
+
+    checksums = [checksum(file.path) for file in files]
+    recipe = checksums, [input.kind for input in inputs], scan.fields, scan.kept
+    copy, found = cached_with_findings(recipe, lambda: records, findings)
+    for at, guess in found["guesses"]:
+        files[at].announce(guess)
+    scan.announce(files)
+    scan.faults.add([DataError(files[at].path, *args) for at, *args in found["errors"]], found["skipped"])
+    return _own(copy, KindsSeen(found["kinds"]))
+
+
+def _recast(part: _Part, kinds: Kinds) -> _Part:
+    """A copy in which each kept field has the type that holds it in all the parts."""
+    files = part.reader([part.file], Schema(part.names, kinds))
+    copy = cached_by_content(to_tfrecord(files.record(number)) for number in range(len(files)))
+    return _own(copy, KindsSeen(kinds.items()))
+
+
+def _own(copy: Path, kinds: KindsSeen) -> _Part:
+    return _Part(TFRecordFiles, index_if_undamaged(copy), dict(Schema.own(kinds.widest()).names), kinds)

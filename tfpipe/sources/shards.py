@@ -1,0 +1,124 @@
+"""TFRecord files as a stream, on any file system that `tf.io.gfile` opens."""
+
+import hashlib
+import itertools
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from tfpipe.errors import ConfigError, DataError, DataWarning
+from tfpipe.fields import BadRecordError, Field
+from tfpipe.formats.example_parser import ExampleParser
+from tfpipe.formats.kept import WEIGHT, KeptField
+from tfpipe.formats.shard import Shard, compression_in_graph, find_shards, is_whole
+from tfpipe.formats.tfrecord import FRAMING_BYTES
+from tfpipe.seeds import key, permute
+from tfpipe.sources.alarms import Alarm, checking_total, replacing_errors
+from tfpipe.sources.stream import CHUNK_RECORDS, Epoch, Records, Stream
+
+OPEN_FILES = 8  # They take turns, a chunk each. It decides the order, so it cannot follow the machine.
+
+_SAMPLED_RECORDS = 100
+_BUFFER_BYTES = 2**18
+_FAULT = (
+    ": it is damaged or cut short, or a record's fields differ from the first records'. Copy the file again. "
+    "To find the record, run `tfpipe cat` on it."
+)
+
+_Placed = tuple[Shard, int, int, bytes]  # A record's file, number, byte and payload.
+
+
+class ShardStream(Stream):
+    """It lists the files and reads the first few records. Any other fault shows when it is reached."""
+
+    def __init__(
+        self,
+        patterns: Sequence[str],
+        texts: Sequence[Field],
+        kept: Sequence[KeptField],
+        compression: str | None,
+    ) -> None:
+        self.name = patterns[0] + (f" and {len(patterns) - 1:,} more" if len(patterns) > 1 else "")
+        self.kept = tuple(field.key for field in kept)
+        self._shards, self._compression = find_shards(patterns), compression
+        sample = list(itertools.islice(self._records(self._shards), _SAMPLED_RECORDS))
+        if not sample:
+            raise DataError(self.name, "it has no records", "Check that it was written in full.")
+        first, guesses = sample[0][0].path, dict[str, None]()
+        try:
+            self._parser = ExampleParser([payload for *_, payload in sample], texts, kept, guesses.setdefault)
+        except BadRecordError as bad:
+            raise DataError(first, bad.cause, f"{bad.fix}.") from None
+        self._check(sample)
+        for guess in guesses:
+            warnings.warn(f"{first}: {guess}.", DataWarning, stacklevel=3)
+        self._damage = Alarm(self._diagnose)
+        self.alarms = [self._damage]
+
+    def chunks(self, epoch: Epoch) -> tf.data.Dataset:
+        if len(self._shards) < epoch.shards:
+            raise ConfigError(
+                f'{len(self._shards)} files are too few for {epoch.shards} ranks. Use sharding="batch".'
+            )
+        own = [(number, shard.path, shard.size, shard.gzip_size) for number, shard in enumerate(self._shards)]
+        own = own[epoch.shard :: epoch.shards]
+        order = tf.range(len(own), dtype=tf.int64)
+        if epoch.shuffle:
+            order = permute(order, tf.zeros_like(order) + len(own), key(epoch.key)[None])
+        files = tuple(tf.gather(np.array(column), order) for column in zip(*own, strict=True))
+        return tf.data.Dataset.from_tensor_slices(files).interleave(
+            self._read_file, cycle_length=OPEN_FILES if epoch.shuffle else 1, name="read"
+        )
+
+    @property
+    def fingerprint(self) -> str:
+        """Of each file's size and last checksum. They may move or be renamed, if their order stays."""
+        read = {
+            key: name for key, name in self._parser.names.items() if key == WEIGHT or key not in self.kept
+        }
+        content = [(shard.size, shard.tail) for shard in self._shards], read, OPEN_FILES, CHUNK_RECORDS
+        digest = hashlib.sha256(repr(content).encode()).hexdigest()[:16]
+        return f"{len(self._shards):,} files with digest {digest}"
+
+    def _read_file(
+        self, number: tf.Tensor, path: tf.Tensor, size: tf.Tensor, gzip_size: tf.Tensor
+    ) -> tf.data.Dataset:
+        """Each file has a thread, which reads, unpacks and parses a chunk ahead."""
+        compression = (
+            compression_in_graph(path) if self._compression is None else tf.constant(self._compression)
+        )
+
+        def parse(examples: tf.Tensor) -> tuple[Records, tf.Tensor]:
+            lengths = tf.cast(tf.strings.length(examples), tf.int64) + FRAMING_BYTES
+            return self._parser(examples), tf.reduce_sum(lengths)
+
+        def check(is_fine: tf.Tensor) -> tf.Tensor:
+            return self._damage.unless(is_fine, tf.strings.join([path, _FAULT]), number)
+
+        def check_size(read: tf.Tensor) -> tf.Tensor:
+            return check(is_whole(compression, size, gzip_size, read))
+
+        chunks = tf.data.TFRecordDataset(path, compression, _BUFFER_BYTES).batch(CHUNK_RECORDS).map(parse)
+        chunks = checking_total(replacing_errors(chunks, check), lambda chunk: chunk[1], check_size)
+        return chunks.map(lambda records, _: records).prefetch(1)
+
+    def _records(self, shards: Iterable[Shard]) -> Iterator[_Placed]:
+        return ((shard, *record) for shard in shards for record in shard.records(self._compression))
+
+    def _check(self, records: Iterable[_Placed]) -> None:
+        for shard, number, byte, payload in records:
+            try:
+                self._parser.check(payload)
+            except BadRecordError as bad:
+                raise shard.error(bad.cause, f"{bad.fix}.", number, byte) from None
+
+    def _diagnose(self, number: int) -> DataError:
+        """Reads the file again, in Python, to name the record."""
+        try:
+            self._check(self._records([self._shards[number]]))
+        except DataError as error:
+            return error
+        cause = "it could not be read, though it can be now"
+        return DataError(self._shards[number].path, cause, "Check its storage, and resume.")

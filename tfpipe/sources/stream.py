@@ -1,0 +1,186 @@
+"""The base of all data: records in a known order, many at a time."""
+
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tfpipe.errors import ConfigError, DataError
+from tfpipe.fields import Texts, kind_of
+from tfpipe.formats.kept import plain
+from tfpipe.seeds import key
+from tfpipe.sources.alarms import Alarm, explained
+from tfpipe.sources.transform import Records, Specs, Transform
+
+__all__ = ["CHUNK_RECORDS", "Epoch", "Records", "Stream", "dataset_options", "without_autograph"]
+
+CHUNK_RECORDS = 128  # Enough to make the cost of calling an operation small.
+
+# Our graph code has no Python control flow on tensors, and rewriting it would only delay the first batch.
+# The decorator covers every function that a dataset traces below it.
+without_autograph = tf.autograph.experimental.do_not_convert
+
+
+def dataset_options() -> tf.data.Options:
+    options = tf.data.Options()
+    options.deterministic = True
+    # The autotuner's thread can miss its cancellation, and then holds up an iterator's deletion for a minute.
+    options.autotune.enabled = False
+    # Keras makes iterators that it never reads. Started early, each would use up an epoch.
+    options.experimental_warm_start = False
+    options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
+    return options
+
+
+class Epoch(NamedTuple):
+    """All that decides one pass over a stream."""
+
+    key: tf.Tensor | int = 0  # int64, from the seed and the epoch's number
+    shuffle: bool = False
+    shard: int = 0  # Which of `shards` parts of the data to read.
+    shards: int = 1
+
+
+class Stream(ABC):
+    """Records of named fields, in a known order. It need not know how many there are.
+
+    Example:
+        records = tfpipe.stream("shards/train-*", keep=["id"])
+        records = records.filter(lambda r: tf.strings.length(r["article"]) > 200)
+        next(iter(records))["id"]
+
+    Attributes:
+        name: What messages call it.
+        kept: The fields that travel into the batch, `sample_weight` among them.
+        is_endless: Whether it is known never to end.
+        is_opaque: Whether its records are packed, in the graph, in a form that only a task can read.
+        skipped: The number of bad records that were left out.
+        errors: What is wrong with them, for the first 10,000.
+        alarms: Those that reading it can ring.
+    """
+
+    name = "the source"
+    kept: tuple[str, ...] = ()
+    is_endless = is_opaque = False
+    skipped = 0
+    errors: Sequence[DataError] = ()
+    alarms: Sequence[Alarm] = ()
+
+    @abstractmethod
+    def chunks(self, epoch: Epoch) -> tf.data.Dataset:
+        """One pass, as dicts of tensors with the record axis first. A list is a ragged tensor."""
+
+    @property
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """A digest that changes if the records or their order do."""
+
+    @cached_property
+    @without_autograph
+    def field_specs(self) -> Specs:
+        return self.chunks(Epoch()).element_spec
+
+    @cached_property
+    def fields(self) -> tuple[str, ...]:
+        """The names in each record."""
+        return tuple(self.field_specs)
+
+    @cached_property
+    def holds(self) -> str:
+        """Its kind of record, for a task to check: "summaries", "tokens", "questions", or another."""
+        return kind_of(self.field_specs)
+
+    def filter(self, function: Callable[[Records], tf.Tensor]) -> "Stream":
+        """The records for which `function` is true. It is graph code: a dict of [n] fields → [n] bool."""
+        return self._transformed("filter", function)
+
+    def map(self, function: Callable[[Records], Records]) -> "Stream":
+        """The records that `function` makes of a dict of [n] fields. Fields that it adds reach the batch.
+
+        Example:
+            records.map(lambda r: r | {"article": tf.strings.lower(r["article"])})
+        """
+        return self._transformed("map", function)
+
+    def random_map(self, function: Callable[[Records, tf.Tensor], Records]) -> "Stream":
+        """`map`, with a seed for `tf.random.stateless_*` that differs for each call and each epoch.
+
+        The seeds follow from the loader's, so a resumed run draws the same numbers.
+        """
+        return self._transformed("random_map", function)
+
+    def __iter__(self) -> Iterator[Texts]:
+        """The records in file order, as dicts of Python values."""
+        return (record for chunk in self.scanned(dict) for record in as_dicts(chunk))
+
+    def scanned(self, function: Callable[[Records], Any], epoch: Epoch = Epoch()) -> Iterator[Any]:
+        """What graph code makes of each chunk of one pass, as eager tensors. Damage is a `DataError`."""
+        results = without_autograph(lambda: self.chunks(epoch).map(lambda chunk: function(chunk), 2))()
+        with explained(self.alarms):
+            yield from results.with_options(dataset_options())
+
+    def __repr__(self) -> str:
+        return f"<Stream of {', '.join(self.fields)}: {self.name}>"
+
+    def _transformed(self, method: str, function: Callable[..., Any]) -> "Stream":
+        return _Transformed(self, self._trace(method, function))
+
+    def _trace(self, method: str, function: Callable[..., Any]) -> Transform:
+        if self.is_opaque:
+            fix = (
+                "Use map_fields, which runs in Python." if self.holds == "questions" else "Change the files."
+            )
+            raise ConfigError(f"{method} takes fields of text, and {self.name} holds {self.holds}.\n{fix}")
+        return Transform(method, function, self.field_specs)
+
+    def _derive_from(self, parent: "Stream", transform: Transform | None = None) -> None:
+        """Takes over the description of a stream whose records it passes on."""
+        for name in ("name", "holds", "kept", "is_endless", "is_opaque", "skipped", "errors", "alarms"):
+            setattr(self, name, getattr(parent, name))
+        if transform:
+            self.kept, self.field_specs = transform.kept(parent.kept), transform.specs
+            if parent.holds == kind_of(parent.field_specs):
+                self.holds = kind_of(transform.specs)
+
+
+class _Transformed(Stream):
+    def __init__(self, parent: Stream, transform: Transform) -> None:
+        self._derive_from(parent, transform)
+        self._parent, self._transform = parent, transform
+        self._depth: int = getattr(parent, "_depth", 0) + 1  # Two transforms must not share their seeds.
+
+    def chunks(self, epoch: Epoch) -> tf.data.Dataset:
+        def transform(number: tf.Tensor, records: Records) -> Records:
+            seed = key(epoch.key, epoch.shard, self._depth, number, tf.range(2, dtype=tf.int64))
+            return self._transform(records, seed)
+
+        return self._parent.chunks(epoch).enumerate().map(transform, num_parallel_calls=2, name="transform")
+
+    @property
+    def fingerprint(self) -> str:
+        return f"{self._parent.fingerprint}, {self._transform.fingerprint}"
+
+
+def as_dicts(records: Records) -> Iterator[Texts]:
+    """Eager records, one at a time, with their texts as `str`."""
+
+    def column(name: str, values: tf.Tensor) -> list[Any]:
+        if isinstance(values, tf.RaggedTensor):
+            items, edges = column(name, values.values), values.row_splits.numpy()
+            return [items[start:end] for start, end in itertools.pairwise(edges)]
+        array = values.numpy()
+        if array.dtype == np.float32:
+            return array.astype(str).astype(float).tolist()  # 0.1, and not 0.10000000149.
+        return (np.frompyfunc(plain, 2, 1)(array, name) if array.dtype == object else array).tolist()
+
+    columns = [column(name, values) for name, values in records.items()]
+    return (dict(zip(records, row, strict=True)) for row in zip(*columns, strict=True))
+
+
+def require_kind(source: Stream, holds: str, user: str, fix: str) -> None:
+    if source.holds != holds:
+        raise DataError(source.name, f"it holds {source.holds}, and {user} needs {holds}", fix)

@@ -1,0 +1,80 @@
+"""`tfpipe.stream`: from TFRecord files or a Dataset to a stream."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from tfpipe.errors import ConfigError
+from tfpipe.fields import summary_fields
+from tfpipe.formats.kept import kept_fields
+from tfpipe.formats.scan import ReadOptions
+from tfpipe.formats.shard import only_streams
+from tfpipe.sources.dataset import DatasetStream
+from tfpipe.sources.shards import ShardStream
+from tfpipe.sources.stream import Stream
+from tfpipe.storage import is_remote
+
+_COMPRESSIONS = {"": "", "NONE": "", "GZIP": "GZIP", "ZLIB": "ZLIB"}
+
+
+def stream(
+    data: Any,
+    *,
+    source_field: str | None = None,
+    target_field: str | None = None,
+    keep: Sequence[str] = (),
+    weight_field: str | None = None,
+    compression: str | None = None,
+) -> Stream:
+    """Reads records as they are needed, with no pass over them first, no cache, and flat memory.
+
+    Example:
+        records = tfpipe.stream("shards/train-*.tfrecord.gz", keep=["id"], weight_field="quality")
+        loader = tfpipe.Loader(records, tfpipe.Summarize(vocab), batch_size=16, epochs=None)
+
+    Args:
+        data: A path, a glob, a folder or a list of them, with TFRecord files of `Example`s or
+            `SequenceExample`s, anywhere that `tf.io.gfile` reaches. Or a `tf.data.Dataset` of serialised
+            examples, dicts or pairs, which may be endless.
+        source_field: The field that holds the article. Usual names are recognised.
+        target_field: The same for the abstract. Records that are only to be summarised need none.
+        keep: Further fields, which travel with each record into the batch.
+        weight_field: The field with each record's weight, which the batch gets as `sample_weight`.
+        compression: "GZIP", "ZLIB" or "". By default each file's first bytes tell.
+    """
+    texts = summary_fields(source_field, target_field)
+    kept = kept_fields(keep, weight_field, texts)
+    if isinstance(data, tf.data.Dataset):
+        if compression is not None:
+            raise ConfigError("compression is for files, and a Dataset has read its own. Leave it out.")
+        return DatasetStream(data, texts, kept)
+    paths = data if isinstance(data, list | tuple) else [data]
+    if not paths or not all(isinstance(path, str | os.PathLike) and path != "" for path in paths):
+        raise ConfigError(
+            f"stream takes paths of TFRecord files or a tf.data.Dataset, not {data!r:.60}.\n"
+            "Give Python's own records to tfpipe.read."
+        )
+    if compression is not None and (compression := _COMPRESSIONS.get(str(compression).upper())) is None:
+        raise ConfigError('compression must be "GZIP", "ZLIB" or "". Leave it out, and each file tells.')
+    return ShardStream([os.fspath(path) for path in paths], texts, kept, compression)
+
+
+def stream_if_unreadable(paths: Sequence[str], options: ReadOptions) -> Stream | None:
+    """For commands that go through records in order: a stream, if nothing else can read the files."""
+    if not any(map(is_remote, paths)) and not only_streams(paths):
+        return None
+    if (
+        options.format not in (None, "tfrecord")
+        or options.target_list
+        or options.encoding
+        or options.on_error != "fail"
+    ):
+        raise ConfigError(
+            "These files are streamed, which takes no --format, --target-list, --encoding or --on-error."
+        )
+    fields = {
+        name: getattr(options, name) for name in ("source_field", "target_field", "keep", "weight_field")
+    }
+    return stream(paths, **fields)
