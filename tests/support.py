@@ -26,11 +26,17 @@ ID_KEYS = {
 }
 
 
+def feature(value):
+    values = tf.nest.flatten(value)
+    if values and isinstance(values[0], int | float):
+        return tf.train.Feature(
+            **{"float_list" if isinstance(values[0], float) else "int64_list": {"value": values}}
+        )
+    return tf.train.Feature(bytes_list={"value": map(tf.compat.as_bytes, values)})
+
+
 def example_bytes(record):
-    features = {
-        name: tf.train.Feature(bytes_list={"value": map(tf.compat.as_bytes, tf.nest.flatten(text))})
-        for name, text in record.items()
-    }
+    features = {name: feature(value) for name, value in record.items()}
     return tf.train.Example(features={"feature": features}).SerializeToString()
 
 
@@ -39,11 +45,28 @@ def write_bin(path, records):
     return path
 
 
-def write_tfrecord(path, records):
-    with tf.io.TFRecordWriter(str(path)) as writer:
+def write_tfrecord(path, records, compression=""):
+    with tf.io.TFRecordWriter(str(path), compression) as writer:
         for record in records:
-            writer.write(example_bytes(record))
+            writer.write(record if isinstance(record, bytes) else example_bytes(record))
     return path
+
+
+def write_shards(folder, records, count, compression=""):
+    """In order, so that the files' records end to end are `records`. The folder may be remote."""
+    tf.io.gfile.makedirs(str(folder))
+    for number in range(count):
+        part = records[len(records) * number // count : len(records) * (number + 1) // count]
+        write_tfrecord(f"{folder}/part-{number:03}", part, compression)
+    return folder
+
+
+def numbered(count):
+    """Records of many lengths, each with its number as `id`."""
+    return [
+        {"article": f"w{n % 7} " * (1 + n * 7 % 30), "abstract": "w1 x " * (1 + n % 3), "id": n}
+        for n in range(count)
+    ]
 
 
 def write_jsonl(path, records):

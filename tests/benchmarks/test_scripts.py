@@ -27,3 +27,8 @@ def test_the_textbook_search_gives_our_summaries(data):
 def test_the_numpy_loop_gives_our_batches(data):
     flags = "--eod-id", 4999, "--batches", 10, "--rounds", 1
     assert report("language_model", data / GPT, *flags)["tokens_per_second"].keys() == {"numpy", "tfpipe"}
+
+
+def test_the_streaming_benchmark_runs(data):
+    figures = report("streaming", data / "cnndm", "--copies", 2, "--examples", 2048, "--rounds", 1)
+    assert figures["examples_per_second_at_16"].keys() == {"read", "stream", "ratio"}

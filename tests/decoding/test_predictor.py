@@ -4,9 +4,10 @@ import random
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import tfpipe
-from tests.support import encode, make_vocab
+from tests.support import encode, make_vocab, write_tfrecord
 from tfpipe.models import PointerGenerator
 
 _chance = random.Random(0)
@@ -116,3 +117,33 @@ def test_salience_counts_each_of_a_summarys_words_once(model, task):
 def test_a_stream_reads_only_a_little_ahead(model, task):
     endless = itertools.cycle(ARTICLES)
     assert next(tfpipe.Predictor(model, task, beams=1, batch_size=1).stream(endless))
+
+
+def test_it_takes_what_a_loader_takes_and_a_kept_id_stays_with_its_summary(tmp_path):
+    task = tfpipe.Summarize(make_vocab(tmp_path, "abcd"), max_dec_steps=6)
+    keras.utils.set_random_seed(0)
+    predictor = tfpipe.Predictor(
+        PointerGenerator(8, emb_dim=6, hidden_dim=6), task, batch_size=5, min_length=4
+    )
+    articles = [f"only{n} " * (1 + n * 5 % 7) for n in range(12)]
+    expected = [{"id": n, "summary": predictor([article])[0]} for n, article in enumerate(articles)]
+    assert len({record["summary"] for record in expected}) == 12
+
+    records = [{"text": article, "id": n} for n, article in enumerate(articles)]
+    columns = {"article": articles, "id": list(range(12))}
+    dataset = tf.data.Dataset.from_tensor_slices(columns)
+    source = tfpipe.read([record | {"summary": "a"} for record in records], keep=["id"])
+    loader = tfpipe.Loader(source, task, batch_size=16, shuffle=False, boundaries=[400], keep_text=True)
+    shards = tfpipe.stream(write_tfrecord(tmp_path / "a", records), keep=["id"])
+    for given in (records, columns, dataset, dataset.batch(5), source, shards, loader, next(iter(loader))):
+        assert list(predictor.records(given)) == expected
+    serialised = tf.data.TFRecordDataset(tmp_path / "a")
+    for given in (
+        [*map(str.encode, articles)],
+        tf.constant(articles),
+        dataset.map(lambda r: r["article"]),
+        serialised,
+    ):
+        assert predictor(given) == [record["summary"] for record in expected]
+    with pytest.raises(tfpipe.ConfigError, match="keep_text"):
+        predictor(next(iter(tfpipe.Loader(source, task, batch_size=4))))

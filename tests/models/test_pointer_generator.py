@@ -278,3 +278,29 @@ def test_word_dropout_makes_words_unknown_and_copyable(task):
         [[2, 1, 6]],
     )
     assert hidden["target_batch"][0, 0] == hidden["enc_batch_extend_vocab"][0, 1] > SIZE
+
+
+def test_a_record_counts_as_often_as_its_weight_says(task):
+    def after_a_step(texts, weights=None, beside=False):
+        model = tiny(coverage=True, **SMALL)
+        model.compile(keras.optimizers.SGD(0.1), run_eagerly=True)
+        batch = {key: value for key, value in encode(task, *texts).items() if value.dtype != tf.string}
+        if weights and not beside:
+            batch["sample_weight"] = tf.constant(weights, tf.float32)
+        logs = model.train_step((batch, None, tf.constant(weights)) if beside else batch)
+        return [*logs.values(), *model.get_weights()]
+
+    repeated = after_a_step([TEXTS[0], TEXTS[0], TEXTS[2]])
+    for weighted in (
+        after_a_step(TEXTS, [2, 0, 1]),
+        after_a_step([TEXTS[0], ("c c", "d"), TEXTS[2]], [2, 0, 1], True),
+    ):
+        for ours, expected in zip(weighted, repeated, strict=True):
+            np.testing.assert_allclose(ours, expected, atol=1e-5)
+
+
+def test_an_empty_article_from_another_pipeline(task):
+    model = tiny(coverage=True, **SMALL)
+    alone, mixed = (model(encode(task, *texts))["log_prob"] for texts in ([("", "a")], [("", "a"), TEXTS[0]]))
+    assert np.isfinite(mixed).all()
+    np.testing.assert_allclose(alone[0], mixed[0, :2], atol=1e-5)

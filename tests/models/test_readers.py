@@ -89,3 +89,12 @@ def test_too_small_a_vocabulary_is_named_in_fit(data, kind):
     model.compile("adam")
     with pytest.raises(tf.errors.InvalidArgumentError, match=r"vocabulary of 10. Pass len\(vocab\)"):
         model.fit(tfpipe.Loader(source, task, batch_size=4).dataset(), shuffle=False, verbose=0)
+
+
+@pytest.mark.parametrize(("kind", "name"), [(BagOfWordsReader, "MCTest"), (SpanReader, "SQuAD")])
+def test_a_question_with_weight_0_cannot_change_the_loss(data, kind, name):
+    model, task, source = reader(kind, data / f"jack/{name}.snippet.jtr.json")
+    batch = next(iter(tfpipe.Loader(source, task, batch_size=4).dataset()))
+    first = {key: value[:1] for key, value in batch.items()}
+    weighted = model.compute_loss(batch | {"sample_weight": tf.constant([3.0, 0, 0, 0])}, y_pred=model(batch))
+    assert float(weighted) == pytest.approx(float(model.compute_loss(first, y_pred=model(first))), rel=1e-5)

@@ -58,6 +58,15 @@ try:
     remote = loader(service=ADDRESS)
     assert not check(remote.dataset(start_batch=5), epochs[0][5:])
 
+    shards = tfpipe.stream(Path(sys.argv[1], "train_*")).filter(lambda record: record["article"] != "")
+    for options in (
+        {"batch_size": 4, "epochs": 2},
+        {"batch_size": 4, "batching": "bucket"},
+        {"max_tokens": 900},
+    ):
+        here, there = (tfpipe.Loader(shards, remote.task, service=at, **options) for at in (None, ADDRESS))
+        assert not check(there.dataset(start_batch=5), list(here)[5:])
+
     dataset = remote.dataset()
     check(dataset, epochs[0], kill=[first])
     assert train(corpus, Path(sys.argv[2], "run"), Settings(steps=2, service=ADDRESS)).steps == 2

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import tfpipe
-from tests.support import isolated, write_jsonl
+from tests.support import isolated, write_jsonl, write_shards
 from tfpipe.cli.demo_corpus import stories
 from tfpipe.corpus.options import PrepareOptions
 from tfpipe.corpus.prepare import prepare
@@ -29,10 +29,16 @@ def prepared(tmp_path_factory):
     return folder / "data"
 
 
-def test_a_run_that_is_killed_again_and_again_ends_like_an_unbroken_one(prepared, tmp_path):
+@pytest.mark.parametrize("streamed", [False, True])
+def test_a_run_that_is_killed_again_and_again_ends_like_an_unbroken_one(prepared, tmp_path, streamed):
+    data = [prepared]
+    if streamed:
+        shards = write_shards(tmp_path / "shards", list(tfpipe.load(prepared)["train"]), 3, "GZIP")
+        data = [shards, "--val", prepared / "val_00000.tfrecord"]
+
     def command(name):
         flags = ["--out", tmp_path / name, "--steps", "40", "--checkpoint-every", "2"]
-        return [sys.executable, "-m", "tfpipe", "train", prepared, *flags]
+        return [sys.executable, "-m", "tfpipe", "train", *data, *flags]
 
     def listing(pattern):
         return set((tmp_path / "broken" / "checkpoints").glob(pattern))

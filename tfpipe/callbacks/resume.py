@@ -113,7 +113,11 @@ class Resume(keras.callbacks.Callback):
             raise ConfigError("A stream does not know its length. Give remaining() a steps_per_epoch.")
         check_integer("steps_per_epoch", steps, 1)
         self._steps_per_epoch = steps
-        if self._loader.epochs is not None and self._loader.epochs < epochs:
+        if (
+            self._loader.epochs is not None
+            and self._loader.epochs < epochs
+            and not self._loader.source.is_endless
+        ):
             raise ConfigError(f"The loader ends after {self._loader.epochs} epochs. Give it epochs=None.")
         if self._carried and any(
             isinstance(state, dict) and state.get("stopped_epoch")

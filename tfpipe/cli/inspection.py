@@ -21,8 +21,6 @@ def print_inspection(inspection: Inspection) -> None:
                 f"\n{name}: {report.records:,} records, {report.empty:,} of them empty; {report.bad:,} bad"
             )
         )
-        if report.is_sample:
-            print("  These are the first of the shards' records. The rest were not read.")
         for error in report.errors:
             print(f"  {printable(error)}")
         if report.article and report.abstract:

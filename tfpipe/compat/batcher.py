@@ -14,10 +14,11 @@ from tfpipe.compat.example import Example, task_for
 from tfpipe.errors import check_integer
 from tfpipe.loader.loader import Loader
 from tfpipe.sources.read import read
+from tfpipe.sources.records import Records
 from tfpipe.sources.selection import keep_usable
 from tfpipe.sources.source import Concatenated, Source
 from tfpipe.sources.stored_ids import cached_ids
-from tfpipe.sources.stream import Records, Stream
+from tfpipe.sources.stream import Stream
 from tfpipe.storage import PathLike
 from tfpipe.tasks.summarize import Summarize
 from tfpipe.text.vocab import Vocab

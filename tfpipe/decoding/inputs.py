@@ -10,7 +10,8 @@ from tfpipe.errors import ConfigError
 from tfpipe.fields import ALTERNATIVES, TURNS, BadRecordError, Texts, choose, summary_fields
 from tfpipe.formats.example import from_any_example
 from tfpipe.ports import EXAMPLE_MASK, SAMPLE_WEIGHT
-from tfpipe.sources.stream import Stream, as_dicts
+from tfpipe.sources.records import as_dicts
+from tfpipe.sources.stream import Stream
 from tfpipe.sources.streaming import stream
 from tfpipe.tasks.summarize import COPY_PORTS, PLAIN_PORTS, SHAPES_PORT
 

@@ -7,6 +7,7 @@ import tensorflow as tf
 from tfpipe.fields import BadRecordError, Field, ambiguity, choose_available
 from tfpipe.formats.example import feature_for, from_any_example
 from tfpipe.formats.kept import WEIGHT, KeptField, Kind, choose_kept, plain
+from tfpipe.formats.utf8 import all_utf8
 
 _NOT_AN_EXAMPLE = "it is not a tf.train.Example or a SequenceExample with features"
 
@@ -36,7 +37,8 @@ class ExampleParser:
             raise BadRecordError(_NOT_AN_EXAMPLE, "Give the files that hold the records")
         self.names = choose_available(texts, first) | choose_kept(kept, first)
         self._texts, self._kept = [field for field in texts if field.key in self.names], kept
-        self._announce = announce
+        # Many abstracts in a row can have one sentence, so they are always parsed as lists. That is slower.
+        self._target, self._announce = self.names.get("abstract"), announce
         self._feature_lists = {name for _, lists in examples for name in lists}
         self._kinds = {
             name: Kind.holding([_kind(values[name], name) for values, _ in examples if name in values])
@@ -60,10 +62,11 @@ class ExampleParser:
         for field in self._texts:
             field.read(values, self.names[field.key], self._announce)
         for kept in self._kept:
-            kept.value(values, self.names[kept.key])
+            if (name := self.names[kept.key]) not in self._feature_lists or name not in values:
+                kept.value(values, name)
         for name, usual in self._kinds.items():
-            kind, is_text = _kind(values[name], name), any(self.names[f.key] == name for f in self._texts)
-            if kind.dtype not in (usual.dtype, "bool") or (kind.is_list > usual.is_list and not is_text):
+            kind, may_be_list = _kind(values[name], name), usual.is_list or name == self._target
+            if kind.dtype not in (usual.dtype, "bool") or (kind.is_list and not may_be_list):
                 cause = (
                     f"its field {name!r} is {_in_words(kind)}, but {_in_words(usual)} in the first records"
                 )
@@ -71,8 +74,8 @@ class ExampleParser:
 
     def _parse(self, examples: tf.Tensor) -> dict[str, tf.Tensor]:
         features = {name: feature_for(kind) for name, kind in self._kinds.items()}
-        # Any text may come as a list of sentences, however the first records have it.
-        features |= {self.names[field.key]: feature_for(Kind("string", True)) for field in self._texts}
+        if self._target:
+            features[self._target] = feature_for(Kind("string", is_list=True))
         if not self._feature_lists:
             return tf.io.parse_example(examples, features)
         lists = {name: features.pop(name) for name in self._feature_lists & features.keys()}
@@ -82,11 +85,16 @@ class ExampleParser:
     def _text(self, field: Field, parsed: Mapping[str, tf.RaggedTensor]) -> tf.Tensor:
         """As `Field.read` makes it."""
         name = self.names[field.key]
-        items = parsed[name]  # [n, (items)], or for a feature list [n, (items), (words)]
-        is_present = self._kinds[name].is_list | tf.reduce_all(items.row_lengths() > 0)
-        texts = join_items(items, field, name)
-        is_utf8 = tf.reduce_all(tf.strings.regex_full_match(texts, "(?s).*"))
-        return _asserted(texts, is_present & is_utf8, f"A record lacks {name!r}, or it is not valid UTF-8.")
+        texts, is_present = (
+            parsed[name],
+            True,
+        )  # [n], or [n, (items)], or of a feature list [n, (items), (words)]
+        if isinstance(texts, tf.RaggedTensor):
+            is_present = self._kinds[name].is_list | tf.reduce_all(texts.row_lengths() > 0)
+            texts = join_items(texts, field, name)
+        return _asserted(
+            texts, all_utf8(texts) & is_present, f"A record lacks {name!r}, or it is not valid UTF-8."
+        )
 
     def _kept_value(self, field: KeptField, parsed: Mapping[str, tf.Tensor]) -> tf.Tensor:
         name = self.names[field.key]
@@ -102,7 +110,8 @@ def join_items(items: tf.RaggedTensor, field: Field, name: str) -> tf.Tensor:
         items = tf.strings.reduce_join(items, 2, separator=" ")
     if field.meaning_of_lists(name) == "references":
         items = tf.ragged.boolean_mask(items, tf.strings.strip(items) != "")[:, :1]
-    return tf.ensure_shape(tf.strings.reduce_join(items, 1, separator=field.joint), [None])
+    joined = tf.strings.unsorted_segment_join(items.values, items.value_rowids(), items.nrows(), field.joint)
+    return tf.ensure_shape(joined, [None])
 
 
 def as_weights(values: tf.Tensor, name: str) -> tf.Tensor:

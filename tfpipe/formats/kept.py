@@ -134,9 +134,9 @@ def plain(value: Any, name: str) -> Any:
         ]
         return numbers[0] if len(numbers) == 1 else numbers
     value = value.tolist() if hasattr(value, "tolist") else value
-    return (
-        [_scalar(item, name) for item in value] if isinstance(value, list | tuple) else _scalar(value, name)
-    )
+    if not isinstance(value, list | tuple):
+        return _scalar(value, name)
+    return [_scalar(item, name) for item in value]
 
 
 def _scalar(value: Any, name: str) -> Any:

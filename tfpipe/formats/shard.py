@@ -92,10 +92,10 @@ def is_whole(compression: tf.Tensor, size: tf.Tensor, gzip_size: tf.Tensor, read
 
 def compression_in_graph(path: tf.Tensor) -> tf.Tensor:
     """`Shard.compression` for a file that is taken for TFRecord. It spares reading from each at the start."""
-    first = tf.data.Dataset.zip(
-        tf.data.Dataset.range(8), tf.data.FixedLengthRecordDataset(path, 1, buffer_size=8)
-    )
-    head = first.ignore_errors().reduce("", lambda head, byte: head + byte[1])
+    first = tf.data.FixedLengthRecordDataset(path, 1, buffer_size=8).batch(8)
+    once = tf.data.Dataset.zip(tf.data.Dataset.range(1), first).ignore_errors()  # Reading will report them.
+    nothing = tf.data.Dataset.from_tensors((tf.zeros([], tf.int64), [""]))
+    head = tf.strings.reduce_join(once.concatenate(nothing).take(1).get_single_element()[1])
     is_plain = tf.strings.substr(head + "....", 4, 4) == b"\0\0\0\0"  # The high half of a length.
     return tf.where(tf.strings.substr(head, 0, 3) == _GZIP_MAGIC, "GZIP", tf.where(is_plain, "", "ZLIB"))
 

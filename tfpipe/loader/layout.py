@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from tfpipe.errors import ConfigError
 from tfpipe.ports import EXAMPLE_MASK, SAMPLE_WEIGHT, Axis, Port
-from tfpipe.sources.stream import Records
+from tfpipe.sources.records import Records
 from tfpipe.tasks.task import Task, Tensors, plan_of
 
 

@@ -187,8 +187,9 @@ class Loader(Settings):
             batches = pipeline.batches(plan, tf.data.Dataset.range(1), start, False)
             arrays = batches.with_options(dataset_options()).as_numpy_iterator()
             return ({name: np.array(array) for name, array in batch.items()} for batch in arrays)
-        stretches = plan.stretches(tf.zeros([], tf.int64), start)
-        windows = stretches.flat_map(lambda first, stop: pipeline.windows(plan, first, stop, start))
+        windows = plan.over_epochs(
+            lambda epochs: pipeline.windows(plan, epochs, start), tf.data.Dataset.range(1), start
+        )
         cut = map(plan.batcher.cut_arrays, windows.with_options(dataset_options()).as_numpy_iterator())
         return itertools.islice(itertools.chain.from_iterable(cut), start.dropped, None)
 

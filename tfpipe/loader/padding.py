@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tfpipe.errors import ConfigError, check_integer
 from tfpipe.ports import EXAMPLE_MASK, Axis, Port
-from tfpipe.sources.transform import count_records
+from tfpipe.sources.records import count_records
 from tfpipe.tasks.task import Task, Tensors, plan_of
 
 

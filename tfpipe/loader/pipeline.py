@@ -16,23 +16,19 @@ _PREFETCHED_BATCHES = 16
 def batches(plan: Plan, first_epoch: tf.data.Dataset, start: Start, as_supervised: bool) -> tf.data.Dataset:
     """What `Loader.dataset` runs. `first_epoch` gives one number: where this iteration begins."""
 
-    def of_epochs(first: tf.Tensor, stop: tf.Tensor) -> tf.data.Dataset:
-        return plan.batcher.cut(windows(plan, first, stop, start))  # Cut each window into batches.
+    def of_epochs(epochs: tf.data.Dataset) -> tf.data.Dataset:
+        return plan.batcher.cut(windows(plan, epochs, start))  # Cut each window into padded batches.
 
-    stretches = first_epoch.flat_map(lambda epoch: plan.stretches(epoch, start))
-    dataset = stretches.flat_map(of_epochs).skip(start.dropped)
+    dataset = plan.over_epochs(of_epochs, first_epoch, start).skip(start.dropped)
     dataset = plan.finish(dataset)  # Pad to fixed shapes, and take this rank's rows.
     if as_supervised:
         dataset = dataset.map(plan.layout.as_supervised, name="as_supervised")
     return dataset.prefetch(_PREFETCHED_BATCHES, name="prefetch")
 
 
-def windows(plan: Plan, first: tf.Tensor | int, stop: tf.Tensor | int, start: Start) -> tf.data.Dataset:
-    """The `Encoded` windows of the epochs from `first` up to `stop`, several of them at work at once."""
-
-    def places() -> tf.data.Dataset:
-        # A source's windows are worked out by number. A stream's files are read and parsed here.
-        return plan.order.places(tf.data.Dataset.range(first, stop), start)
+def windows(plan: Plan, epochs: tf.data.Dataset, start: Start) -> tf.data.Dataset:
+    """The `Encoded` windows of these epochs, in order. Several are at work at once."""
+    places = plan.order.places(epochs, start)  # A stream is read and parsed here. A source gives numbers.
 
     def encode(place: Any) -> Encoded:
         window, records = plan.order.read(place)  # A source's records are read and parsed here.

@@ -53,15 +53,14 @@ def require_dispatcher(address: str) -> None:
 
 
 def map_on_workers(
-    address: str, encode: Callable[[Any], Encoded], places: Callable[[], tf.data.Dataset]
+    address: str, encode: Callable[[Any], Encoded], places: tf.data.Dataset
 ) -> tf.data.Dataset:
-    """`places().map(encode)`, with the work done elsewhere.
+    """`places.map(encode)`, with the work done elsewhere.
 
     The service deals out the windows' numbers. Each worker goes through all the places, and encodes those
     that it is dealt. They are gone through here too, to know their end, and to encode what is lost.
     """
-    local = places()
-    spec = local.map(encode).element_spec
+    spec = places.map(encode).element_spec
     is_up = tf.ensure_shape(tf.numpy_function(lambda: is_listening(address), [], tf.bool), [])
 
     def from_workers(_: tf.Tensor) -> tf.data.Dataset:
@@ -92,16 +91,16 @@ def map_on_workers(
     # Only deleting an iterator cancels a reader that waits for a dead worker, so these get their own.
     with _without_options_warning():
         in_order = iter(released.with_options(dataset_options()))
-    return local.scan(False, receive)
+    return places.scan(False, receive)
 
 
-def _dealt(places: Callable[[], tf.data.Dataset]) -> tf.data.Dataset:
+def _dealt(places: tf.data.Dataset) -> tf.data.Dataset:
     """On a worker: the places that it is dealt, with their numbers."""
     numbers = tf.data.Dataset.range(_MOST_WINDOWS)
     gaps = numbers.scan(tf.constant(-1, tf.int64), lambda last, number: (number, number - last))
     is_dealt = gaps.flat_map(lambda gap: tf.data.Dataset.from_tensor_slices(tf.range(gap) == gap - 1))
     # The service deals out every outermost dataset. Of this one any element will do, to start all the places.
-    all_places = tf.data.Dataset.range(_MOST_WINDOWS).take(1).flat_map(lambda _: places().enumerate())
+    all_places = tf.data.Dataset.range(_MOST_WINDOWS).take(1).flat_map(lambda _: places.enumerate())
     dealt = tf.data.Dataset.zip(is_dealt, all_places).filter(lambda is_dealt, _: is_dealt)
     return dealt.map(lambda _, numbered: numbered)
 

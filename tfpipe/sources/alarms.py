@@ -6,14 +6,10 @@ it with a message of ours, which is all that `fit` can show, and leaves a number
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeAlias
 
 import tensorflow as tf
 
 from tfpipe.errors import DataError
-
-Dataset: TypeAlias = tf.data.Dataset
-Optional: TypeAlias = tf.experimental.Optional
 
 
 class Gauge:
@@ -63,39 +59,3 @@ def explained(alarms: Iterable[Alarm]) -> Iterator[None]:
         for error in filter(None, (alarm.error() for alarm in alarms)):
             raise error from None
         raise
-
-
-def replacing_errors(dataset: Dataset, check: Callable[[tf.Tensor], tf.Tensor]) -> Dataset:
-    """The same elements. `check` is given true before each, and false in the place of the first error.
-
-    tf.data can only drop an error. So elements take turns with blanks: after a drop, a blank is out of turn.
-    """
-    blanks = Dataset.from_tensors(Optional.empty(dataset.element_spec)).repeat()
-    turns = Dataset.choose_from_datasets([dataset.map(_present), blanks], Dataset.range(2).repeat())
-
-    def value(element: Optional) -> Any:
-        with tf.control_dependencies([check(element.has_value())]):
-            return element.get_value()
-
-    return turns.ignore_errors().shard(2, 0).map(value)
-
-
-def checking_total(
-    dataset: Dataset, size: Callable[[Any], tf.Tensor | int], check: Callable[[tf.Tensor], tf.Tensor]
-) -> Dataset:
-    """The same elements. After the last, `check` is given the sum of their int64 `size`s."""
-    end = Dataset.from_tensors(Optional.empty(dataset.element_spec))
-
-    def add(total: tf.Tensor, element: Optional) -> tuple[tf.Tensor, Optional]:
-        def finish() -> tf.Tensor:
-            with tf.control_dependencies([check(total)]):
-                return tf.identity(total)
-
-        return tf.cond(element.has_value(), lambda: total + size(element.get_value()), finish), element
-
-    counted = dataset.map(_present).concatenate(end).scan(tf.zeros([], tf.int64), add)
-    return counted.filter(lambda element: element.has_value()).map(lambda element: element.get_value())
-
-
-def _present(*parts: Any) -> Optional:
-    return Optional.from_value(parts if len(parts) > 1 else parts[0])  # `map` unpacks a tuple.

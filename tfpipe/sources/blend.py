@@ -12,12 +12,12 @@ import tensorflow as tf
 from tfpipe.errors import ConfigError, DataError
 from tfpipe.fields import Texts
 from tfpipe.seeds import key
-from tfpipe.sources.alarms import Alarm, checking_total
+from tfpipe.sources.alarms import Alarm
 from tfpipe.sources.mapping import FieldMapping
+from tfpipe.sources.records import Records, count_records, requiring_records, select_rows
 from tfpipe.sources.schedule import Schedule
 from tfpipe.sources.source import Concatenated, Source, require_source
-from tfpipe.sources.stream import CHUNK_RECORDS, Epoch, Records, Stream
-from tfpipe.sources.transform import count_records, select_rows
+from tfpipe.sources.stream import CHUNK_RECORDS, Epoch, Stream
 
 T = TypeVar("T", bound=Stream)
 
@@ -145,16 +145,16 @@ class StreamBlend(_Blended):
         message = str(DataError(part.name, *_NO_RECORDS))
 
         def one_cycle(cycle: tf.Tensor) -> tf.data.Dataset:
-            def marked(records: Records) -> tuple[Records, tf.Tensor]:
+            def marked(_: tf.Tensor, records: Records) -> tuple[Records, tf.Tensor]:
                 marks = tf.fill([count_records(records)], tf.where(cycle > 0, number, -1))
                 return {name: records[name] for name in sorted(fields)}, marks
 
-            chunks = part.chunks(epoch._replace(key=key(epoch.key, number, cycle))).map(marked)
-            return checking_total(
-                chunks,
-                lambda chunk: tf.size(chunk[1], tf.int64),
-                lambda total: self._empty.unless(total > 0, message, number),
+            chunks = (
+                part.chunks(epoch._replace(key=key(epoch.key, number, cycle))).unbatch().batch(CHUNK_RECORDS)
             )
+            return requiring_records(
+                chunks, lambda has_any: self._empty.unless(has_any, message, number)
+            ).map(marked)
 
         return tf.data.Dataset.counter().flat_map(one_cycle).unbatch()
 

@@ -12,7 +12,8 @@ from tfpipe.fields import BadRecordError, Field, as_fields, choose_available, re
 from tfpipe.formats.example import from_any_example
 from tfpipe.formats.example_parser import ExampleParser, as_weights, join_items
 from tfpipe.formats.kept import WEIGHT, KeptField, choose_kept
-from tfpipe.sources.stream import CHUNK_RECORDS, Epoch, Records, Stream, without_autograph
+from tfpipe.sources.records import Records
+from tfpipe.sources.stream import CHUNK_RECORDS, Epoch, Stream, without_autograph
 
 _SAMPLED_RECORDS = 100
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import tensorflow as tf
 
 from tfpipe.fields import Texts
+from tfpipe.sources.records import Records, count_records
 from tfpipe.sources.source import Source
-from tfpipe.sources.stream import Epoch, Records, Stream
-from tfpipe.sources.transform import count_records
+from tfpipe.sources.stream import Epoch, Stream
 
 
 class Head(Source):

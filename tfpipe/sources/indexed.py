@@ -10,8 +10,8 @@ from tfpipe.formats.example import Schema
 from tfpipe.formats.tfrecord import to_tfrecord
 from tfpipe.sources.cache import cached, cached_by_content
 from tfpipe.sources.example_files import ExampleFiles, LengthPrefixedFiles, TFRecordFiles, index_if_undamaged
+from tfpipe.sources.records import Records
 from tfpipe.sources.source import Source
-from tfpipe.sources.stream import Records
 
 
 class IndexedSource(Source):

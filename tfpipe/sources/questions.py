@@ -17,8 +17,8 @@ from tfpipe.formats.scan import Faults, ReadOptions
 from tfpipe.formats.tfrecord import to_tfrecord
 from tfpipe.sources.cache import cached_by_content, cached_with_findings
 from tfpipe.sources.indexed import own_files
+from tfpipe.sources.records import Records
 from tfpipe.sources.source import Source, joined
-from tfpipe.sources.stream import Records
 from tfpipe.storage import checksum
 
 _FIELDS = ("instance", "question", "support", "candidates", "classes", "answers")

@@ -13,8 +13,8 @@ import tensorflow as tf
 from tfpipe.seeds import key
 from tfpipe.sources.byte_ranges import Held, Mapped
 from tfpipe.sources.cache import cached
+from tfpipe.sources.records import Records
 from tfpipe.sources.source import Source
-from tfpipe.sources.stream import Records
 from tfpipe.sources.tokens import TokenSource
 
 _GROUP = 64

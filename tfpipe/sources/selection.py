@@ -10,10 +10,10 @@ import numpy.typing as npt
 import tensorflow as tf
 
 from tfpipe.errors import ConfigError, DataError, DataWarning
-from tfpipe.sources.alarms import Alarm, Gauge, checking_total
+from tfpipe.sources.alarms import Gauge
+from tfpipe.sources.records import Records, select_rows
 from tfpipe.sources.source import Source, Subset
-from tfpipe.sources.stream import Epoch, Records, Stream
-from tfpipe.sources.transform import count_records, select_rows
+from tfpipe.sources.stream import Epoch, Stream
 
 Usable = Callable[[Records], tf.Tensor]
 
@@ -33,7 +33,7 @@ def keep_usable(source: Stream, is_usable: Usable, fault: str) -> Stream:
 
 def report_unusable(name: str, fault: str, unusable: int, total: int) -> None:
     if unusable == total:
-        raise _all_unusable(name, fault)
+        raise DataError(name, f"every record has {fault}", "Check the file and its fields.")
     if unusable:
         message = f"{name}: skipped {unusable:,} of {total:,} records with {fault}."
         warnings.warn(message, DataWarning, stacklevel=2)
@@ -45,8 +45,7 @@ class UsableStream(Stream):
     def __init__(self, stream: Stream, is_usable: Usable, fault: str) -> None:
         self._derive_from(stream)
         self._stream, self._is_usable, self._fault = stream, is_usable, fault
-        self._unusable, self._none_usable = Gauge(), Alarm(lambda _: _all_unusable(stream.name, fault))
-        self.alarms = [*stream.alarms, self._none_usable]
+        self._unusable = Gauge()
 
     @property
     def unusable(self) -> int:
@@ -73,12 +72,7 @@ class UsableStream(Stream):
             self._unusable.set(tf.maximum(total, known))
             return total, chunk[0]
 
-        def check(usable: tf.Tensor) -> tf.Tensor:
-            is_fine = (usable > 0) | (self._unusable.get() == 0)
-            return self._none_usable.unless(is_fine, str(_all_unusable(self.name, self._fault)))
-
-        chunks = self._stream.chunks(epoch).map(select, num_parallel_calls=2).scan(np.int64(0), count)
-        return checking_total(chunks, lambda records: tf.cast(count_records(records), tf.int64), check)
+        return self._stream.chunks(epoch).map(select, num_parallel_calls=2).scan(np.int64(0), count)
 
     def _tell(self) -> tf.Operation:
         return tf.print(f"{self.name}: records with {self._fault} are skipped.", output_stream=sys.stderr)
@@ -117,7 +111,3 @@ def with_kept_fields(rows: Source, records: Source, left_out: list[int]) -> Sour
 def spread(numbers: npt.NDArray[np.int64], at_most: int) -> npt.NDArray[np.int64]:
     """An even sample."""
     return numbers[np.linspace(0, len(numbers) - 1, min(at_most, len(numbers)), dtype=int)]
-
-
-def _all_unusable(name: str, fault: str) -> DataError:
-    return DataError(name, f"every record has {fault}", "Check the file and its fields.")

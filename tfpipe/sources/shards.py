@@ -15,12 +15,14 @@ from tfpipe.formats.kept import WEIGHT, KeptField
 from tfpipe.formats.shard import Shard, compression_in_graph, find_shards, is_whole
 from tfpipe.formats.tfrecord import FRAMING_BYTES
 from tfpipe.seeds import key, permute
-from tfpipe.sources.alarms import Alarm, checking_total, replacing_errors
-from tfpipe.sources.stream import CHUNK_RECORDS, Epoch, Records, Stream
+from tfpipe.sources.alarms import Alarm
+from tfpipe.sources.records import Records, no_records, specs_of
+from tfpipe.sources.stream import CHUNK_RECORDS, Epoch, Stream
 
 OPEN_FILES = 8  # They take turns, a chunk each. It decides the order, so it cannot follow the machine.
 
 _SAMPLED_RECORDS = 100
+_ERROR, _END = np.int64(-1), np.int64(-2)
 _BUFFER_BYTES = 2**18
 _FAULT = (
     ": it is damaged or cut short, or a record's fields differ from the first records'. Copy the file again. "
@@ -52,6 +54,7 @@ class ShardStream(Stream):
         except BadRecordError as bad:
             raise DataError(first, bad.cause, f"{bad.fix}.") from None
         self._check(sample)
+        self.field_specs = specs_of(self._parser(tf.constant([sample[0][-1]])))
         for guess in guesses:
             warnings.warn(f"{first}: {guess}.", DataWarning, stacklevel=3)
         self._damage = Alarm(self._diagnose)
@@ -91,18 +94,25 @@ class ShardStream(Stream):
         )
 
         def parse(examples: tf.Tensor) -> tuple[Records, tf.Tensor]:
-            lengths = tf.cast(tf.strings.length(examples), tf.int64) + FRAMING_BYTES
-            return self._parser(examples), tf.reduce_sum(lengths)
+            sizes = tf.cast(tf.strings.length(examples), tf.int64) + FRAMING_BYTES
+            return self._parser(examples), tf.reduce_sum(sizes)
 
-        def check(is_fine: tf.Tensor) -> tf.Tensor:
-            return self._damage.unless(is_fine, tf.strings.join([path, _FAULT]), number)
-
-        def check_size(read: tf.Tensor) -> tf.Tensor:
-            return check(is_whole(compression, size, gzip_size, read))
+        def check(read: tf.Tensor, chunk: tuple[Records, tf.Tensor]) -> tuple[tf.Tensor, Records]:
+            records, mark = chunk  # Its bytes, or else what it marks.
+            is_fine = (mark >= 0) | ((mark == _END) & is_whole(compression, size, gzip_size, read))
+            with tf.control_dependencies([self._damage.unless(is_fine, path + _FAULT, number)]):
+                return read + mark, records
 
         chunks = tf.data.TFRecordDataset(path, compression, _BUFFER_BYTES).batch(CHUNK_RECORDS).map(parse)
-        chunks = checking_total(replacing_errors(chunks, check), lambda chunk: chunk[1], check_size)
-        return chunks.map(lambda records, _: records).prefetch(1)
+        # TensorFlow's error would name no file, and tf.data can only drop it. So chunks take turns with
+        # marks, and every other element is used: after a drop, that is a mark.
+        errors, end = (
+            tf.data.Dataset.from_tensors((no_records(self.field_specs), mark)) for mark in (_ERROR, _END)
+        )
+        turns = tf.data.Dataset.choose_from_datasets(
+            [chunks, errors.repeat()], tf.data.Dataset.range(2).repeat()
+        )
+        return turns.ignore_errors().shard(2, 0).concatenate(end).scan(np.int64(0), check).prefetch(1)
 
     def _records(self, shards: Iterable[Shard]) -> Iterator[_Placed]:
         return ((shard, *record) for shard in shards for record in shard.records(self._compression))

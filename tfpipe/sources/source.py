@@ -20,12 +20,8 @@ from tfpipe.seeds import key, permute
 from tfpipe.sources.alarms import explained
 from tfpipe.sources.example_files import ExampleFiles
 from tfpipe.sources.mapping import FieldMapping, graph_copy
-from tfpipe.sources.stream import (
-    Epoch,
-    Records,
-    Stream,
-    as_dicts,
-)
+from tfpipe.sources.records import Records, as_dicts
+from tfpipe.sources.stream import Epoch, Stream
 from tfpipe.sources.transform import Transform
 
 BLOCK_SIZE = 16  # Records that stay together in a shuffle, so that reading is mostly sequential.

@@ -1,24 +1,20 @@
 """The base of all data: records in a known order, many at a time."""
 
-import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import numpy as np
 import tensorflow as tf
 
 from tfpipe.errors import ConfigError, DataError
 from tfpipe.fields import Texts, kind_of
-from tfpipe.formats.kept import plain
 from tfpipe.seeds import key
 from tfpipe.sources.alarms import Alarm, explained
-from tfpipe.sources.transform import Records, Specs, Transform
+from tfpipe.sources.records import Records, Specs, as_dicts, count_records
+from tfpipe.sources.transform import Transform
 
-__all__ = ["CHUNK_RECORDS", "Epoch", "Records", "Stream", "dataset_options", "without_autograph"]
-
-CHUNK_RECORDS = 128  # Enough to make the cost of calling an operation small.
+CHUNK_RECORDS = 256  # Enough to make the cost of calling an operation small.
 
 # Our graph code has no Python control flow on tensors, and rewriting it would only delay the first batch.
 # The decorator covers every function that a dataset traces below it.
@@ -72,7 +68,7 @@ class Stream(ABC):
 
     @abstractmethod
     def chunks(self, epoch: Epoch) -> tf.data.Dataset:
-        """One pass, as dicts of tensors with the record axis first. A list is a ragged tensor."""
+        """One pass, as dicts of tensors with the record axis first. A list is ragged. Some may be empty."""
 
     @property
     @abstractmethod
@@ -158,27 +154,12 @@ class _Transformed(Stream):
             seed = key(epoch.key, epoch.shard, self._depth, number, tf.range(2, dtype=tf.int64))
             return self._transform(records, seed)
 
-        return self._parent.chunks(epoch).enumerate().map(transform, num_parallel_calls=2, name="transform")
+        chunks = self._parent.chunks(epoch).filter(lambda records: count_records(records) > 0)
+        return chunks.enumerate().map(transform, num_parallel_calls=2, name="transform")
 
     @property
     def fingerprint(self) -> str:
         return f"{self._parent.fingerprint}, {self._transform.fingerprint}"
-
-
-def as_dicts(records: Records) -> Iterator[Texts]:
-    """Eager records, one at a time, with their texts as `str`."""
-
-    def column(name: str, values: tf.Tensor) -> list[Any]:
-        if isinstance(values, tf.RaggedTensor):
-            items, edges = column(name, values.values), values.row_splits.numpy()
-            return [items[start:end] for start, end in itertools.pairwise(edges)]
-        array = values.numpy()
-        if array.dtype == np.float32:
-            return array.astype(str).astype(float).tolist()  # 0.1, and not 0.10000000149.
-        return (np.frompyfunc(plain, 2, 1)(array, name) if array.dtype == object else array).tolist()
-
-    columns = [column(name, values) for name, values in records.items()]
-    return (dict(zip(records, row, strict=True)) for row in zip(*columns, strict=True))
 
 
 def require_kind(source: Stream, holds: str, user: str, fix: str) -> None:

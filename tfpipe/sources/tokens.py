@@ -13,8 +13,8 @@ from tfpipe.errors import ConfigError
 from tfpipe.fields import Texts
 from tfpipe.formats.megatron import Index, pair, read_index
 from tfpipe.sources.byte_ranges import Held, Mapped
+from tfpipe.sources.records import Records
 from tfpipe.sources.source import Source
-from tfpipe.sources.stream import Records
 from tfpipe.storage import reading
 
 _SAMPLED_SEQUENCES = 256

@@ -10,9 +10,7 @@ from tfpipe.errors import ConfigError
 from tfpipe.fields import OWN_FIELDS
 from tfpipe.formats.example_parser import as_weights
 from tfpipe.formats.kept import WEIGHT
-
-Records = dict[str, tf.Tensor]
-Specs = dict[str, tf.TypeSpec]
+from tfpipe.sources.records import Records, Specs, count_records, select_rows
 
 _STATEFUL_RANDOM = ("Random", "Multinomial", "TruncatedNormal", "ParameterizedTruncatedNormal")
 
@@ -80,18 +78,6 @@ class Transform:
             )
             parts.append((node.op, *settings))
         return f"{self.method} {hashlib.sha256(repr(sorted(map(repr, parts))).encode()).hexdigest()[:16]}"
-
-
-def count_records(records: Records) -> tf.Tensor:
-    first = next(iter(records.values()))
-    return first.nrows(tf.int32) if isinstance(first, tf.RaggedTensor) else tf.shape(first)[0]
-
-
-def select_rows(records: Records, is_wanted: tf.Tensor) -> Records:
-    count = count_records(records)
-    with tf.control_dependencies([tf.debugging.assert_equal(tf.size(is_wanted), count, "One bool a record")]):
-        rows = tf.where(is_wanted)[:, 0]
-    return {name: tf.gather(values, rows) for name, values in records.items()}
 
 
 def _as_mask(result: Any) -> tf.Tensor:

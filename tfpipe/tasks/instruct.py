@@ -15,9 +15,10 @@ from tfpipe.fields import TURNS
 from tfpipe.ports import Port
 from tfpipe.progress import Progress
 from tfpipe.sources.id_rows import IdRows
+from tfpipe.sources.records import Records
 from tfpipe.sources.selection import report_unusable, with_kept_fields
 from tfpipe.sources.source import Source, require_source
-from tfpipe.sources.stream import Records, Stream, require_kind
+from tfpipe.sources.stream import Stream, require_kind
 from tfpipe.tasks import causal
 from tfpipe.tasks.packing import best_fit
 from tfpipe.tasks.task import Tensors

@@ -17,9 +17,10 @@ from tfpipe.ports import Axis, Port
 from tfpipe.progress import Progress
 from tfpipe.seeds import key
 from tfpipe.sources.id_rows import IdRows, packed
+from tfpipe.sources.records import Records
 from tfpipe.sources.selection import report_unusable, with_kept_fields
 from tfpipe.sources.source import Source, leaves, require_source
-from tfpipe.sources.stream import Records, Stream, require_kind
+from tfpipe.sources.stream import Stream, require_kind
 from tfpipe.tasks.questions import Located, Question, as_text, label_of, token_span, tokenised
 from tfpipe.tasks.task import Tensors
 from tfpipe.text.vocab import NUM_SPECIALS, Vocab

@@ -70,7 +70,6 @@ class SplitReport:
     empty: int
     bad: int
     errors: list[str]
-    is_sample: bool = False  # Whether more records follow, unread.
     measured: int = 0  # The usable records behind the figures below.
     article: Side | None = None
     abstract: Side | None = None
@@ -102,6 +101,7 @@ def inspect(paths: Sequence[str], options: InspectOptions) -> Inspection:
     task = Summarize(vocab, max_enc_steps=preset["max_enc_steps"], max_dec_steps=preset["max_dec_steps"])
     batch_size = preset["batch_size"]
     articles = map(bytes.decode, first.gather(spread(np.arange(len(first)), 500))["article"].numpy())
+    sampled = f"The figures are of the shards' first {len(first):,} records. The rest were not read."
     return Inspection(
         options.preset,
         vocab.tokenizer,
@@ -110,7 +110,7 @@ def inspect(paths: Sequence[str], options: InspectOptions) -> Inspection:
         task.max_dec_steps,
         batch_size,
         {name: _report(source, task, batch_size) for name, source in sources.items()},
-        find_mismatches(articles, whole_vocab),
+        find_mismatches(articles, whole_vocab) + [sampled] * (isinstance(first, Head) and not first.is_whole),
     )
 
 
@@ -157,13 +157,7 @@ def _open(paths: Sequence[str], options: InspectOptions) -> tuple[dict[str, Sour
 def _report(source: Source, task: Summarize, batch_size: int) -> SplitReport:
     usable = np.flatnonzero(source.measure(task.usable, "Checking"))
     errors = [error.summary for error in source.errors[:_SHOWN_ERRORS]]
-    counts = SplitReport(
-        len(source),
-        len(source) - len(usable),
-        source.skipped,
-        errors,
-        isinstance(source, Head) and not source.is_whole,
-    )
+    counts = SplitReport(len(source), len(source) - len(usable), source.skipped, errors)
     if not len(usable):
         return counts
     measured = Subset(source, spread(usable, _MEASURED_RECORDS))

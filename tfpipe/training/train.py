@@ -285,7 +285,8 @@ def _recipe_for(corpus: Data, settings: Settings) -> type[Recipe]:
     if settings.model and (settings.model in READERS) != (recipe is Answers):
         fix = "Change --model or --init-from, or choose the data with `tfpipe prepare --task`."
         raise ConfigError(
-            f"{corpus.location} is for {recipe.subject}, which {settings.model} does not give.\n{fix}"
+            f"{corpus.location} is prepared for {recipe.subject}, "
+            f"which {settings.model} does not give.\n{fix}"
         )
     return recipe
 

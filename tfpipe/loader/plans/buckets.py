@@ -20,7 +20,7 @@ from tfpipe.loader.padding import (
 )
 from tfpipe.loader.plans.windows import shuffled_rows, take_rows
 from tfpipe.loader.settings import check_budget
-from tfpipe.sources.transform import count_records
+from tfpipe.sources.records import count_records
 from tfpipe.tasks.task import Task, Tensors, plan_of
 
 BUCKETED_TOGETHER = 8  # Rows to a batch, when windows only feed `bucket_by_sequence_length`.

@@ -12,9 +12,9 @@ from tfpipe.loader.padding import padded_lengths
 from tfpipe.loader.plans.buckets import BUCKETED_TOGETHER, Buckets
 from tfpipe.loader.plans.token_budget import Lengths, TokenBudgetOrder, lengths_of
 from tfpipe.loader.settings import Settings
+from tfpipe.sources.records import Records
 from tfpipe.sources.schedule import Schedule
 from tfpipe.sources.source import Concatenated, Source, share_of
-from tfpipe.sources.stream import Records
 
 _SCATTERED_WINDOW_BYTES = 2**24  # Rows of one shape need no sorting, so their windows go by size.
 _MAX_SCATTERED_BATCHES = 128

@@ -47,18 +47,27 @@ class Plan:
         unread = self.order.passable(batch) if self.batcher.follows_order else 0
         return Start(epoch, unread, batch - unread)
 
-    def stretches(self, first_epoch: tf.Tensor, start: Start) -> tf.data.Dataset:
-        """An iteration's epochs, as ranges. Buckets are emptied after each; other batchers run on."""
-        first, stop = first_epoch + start.epoch, first_epoch + (self.settings.epochs or 2 * FOREVER)
-        if isinstance(self.batcher, BucketBatcher):
-            return tf.data.Dataset.range(first, stop).map(lambda epoch: (epoch, epoch + 1))
-        return tf.data.Dataset.from_tensors((first, stop))
+    def over_epochs(
+        self, run: Callable[[tf.data.Dataset], tf.data.Dataset], first_epoch: tf.data.Dataset, start: Start
+    ) -> tf.data.Dataset:
+        """What `run` makes of the numbers of an iteration's epochs. `first_epoch` is where they begin."""
 
-    def map(self, encode: Callable[[Any], Encoded], places: Callable[[], tf.data.Dataset]) -> tf.data.Dataset:
-        """`places().map(encode)`, on several threads or on the workers of a service."""
+        def epochs(first: tf.Tensor) -> tf.data.Dataset:
+            return tf.data.Dataset.range(first + start.epoch, first + (self.settings.epochs or 2 * FOREVER))
+
+        if isinstance(self.batcher, BucketBatcher):  # Buckets are emptied after each epoch.
+            return first_epoch.flat_map(epochs).flat_map(
+                lambda epoch: run(tf.data.Dataset.from_tensors(epoch))
+            )
+        if self.settings.service:  # Workers must be sent a number, and not the counter behind it.
+            return first_epoch.flat_map(lambda first: run(epochs(first)))
+        return run(first_epoch.flat_map(epochs))
+
+    def map(self, encode: Callable[[Any], Encoded], places: tf.data.Dataset) -> tf.data.Dataset:
+        """`places.map(encode)`, on several threads or on the workers of a service."""
         if self.settings.service:
             return service.map_on_workers(self.settings.service, encode, places)
-        return places().map(encode, self.settings.parallel_calls or default_threads(), name="encode")
+        return places.map(encode, self.settings.parallel_calls or default_threads(), name="encode")
 
     @property
     def fixes_shapes(self) -> bool:

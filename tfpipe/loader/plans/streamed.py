@@ -1,7 +1,7 @@
 """The order of a stream: its records as they come, in windows that are shuffled by stateless keys."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import tensorflow as tf
 
@@ -10,11 +10,11 @@ from tfpipe.loader.order import Start, Window, batches_in_a_window
 from tfpipe.loader.plans.buckets import BUCKETED_TOGETHER
 from tfpipe.loader.settings import Settings
 from tfpipe.seeds import key
-from tfpipe.sources.alarms import Alarm, checking_total
+from tfpipe.sources.alarms import Alarm
 from tfpipe.sources.blend import StreamBlend
+from tfpipe.sources.records import Records, count_records, no_records, requiring_records
 from tfpipe.sources.schedule import Schedule
-from tfpipe.sources.stream import Epoch, Records, Stream
-from tfpipe.sources.transform import count_records
+from tfpipe.sources.stream import Epoch, Stream
 
 _BUDGETED_TOGETHER = 32  # Rows to a batch, when windows are cut by a budget of tokens.
 
@@ -44,7 +44,10 @@ class StreamedOrder:
         self._drops_remainder = settings.drop_remainder and not feeds_buckets
         self.window_batches = batches_in_a_window(self._rows)
         self.reads_own_rows, self.is_endless = settings.sharding == "files", self._stream.is_endless
-        fix = "Check the data and its filters" + ", or turn drop_remainder off" * settings.drop_remainder
+        fix = (
+            "Check that its texts are not empty, and its filters"
+            + ", or turn drop_remainder off" * settings.drop_remainder
+        )
         self._no_batch = DataError(self._stream.name, "its records fill no batch", f"{fix}.")
         self._empty = Alarm(lambda _: self._no_batch)
         self.alarms = [*self._stream.alarms, self._empty]
@@ -74,21 +77,25 @@ class StreamedOrder:
                 window = window._replace(lanes=lanes, key=window_key)
         return window, place.records
 
-    def requiring_batches(
-        self, epoch: tf.data.Dataset, count: Callable[[Any], tf.Tensor | int] = lambda batch: 1
-    ) -> tf.data.Dataset:
-        """An epoch with none is an error. Endless epochs of nothing would hang."""
-        return checking_total(epoch, count, lambda total: self._empty.unless(total > 0, str(self._no_batch)))
+    def requiring_batches(self, batches: tf.data.Dataset) -> tf.data.Dataset:
+        """Those of one epoch, which must have some: endless epochs of nothing would hang."""
+        return requiring_records(batches, self._require).map(lambda _, batch: batch)
+
+    def _require(self, has_batch: tf.Tensor) -> tf.Tensor:
+        return self._empty.unless(has_batch, str(self._no_batch))
 
     def _places_of(self, epoch: tf.Tensor) -> tf.data.Dataset:
         def place(number: tf.Tensor, records: Records) -> Place:
             count = tf.cast(count_records(records), tf.int64)
             batches = count // self._rows if self._drops_remainder else -(-count // self._rows)
-            return Place(epoch, number, records, batches, tf.zeros([], tf.int64))
+            with tf.control_dependencies([self._require((batches > 0) | (number > 0))]):
+                return Place(epoch, number, records, tf.identity(batches), tf.zeros([], tf.int64))
 
         settings = self._settings
         chunks = self._stream.chunks(
             Epoch(key(settings.seed, epoch), settings.shuffle, settings.shard, settings.shards)
         )
-        windows = chunks.unbatch().batch(self.window_batches * self._rows).enumerate().map(place)
-        return self.requiring_batches(windows, lambda place: place.batches)
+        end = tf.data.Dataset.from_tensors(no_records(chunks.element_spec))  # So that there is one to check.
+        return (
+            chunks.unbatch().batch(self.window_batches * self._rows).concatenate(end).enumerate().map(place)
+        )

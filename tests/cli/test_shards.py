@@ -1,0 +1,81 @@
+"""The commands, on TFRecord shards that nobody has prepared."""
+
+import json
+
+import pytest
+
+import tfpipe
+from tests.support import scanned, write_shards, write_tfrecord
+
+pytestmark = pytest.mark.slow
+TINY = ["--hidden-dim", 8, "--emb-dim", 8, "--max-enc-steps", 30, "--max-dec-steps", 8, "--beams", 2]
+
+
+@pytest.fixture(scope="module")
+def records(data):
+    return [r | {"id": f"cnn-{n}", "q": 1.0} for n, r in enumerate(scanned(data / "cnndm" / "train_000.bin"))]
+
+
+@pytest.fixture
+def shards(records, tmp_path):
+    return write_shards(tmp_path / "shards", records[:400], 4, "GZIP")
+
+
+def test_from_real_shards_to_summaries_with_their_ids(cli, records, shards, tmp_path):
+    run, val = tmp_path / "run", write_tfrecord(tmp_path / "val", records[400:420], "ZLIB")
+    output = cli(
+        "train", shards / "part-*", "--out", run, "--val", val, "--weight-field", "q", "--steps", 2, *TINY
+    )
+    assert "counted from 400 records" in output.err
+    assert "Resuming after step 2" in cli("train", shards, "--out", run, "--steps", 3).err
+    predictor = tfpipe.Predictor.load(run)
+    assert predictor.task.vocab.tokenizer == "whitespace"
+    summaries = predictor([record["article"] for record in records[400:420]])
+    expected = [{"id": f"cnn-{n}", "summary": summary} for n, summary in enumerate(summaries, 400)]
+    for path in (val, write_tfrecord(tmp_path / "new", records[400:420], "GZIP")):
+        assert list(map(json.loads, cli("summarize", run, path, "--keep", "id").out.splitlines())) == expected
+    assert json.loads(cli("evaluate", run, "--split", "val", "--json").out)["records"] == 20
+    assert "--data" in cli("evaluate", run, status=2).err
+    write_tfrecord(shards / "part-004", records[:5])
+    assert "data was 4 files" in cli("train", shards, "--out", run, "--steps", 4, status=2).err
+
+
+def test_shards_that_are_larger_than_the_sample(cli, data, records, tmp_path, monkeypatch):
+    monkeypatch.setattr("tfpipe.corpus.shard_corpus.SAMPLED_RECORDS", 64)
+    shards = write_shards("ram://larger-than-the-sample", records[:300], 3)
+    flags = shards, "--out", tmp_path / "run", "--vocab", data / "cnndm" / "vocab", *TINY
+    assert "Nothing would end" in cli("train", *flags, status=2).err
+    assert "Stopped at step 10." in cli("train", *flags, "--epochs", 1).out
+    report = json.loads(cli("inspect", shards, "--json").out)
+    assert report["splits"][shards]["records"] == 64
+    assert "first 64 records" in report["warnings"][-1]
+
+
+def test_damage_in_mid_run_is_a_short_message(cli, shards, tmp_path, monkeypatch):
+    monkeypatch.setattr("tfpipe.corpus.shard_corpus.SAMPLED_RECORDS", 10)
+    for path in sorted(shards.iterdir())[1:]:
+        path.write_bytes(path.read_bytes() * 3 + path.read_bytes()[:-5000])
+    *_, where, fix = cli(
+        "train", shards, "--out", tmp_path / "run", "--steps", 2, *TINY, status=2
+    ).err.splitlines()
+    assert where.startswith(f"Error: {shards}/part-00")
+    assert ", record 39" in where
+    assert fix.startswith("Copy the file again")
+
+
+def test_profile(cli, shards, tmp_path):
+    report = json.loads(
+        cli(
+            "profile", shards, "--logdir", tmp_path / "logs", "--steps", 2, "--json", *TINY[:2], *TINY[4:8]
+        ).out
+    )
+    assert {"tokenize", "extend_ids"} <= report["stage_seconds"].keys()
+
+
+def test_what_cannot_be_streamed_or_written_is_refused_by_name(cli, data, shards, tmp_path):
+    assert "ram://bucket/run is remote" in cli("train", shards, "--out", "ram://bucket/run", status=2).err
+    assert "tfpipe prepare" in cli("train", data / "aeslc" / "*.gz", "--out", tmp_path / "run", status=2).err
+    assert (
+        "--val is for shards"
+        in cli("train", data / "cnndm", "--out", tmp_path / "run", "--val", shards, status=2).err
+    )
