@@ -1,4 +1,4 @@
-"""`tfpipe.stream`: its first batch and memory on 30 MB and on 3 GB of shards, and its speed against `read`."""
+"""`tfpipe.stream`: first batch and memory on 30 MB and 3 GB of shards, and speed against `read`."""
 
 import argparse
 import itertools

@@ -10,7 +10,7 @@ import pytest
 import tfpipe.models
 from tfpipe.training.settings import Settings
 
-V1, V2, V3 = (Path(__file__).parent / "stored" / version for version in ("v1", "v2", "v3"))
+V1, V2, V3, V4 = (Path(__file__).parent / "stored" / version for version in ("v1", "v2", "v3", "v4"))
 
 
 def test_a_prepared_folder_and_a_model_of_version_1():
@@ -73,3 +73,15 @@ def test_a_run_of_version_3_resumes_to_its_own_releases_variables(cli, tmp_path,
         weights = [array for array in stored.values() if array.dtype.kind == "f" and array.ndim]
         assert len(stored) == arrays
     assert sum(np.abs(array).sum() for array in weights) == pytest.approx(total, rel=1e-3)
+
+
+def test_a_prepared_folder_of_version_3_has_its_kept_fields():
+    records = sorted(tfpipe.load(V4 / "prepared")["train"], key=lambda record: record["id"])
+    kept = [(record["tags"], record["sample_weight"]) for record in records[:3]]
+    assert kept == [([], 1), (["a"], 1.5), (["a", "a"], 2)]
+
+
+@pytest.mark.slow
+def test_a_run_of_version_4_resumes_on_its_shards_to_the_loss_of_an_unbroken_one(cli, tmp_path):
+    run = shutil.copytree(V4 / "unfinished", tmp_path / "run")
+    assert "Epoch 2, step 6:  loss 2.491" in cli("train", V4 / "shards", "--out", run, "--steps", 6).err

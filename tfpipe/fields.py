@@ -33,11 +33,14 @@ _LISTED_NAMES = 20
 
 
 class BadRecordError(Exception):
-    """Carries a cause and a fix up to the code that knows the file and the record."""
+    """Carries a cause and a fix up to the code that knows the file and the record.
 
-    def __init__(self, cause: str, fix: str) -> None:
+    An offer to skip the record may follow `fix`. `fix_for_all` is for a fault that all the records have.
+    """
+
+    def __init__(self, cause: str, fix: str, fix_for_all: str | None = None) -> None:
         super().__init__(cause, fix)
-        self.cause, self.fix = cause, fix
+        self.cause, self.fix, self.fix_for_all = cause, fix, f"{fix_for_all or fix}."
 
 
 class UnclearFieldsError(BadRecordError):
@@ -108,7 +111,11 @@ class Field:
         cause = f"it has no field {name!r}, only {_listed(present)}" + " (columns count from 1)" * (
             name == "0"
         )
-        return BadRecordError(cause, f"Mend the record, name another field with {self.flag}")
+        return BadRecordError(
+            cause,
+            f"Mend the record, name another field with {self.flag}",
+            f"Check the name given to {self.flag}",
+        )
 
 
 def summary_fields(

@@ -119,6 +119,7 @@ def test_a_stream_reads_only_a_little_ahead(model, task):
     assert next(tfpipe.Predictor(model, task, beams=1, batch_size=1).stream(endless))
 
 
+@pytest.mark.slow
 def test_it_takes_what_a_loader_takes_and_a_kept_id_stays_with_its_summary(tmp_path):
     task = tfpipe.Summarize(make_vocab(tmp_path, "abcd"), max_dec_steps=6)
     keras.utils.set_random_seed(0)
@@ -143,6 +144,8 @@ def test_it_takes_what_a_loader_takes_and_a_kept_id_stays_with_its_summary(tmp_p
         tf.constant(articles),
         dataset.map(lambda r: r["article"]),
         serialised,
+        serialised.batch(5),
+        dataset.map(lambda r: r | {"article": tf.strings.split(r["article"])}),
     ):
         assert predictor(given) == [record["summary"] for record in expected]
     with pytest.raises(tfpipe.ConfigError, match="keep_text"):

@@ -26,7 +26,7 @@ COUNT = 2500
 BUDGET = {"batch_size": None, "max_tokens": 600}
 WAYS = [
     {},
-    BUDGET,
+    pytest.param(BUDGET, marks=pytest.mark.slow),
     pytest.param({"batching": "bucket"}, marks=pytest.mark.slow),
     pytest.param(BUDGET | {"batching": "bucket"}, marks=pytest.mark.slow),
     pytest.param(BUDGET | {"shuffle": False}, marks=pytest.mark.slow),
@@ -88,8 +88,12 @@ def test_each_epoch_has_each_record_and_any_batch_can_be_the_first(loader, optio
     np.testing.assert_equal(list(two.dataset(start).as_numpy_iterator()), batches[start:])
 
 
+@pytest.mark.slow
 def test_the_order_does_not_change_without_its_version(loader):
-    assert [ids([next(iter(loader(**size)))])[0][:4] for size in ({}, BUDGET)] == []
+    assert [ids([next(iter(loader(**size)))])[0][:4] for size in ({}, BUDGET)] == [
+        [878, 1058, 1388, 848],
+        [2172, 1122, 1392, 1242],
+    ]
 
 
 @pytest.mark.slow
@@ -121,7 +125,8 @@ def test_seeking_encodes_nothing_that_it_skips(folder, task):
     assert encoded == [COUNT - 2 * 43 * 24]
 
 
-@pytest.mark.parametrize("options", [{}, pytest.param(BUDGET, marks=pytest.mark.slow), WAYS[2]], ids=str)
+@pytest.mark.slow
+@pytest.mark.parametrize("options", WAYS[:3], ids=str)
 def test_two_ranks_rows_together_are_the_one_rank_batch(loader, options):
     ranks = [loader(rank=rank, world_size=2, **options) for rank in range(2)]
     for whole, *halves in zip(loader(**options), *ranks, strict=True):
@@ -210,7 +215,7 @@ def test_an_endless_dataset_with_a_filter_and_an_augmentation_trains_and_resumes
         np.testing.assert_allclose(ours, expected, atol=1e-6)
 
 
-@pytest.mark.parametrize("options", [{}, pytest.param(BUDGET, marks=pytest.mark.slow), WAYS[2]], ids=str)
+@pytest.mark.parametrize("options", WAYS[:3], ids=str)
 def test_iterating_a_loader_of_a_source_gives_the_datasets_batches(folder, task, options):
     loader = tfpipe.Loader(
         tfpipe.read(folder / "part-000"), task, keep_text=True, epochs=2, **{"batch_size": 24} | options

@@ -147,6 +147,7 @@ def test_as_supervised_folds_the_weight_into_the_mask(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:.*skipped")
+@pytest.mark.slow
 def test_the_other_tasks_keep_fields_beside_their_own_rows(tmp_path):
     records = [{"input": "p", "output": "o" * n, "id": n} for n in range(4)]
     (batch,) = tfpipe.Loader(tfpipe.read(records, keep=["id"]), tfpipe.Instruct("bytes", 8), batch_size=4)

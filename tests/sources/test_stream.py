@@ -100,6 +100,16 @@ def test_every_kind_of_dataset():
         tfpipe.stream(slices(columns).batch(4))
 
 
+def check_that_it_names(path, loader):
+    with pytest.raises(tfpipe.DataError) as caught:
+        list(loader)
+    assert caught.value.file == str(path)
+    with pytest.raises(
+        tf.errors.InvalidArgumentError, match=f"{re.escape(str(path))}: .*Copy the file again"
+    ):
+        list(loader.dataset())
+
+
 def flipped(content):
     return content[:-900] + bytes([content[-900] ^ 1]) + content[-899:]
 
@@ -107,10 +117,10 @@ def flipped(content):
 LAST = len(example_bytes(RECORDS[-1])) + 16
 DAMAGE = {
     "a flipped byte": ("", flipped),
-    "a cut in a header": ("", lambda content: content[: 5 - LAST]),
-    "no gzip trailer": ("GZIP", lambda content: content[:-8]),
 }
 SLOW_DAMAGE = {
+    "a cut in a header": ("", lambda content: content[: 5 - LAST]),
+    "no gzip trailer": ("GZIP", lambda content: content[:-8]),
     "a cut in a record": ("", lambda content: content[:-9]),
     "cut gzip": ("GZIP", lambda content: content[: len(content) // 2]),
     "flipped gzip": ("GZIP", flipped),
@@ -128,14 +138,7 @@ def test_damage_names_its_file(tmp_path, task, name):
     compression, damage = (DAMAGE | SLOW_DAMAGE)[name]
     path = write_shards(tmp_path, RECORDS, 2, compression) / "part-001"
     path.write_bytes(damage(path.read_bytes()))
-    loader = tfpipe.Loader(tfpipe.stream(tmp_path), task, batch_size=8)
-    with pytest.raises(tfpipe.DataError) as caught:
-        list(loader)
-    assert caught.value.file == str(path)
-    with pytest.raises(
-        tf.errors.InvalidArgumentError, match=f"{re.escape(str(path))}: .*Copy the file again"
-    ):
-        list(loader.dataset())
+    check_that_it_names(path, tfpipe.Loader(tfpipe.stream(tmp_path), task, batch_size=8))
 
 
 @pytest.mark.parametrize(
@@ -177,13 +180,7 @@ def test_damage_that_a_source_meets_in_mid_run(tmp_path, task, write, damage):
     path = write(tmp_path / "b", RECORDS)
     loader = tfpipe.Loader(tfpipe.read([write(tmp_path / "a", RECORDS), path]), task, batch_size=8)
     path.write_bytes(damage(path.read_bytes()))
-    with pytest.raises(tfpipe.DataError) as caught:
-        list(loader)
-    assert caught.value.file == str(path)
-    with pytest.raises(
-        tf.errors.InvalidArgumentError, match=f"{re.escape(str(path))}: .*Copy the file again"
-    ):
-        list(loader.dataset())
+    check_that_it_names(path, loader)
 
 
 def test_what_cannot_be_done_says_what_to_use(tmp_path, task):
@@ -215,3 +212,29 @@ def test_what_cannot_be_done_says_what_to_use(tmp_path, task):
     ):
         with pytest.raises(tfpipe.ConfigError, match="ram://out is remote"):
             remote("ram://out")
+
+
+def test_a_plain_file_whose_first_length_spells_gzips_magic(tmp_path):
+    record = {"article": "a" * 500_000, "abstract": "b"}
+    record["article"] += "a" * (0x088B1F - len(example_bytes(record)))
+    assert write_tfrecord(tmp_path / "a", [record]).read_bytes().startswith(b"\x1f\x8b\x08")
+    assert list(tfpipe.stream(tmp_path / "a")) == [record]
+
+
+def test_a_folder_of_several_splits(tmp_path, cli):
+    for folder in (tmp_path, f"ram://{uuid.uuid4().hex}"):
+        for split in ("train", "validation"):
+            write_tfrecord(f"{folder}/news-{split}.tfrecord-00000", RECORDS[:2])
+        with pytest.warns(tfpipe.DataWarning, match="holds train and val files"):
+            tfpipe.stream(folder)
+    assert "Name the training files" in cli("train", folder, "--out", tmp_path / "run", status=2).err
+
+
+def test_a_generator_that_cannot_start_again():
+    examples = list(map(example_bytes, RECORDS))
+    once, spec = iter(examples), tf.TensorSpec([], tf.string)
+    with pytest.warns(tfpipe.DataWarning, match="did not start again"):
+        tfpipe.stream(tf.data.Dataset.from_generator(lambda: once, output_signature=spec))
+    again = tfpipe.stream(tf.data.Dataset.from_generator(lambda: examples, output_signature=spec), keep="id")
+    assert list(again) == RECORDS
+    assert tfpipe.stream(tf.data.Dataset.from_tensor_slices(examples).shuffle(700).repeat()).is_endless

@@ -31,7 +31,8 @@ def test_filter_and_map(folder, open_):
     assert (2 * batch["half"] == batch["id"]).all()
 
 
-@pytest.mark.parametrize("open_", [tfpipe.stream, pytest.param(tfpipe.read, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@both_kinds
 def test_random_map_draws_anew_in_each_epoch_and_alike_in_each_run(folder, open_):
     def draws(start=None, seed=0):
         records = open_(folder / "a", keep=["id"]).random_map(noisy)
@@ -56,6 +57,44 @@ def test_a_transform_is_part_of_the_fingerprint(folder):
         )
 
     assert longer_than(5) == longer_than(5) != longer_than(6)
+    records = tfpipe.stream(folder / "a")
+    assert longer_than(5) != records.filter(lambda r: tf.strings.length(r["abstract"]) > 5).fingerprint
+    swapped = records.map(lambda r: {"article": r["abstract"], "abstract": r["article"]})
+    assert swapped.fingerprint != records.map(lambda r: r).fingerprint
+
+    def roundabout(suffix):
+        def in_python(r):
+            text = tf.numpy_function(lambda texts: texts, [r["article"]], tf.string)
+            return r | {"article": tf.cond(tf.size(text) > 1, lambda: text + suffix, lambda: text)}
+
+        return records.map(in_python).fingerprint
+
+    assert roundabout("a") == roundabout("a") != roundabout("b")
+
+    def without(*texts):
+        table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(texts, [1] * len(texts)), 0)
+        return records.filter(lambda r: table.lookup(r["article"]) == 0).fingerprint
+
+    assert without("a", "b") == without("b", "a") != without("a", "c")
+
+
+def test_a_field_that_a_map_overwrites_reaches_the_batch():
+    dataset = tf.data.Dataset.from_tensors({"text": "a", "summary": "b", "n": 1, "other": 2})
+    assert tfpipe.stream(dataset).map(lambda r: r | {"n": r["n"] + 1}).kept == ("n",)
+    with pytest.raises(tfpipe.ConfigError, match="wants the field 'text'"):
+        tfpipe.stream(dataset).map(lambda r: r | {"text": tf.strings.lower(r["text"])})
+
+
+def test_a_map_passes_on_references_and_turns_unless_it_outdates_them():
+    chat = [{"role": role, "content": "hi"} for role in ("user", "assistant") * 2]
+    for source in (
+        tfpipe.read([{"messages": chat}]),
+        tfpipe.read([{"text": "a", "targets": ["b", "c"]}], target_list="references"),
+    ):
+        mapped = source.map(lambda r: r | {"n": tf.strings.length(r["article"])})
+        assert list(mapped) == [mapped[0]] == [source[0] | {"n": len(source[0]["article"])}]
+    with pytest.raises(tfpipe.ConfigError, match="map_fields"):
+        list(tfpipe.read([{"messages": chat}]).map(lambda r: r | {"article": r["abstract"]}))
 
 
 @pytest.mark.parametrize(

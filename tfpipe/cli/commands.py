@@ -20,8 +20,11 @@ app.command()(demo)
 app.command(cls=TakesPathLists, context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(
     prepare
 )
-for _command in (cat, inspect, train, profile, summarize, answer, evaluate, score, export):
+for _command in (cat, inspect):
     app.command()(_command)
+app.command(context_settings={"allow_extra_args": True})(train)
+for _other in (profile, summarize, answer, evaluate, score, export):
+    app.command()(_other)
 app.add_typer(service.app, name="service")
 
 

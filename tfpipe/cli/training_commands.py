@@ -6,7 +6,7 @@ from pathlib import Path
 from shlex import quote
 from typing import Annotated, Any, Literal
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from tfpipe.cli.flags import (
     Json,
@@ -14,6 +14,7 @@ from tfpipe.cli.flags import (
     with_settings,
 )
 from tfpipe.cli.output import print_diagnosis, print_json
+from tfpipe.errors import ConfigError
 from tfpipe.storage import local
 from tfpipe.training.settings import FIELDS, Settings
 
@@ -37,6 +38,7 @@ def demo(
 
 @with_settings(FIELDS)
 def train(
+    context: Context,
     data: Annotated[
         str,
         Argument(
@@ -55,6 +57,10 @@ def train(
     It stops at the first limit that it reaches. With none, it stops when validation no longer improves.
     The same command resumes a run that was interrupted, and a larger limit extends it.
     """
+    if context.args:
+        raise ConfigError(
+            f"{context.args[0]} is a path too many.\nPut a glob in quotes, as in 'shards/train-*'."
+        )
     given = Settings(**settings).over(Settings.read(config).given if config else {})
     from tfpipe.corpus.shard_corpus import absolute
     from tfpipe.training.data import Location

@@ -1,12 +1,15 @@
 """TFRecord shards in the place of a prepared folder. A sample gives the vocabulary and the sizes."""
 
 import itertools
+import warnings
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 from tfpipe.corpus.corpus import is_corpus
-from tfpipe.formats.shard import first_shard
+from tfpipe.errors import ConfigError, DataWarning
+from tfpipe.formats.paths import splits_among
+from tfpipe.formats.shard import find_shards, first_shard, only_streams, shard_paths
 from tfpipe.progress import Progress
 from tfpipe.sources.head import Head
 from tfpipe.sources.read import read
@@ -20,6 +23,7 @@ from tfpipe.text.vocab import Vocab
 
 SAMPLED_RECORDS, SAMPLED_BYTES = 20_000, 2**27
 
+_MOST_BYTES_READ_WHOLE = 2**26
 _VOCAB_SIZE = 50_000
 
 
@@ -42,6 +46,10 @@ class ShardCorpus:
         vocab_size: int | None = None,
         **fields: Any,
     ) -> None:
+        with warnings.catch_warnings(action="ignore", category=DataWarning):
+            if len(splits := splits_among(shard_paths([shards]))) > 1:
+                fix = "Name the training files with a quoted glob, such as 'shards/*train*'."
+                raise ConfigError(f"{shards} has {' and '.join(splits)} files.\n{fix}")
         self.location = absolute(shards)
         self._val, self._vocab, self._tokenizer, self._fields = val, vocab, tokenizer, fields
         self._vocab_size = max(vocab_size or 0, _VOCAB_SIZE)
@@ -86,8 +94,17 @@ def usual_tokenizer(sample: Source) -> str:
 
 
 def open_records(path: str, **fields: Any) -> Stream:
-    """A stream of shards, or a source of any other files."""
-    return stream(path, **fields) if are_shards([path]) else read(path, **fields)
+    """Records to score: a source, which has their alternative references, or else a stream."""
+    return stream(path, **fields) if is_streamed([path]) else read(path, **fields)
+
+
+def is_streamed(paths: Sequence[str]) -> bool:
+    """Whether they are shards that `read` cannot take, or would take long over. It checks and keeps more."""
+    if any(map(is_remote, paths)) or only_streams(paths):
+        return True
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DataWarning)  # Whoever reads the files lists them again.
+        return are_shards(paths) and sum(shard.size for shard in find_shards(paths)) > _MOST_BYTES_READ_WHOLE
 
 
 def are_shards(paths: Sequence[str]) -> bool:

@@ -12,7 +12,6 @@ from tfpipe.formats.example import from_any_example
 from tfpipe.ports import EXAMPLE_MASK, SAMPLE_WEIGHT
 from tfpipe.sources.records import as_dicts
 from tfpipe.sources.stream import Stream
-from tfpipe.sources.streaming import stream
 from tfpipe.tasks.summarize import COPY_PORTS, PLAIN_PORTS, SHAPES_PORT
 
 _ARTICLE = summary_fields()[0]
@@ -25,8 +24,6 @@ def articles_in(given: Any) -> Iterator[tuple[bytes, Texts]]:
     """Each article, and its kept fields. A dict keeps all of its fields but its texts."""
     if isinstance(given, str | bytes) or getattr(given, "shape", None) == ():
         raise ConfigError("A Predictor takes a list of articles. For one, pass [article].")
-    if isinstance(given, tf.data.Dataset) and _holds_examples(given):
-        given = stream(given)
     if isinstance(given, Stream):
         kept = [name for name in given.kept if name != SAMPLE_WEIGHT.name]
         records: Iterable[Any] = (
@@ -39,9 +36,10 @@ def articles_in(given: Any) -> Iterator[tuple[bytes, Texts]]:
     return (_split(*item) for item in enumerate(items))
 
 
-def _holds_examples(dataset: tf.data.Dataset) -> bool:
-    is_strings = dataset.element_spec == tf.TensorSpec([], tf.string)
-    return is_strings and any(from_any_example(first)[0] for first in dataset.take(1).as_numpy_iterator())
+def _parsed(item: Any) -> Any:
+    """The article of a serialised example. Any other item stays as it is."""
+    values = from_any_example(item)[0] if isinstance(item, bytes) else {}
+    return {"article": values[_article_name(values, "An example")]} if values else item
 
 
 def _flattened(items: Iterable[Any]) -> Iterator[Any]:
@@ -51,15 +49,15 @@ def _flattened(items: Iterable[Any]) -> Iterator[Any]:
         if isinstance(item, Mapping) and any(map(_is_array, item.values())):
             yield from _rows_of_columns(item)
         elif _is_array(item):
-            yield from np.ravel(item).tolist()
+            yield from map(_parsed, np.ravel(item).tolist())
         else:
             yield item
 
 
 def _rows_of_columns(columns: Mapping[str, Any]) -> Iterator[Texts]:
-    """Of a batch. If its article is a lone text, it is one record."""
+    """The records of a batch. A dict with any scalar in it is one record."""
     name = _article_name(columns, "The dict")
-    is_one = np.ndim(columns[name]) == 0 if not isinstance(columns[name], list) else False
+    is_one = any(np.isscalar(values) or getattr(values, "shape", None) == () for values in columns.values())
     lists = {key: _as_list(values, is_one) for key, values in columns.items()}
     if len(set(map(len, lists.values()))) > 1:
         raise ConfigError(
@@ -74,11 +72,7 @@ def _rows_of_columns(columns: Mapping[str, Any]) -> Iterator[Texts]:
 
 def _as_list(values: Any, is_one: bool) -> list[Any]:
     if not _is_array(values):
-        return (
-            [values]
-            if is_one or not isinstance(values, Iterable) or isinstance(values, str | bytes)
-            else list(values)
-        )
+        return [values] if is_one else list(values)
     tensor = values if tf.is_tensor(values) else tf.constant(values)
     return [row["value"] for row in as_dicts({"value": tensor[None] if is_one else tensor})]
 

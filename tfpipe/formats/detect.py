@@ -59,7 +59,7 @@ class RecordFile(Input):
         except BadRecordError as bad:  # It is about the whole file.
             if isinstance(bad, NotATableError) and self.file.suffix not in SUFFIXES:
                 raise self._unknown_format() from None
-            raise DataError(self.name, bad.cause, f"{bad.fix}.") from None
+            raise DataError(self.name, bad.cause, bad.fix_for_all) from None
 
     def _unknown_format(self) -> DataError:
         head = self.file.head()

@@ -75,6 +75,13 @@ def from_example(payload: bytes, number: int, byte: int, end: int) -> Entry:
         features = None
     # Protobuf passes over unknown fields, which the graph's parser would trip on in mid-epoch.
     if not features or not starts_example(payload, len(payload)):
+        if from_any_example(payload)[1]:
+            return Entry(
+                number,
+                byte,
+                problem="it is a SequenceExample",
+                fix="Give it to tfpipe.stream or `tfpipe train`",
+            )
         return damage(number, "it is not a tf.train.Example with features", byte, ends_file=False)
     return Entry(number, byte, end, {name: _value(name, features[name]) for name in sorted(features)})
 
@@ -82,7 +89,7 @@ def from_example(payload: bytes, number: int, byte: int, end: int) -> Entry:
 def from_any_example(payload: bytes) -> tuple[dict[str, object], set[str]]:
     """The fields of an Example or a SequenceExample, and the names of those that are feature lists.
 
-    On the wire an Example is a SequenceExample with a context alone. Neither gives no fields.
+    On the wire an Example is a SequenceExample with a context alone. Anything else has no fields.
     """
     try:
         example = tf.train.SequenceExample.FromString(payload)

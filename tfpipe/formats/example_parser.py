@@ -38,12 +38,17 @@ class ExampleParser:
         self.names = choose_available(texts, first) | choose_kept(kept, first)
         self._texts, self._kept = [field for field in texts if field.key in self.names], kept
         # Many abstracts in a row can have one sentence, so they are always parsed as lists. That is slower.
-        self._target, self._announce = self.names.get("abstract"), announce
+        self._target = self.names.get("abstract")
         self._feature_lists = {name for _, lists in examples for name in lists}
         self._kinds = {
             name: Kind.holding([_kind(values[name], name) for values, _ in examples if name in values])
             for name in self.names.values()
         }
+        if self._target and self._kinds[self._target].is_list:
+            meaning = self._texts[-1].meaning_of_lists(self._target)
+            announce(
+                f"the lists in {self._target!r} are taken as {meaning}. If that is wrong, use tfpipe.read"
+            )
         if guess := ambiguity(texts, self.names, first):
             announce(guess)
 
@@ -60,17 +65,18 @@ class ExampleParser:
         if not values:
             raise BadRecordError(_NOT_AN_EXAMPLE, "Copy the file again")
         for field in self._texts:
-            field.read(values, self.names[field.key], self._announce)
+            field.read(values, self.names[field.key], lambda guess: None)
         for kept in self._kept:
-            if (name := self.names[kept.key]) not in self._feature_lists or name not in values:
+            # The graph cannot tell a missing list from an empty one.
+            if not self._kinds[name := self.names[kept.key]].is_list or kept.key == WEIGHT:
                 kept.value(values, name)
         for name, usual in self._kinds.items():
-            kind, may_be_list = _kind(values[name], name), usual.is_list or name == self._target
+            kind, may_be_list = _kind(values.get(name, []), name), usual.is_list or name == self._target
             if kind.dtype not in (usual.dtype, "bool") or (kind.is_list and not may_be_list):
                 cause = (
                     f"its field {name!r} is {_in_words(kind)}, but {_in_words(usual)} in the first records"
                 )
-                raise BadRecordError(cause, "Write it alike in all of them, or use tfpipe.read")
+                raise BadRecordError(cause, "Write it alike in all of them")
 
     def _parse(self, examples: tf.Tensor) -> dict[str, tf.Tensor]:
         features = {name: feature_for(kind) for name, kind in self._kinds.items()}
@@ -85,14 +91,11 @@ class ExampleParser:
     def _text(self, field: Field, parsed: Mapping[str, tf.RaggedTensor]) -> tf.Tensor:
         """As `Field.read` makes it."""
         name = self.names[field.key]
-        texts, is_present = (
-            parsed[name],
-            True,
-        )  # [n], or [n, (items)], or of a feature list [n, (items), (words)]
+        texts, is_present = parsed[name], True
         if isinstance(texts, tf.RaggedTensor):
             is_present = self._kinds[name].is_list | tf.reduce_all(texts.row_lengths() > 0)
             texts = join_items(texts, field, name)
-        return _asserted(
+        return asserted(
             texts, all_utf8(texts) & is_present, f"A record lacks {name!r}, or it is not valid UTF-8."
         )
 
@@ -120,10 +123,10 @@ def as_weights(values: tf.Tensor, name: str) -> tf.Tensor:
         raise BadRecordError(f"its weight, {name!r}, is a list", "Give each record one weight")
     weights = tf.strings.to_number(values) if values.dtype == tf.string else tf.cast(values, tf.float32)
     is_fine = tf.reduce_all(tf.math.is_finite(weights) & (weights >= 0))
-    return _asserted(weights, is_fine, f"A record's weight, {name!r}, is not a number from 0 up.")
+    return asserted(weights, is_fine, f"A record's weight, {name!r}, is not a number from 0 up.")
 
 
-def _asserted(values: tf.Tensor, is_fine: tf.Tensor, message: str) -> tf.Tensor:
+def asserted(values: tf.Tensor, is_fine: tf.Tensor, message: str) -> tf.Tensor:
     with tf.control_dependencies([tf.debugging.Assert(is_fine, [message])]):
         return tf.identity(values)
 

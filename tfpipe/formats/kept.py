@@ -59,7 +59,7 @@ class KindsSeen:
     """The kinds of value that each kept field has had. JSON may write 1 in one record and 0.5 in the next."""
 
     def __init__(self, pairs: Iterable[Sequence[Any]] = ()) -> None:
-        """`pairs` are another's, perhaps by way of JSON."""
+        """Starts from these (key, kind) `pairs`, which may have been through JSON."""
         self.pairs = {(key, Kind(*kind)) for key, kind in pairs}
 
     def add(self, record: Texts, keys: Iterable[str]) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 from tfpipe.errors import DataError, DataWarning
 from tfpipe.storage import is_remote, local, reading
 
+_SPLIT = re.compile(r"(?:^|[-_.])(train|val|dev|test)(?=(?:ing|id|idation)?(?![a-z]))")
 _NOT_RECORDS = re.compile(r"vocab|manifest\.json|tokenizer\.model|skipped\.txt|ids_(train|val|test)_\d+")
 
 
@@ -32,7 +33,7 @@ def _expand(pattern: str) -> list[Path]:
         if path.is_dir():
             files = [*filter(_is_data, path.glob("[!.]*"))]
             cause = "the folder has no data files"
-            _warn_of_mixed_splits(path, files)
+            warn_of_mixed_splits(str(path), list(map(str, files)))
         elif path.exists():
             raise DataError(pattern, "it is a pipe or a device", "Save its content to a file, and give that.")
         else:
@@ -45,12 +46,19 @@ def _expand(pattern: str) -> list[Path]:
     return files
 
 
-def _warn_of_mixed_splits(folder: Path, files: list[Path]) -> None:
-    splits = {match[1] for file in files if (match := re.match(r"(train|val|dev|test)", file.name))}
-    if len(splits) > 1:
-        names = " and ".join(sorted(splits))
+def splits_among(names: Iterable[str]) -> list[str]:
+    """The splits that some file names speak of, as train_000.bin and news-test.tfrecord-00001 do."""
+    return sorted({found[-1] for name in names if (found := _SPLIT.findall(os.path.basename(name)))})
+
+
+def warn_of_mixed_splits(folder: str, names: list[str]) -> None:
+    if len(splits := splits_among(names)) > 1:
+        one = os.path.join(
+            folder,
+            "train*" if any(os.path.basename(name).startswith("train") for name in names) else "*train*",
+        )
         message = (
-            f"{folder} holds {names} files, and all are read. For one split, give '{folder / 'train*'}'."
+            f"{folder} holds {' and '.join(splits)} files, and all are read. For one split, give '{one}'."
         )
         warnings.warn(message, DataWarning, stacklevel=2)
 

@@ -13,19 +13,20 @@ import tensorflow as tf
 
 from tfpipe.errors import DataError, DataWarning
 from tfpipe.formats.example import CUT, from_any_example
-from tfpipe.formats.paths import find_files
-from tfpipe.formats.tfrecord import FRAMING_BYTES, starts_with_header
+from tfpipe.formats.paths import find_files, warn_of_mixed_splits
+from tfpipe.formats.tfrecord import FRAMING_BYTES, header_for, starts_with_header
 from tfpipe.remote import reading_remotely
 from tfpipe.storage import is_remote
 
 _GZIP_MAGIC = b"\x1f\x8b\x08"
+_PLAIN_BUT_LIKE_GZIP = header_for(int.from_bytes(_GZIP_MAGIC, "little"))
 _HEAD_BYTES, _TAIL_BYTES = 4096, 8
 _LISTING_THREADS = 32  # Remote storage is slow to answer, but answers many at once.
 _LISTED_FILES = 3
 _NOT_SHARDS = re.compile(
     r"[._].*|vocab|.*\.(json|md|txt|idx|index|ya?ml|log)"
 )  # What writers leave beside them.
-_COPY_AGAIN = "Copy the file again. Or leave it out, or read it with --on-error skip."
+_COPY_AGAIN = "Copy the file again, or leave it out. `tfpipe prepare --on-error skip` can use the rest."
 
 
 class Shard(NamedTuple):
@@ -62,7 +63,7 @@ class Shard(NamedTuple):
     def records(self, given: str | None) -> Iterator[tuple[int, int, bytes]]:
         """Each record's number, byte and payload, in Python. `given` is the user's `compression`."""
         if (compression := self.compression()) is None:
-            fix = "Only TFRecord files are streamed. Give others to tfpipe.read or `tfpipe prepare`."
+            fix = "Copy it again if it is one. Give other formats to tfpipe.read or `tfpipe prepare`."
             raise DataError(self.path, "it is not TFRecord, or its start is damaged", fix)
         if given not in (None, compression):
             raise DataError(
@@ -92,12 +93,13 @@ def is_whole(compression: tf.Tensor, size: tf.Tensor, gzip_size: tf.Tensor, read
 
 def compression_in_graph(path: tf.Tensor) -> tf.Tensor:
     """`Shard.compression` for a file that is taken for TFRecord. It spares reading from each at the start."""
-    first = tf.data.FixedLengthRecordDataset(path, 1, buffer_size=8).batch(8)
+    first = tf.data.FixedLengthRecordDataset(path, 1, buffer_size=12).batch(12)
     once = tf.data.Dataset.zip(tf.data.Dataset.range(1), first).ignore_errors()  # Reading will report them.
     nothing = tf.data.Dataset.from_tensors((tf.zeros([], tf.int64), [""]))
     head = tf.strings.reduce_join(once.concatenate(nothing).take(1).get_single_element()[1])
     is_plain = tf.strings.substr(head + "....", 4, 4) == b"\0\0\0\0"  # The high half of a length.
-    return tf.where(tf.strings.substr(head, 0, 3) == _GZIP_MAGIC, "GZIP", tf.where(is_plain, "", "ZLIB"))
+    is_gzip = (tf.strings.substr(head, 0, 3) == _GZIP_MAGIC) & (head != _PLAIN_BUT_LIKE_GZIP)
+    return tf.where(is_gzip, "GZIP", tf.where(is_plain, "", "ZLIB"))
 
 
 def find_shards(patterns: Sequence[str]) -> list[Shard]:
@@ -150,4 +152,6 @@ def _remote_files(pattern: str) -> list[str]:
         matches = tf.io.gfile.glob(wanted)
         if not (found := [path for path in matches if ".tfrec" in path or not tf.io.gfile.isdir(path)]):
             raise DataError(pattern, "no file matches", "Check the path, and that you may list its folder.")
+    if wanted != pattern:
+        warn_of_mixed_splits(pattern, found)
     return found

@@ -31,8 +31,11 @@ FRAMING_BYTES = _HEADER_BYTES + _CHECKSUM_BYTES
 def to_tfrecord(texts: Texts) -> bytes:
     """One framed record. Written with `open`, a full disk is an ordinary `OSError`."""
     payload = to_example(texts)
-    length = _LENGTH.pack(len(payload))
-    return b"".join([length, _checksum(length), payload, _checksum(payload)])
+    return b"".join([header_for(len(payload)), payload, _checksum(payload)])
+
+
+def header_for(length: int) -> bytes:
+    return _LENGTH.pack(length) + _checksum(_LENGTH.pack(length))
 
 
 def spans_if_undamaged(path: Path) -> npt.NDArray[np.int64]:

@@ -110,7 +110,8 @@ class Loader(Settings):
         """All that decides the global batches, by name, as JSON values."""
         parts, schedule = parts_of(self.source)
         names = ["batch_size", "max_tokens", "shuffle", "seed", "batching", "drop_remainder", "sharding"]
-        sizes = {} if self._plan.layout.is_fixed else {"block": BLOCK_SIZE, "window": self.window_batches}
+        is_scattered = self._plan.layout.is_fixed and self._plan.order.steps  # Then windows do not count.
+        sizes = {} if is_scattered else {"block": BLOCK_SIZE, "window": self.window_batches}
         return {
             "data": ", ".join(map(_described, parts)),
             "weights": schedule.shares,
@@ -153,6 +154,8 @@ class Loader(Settings):
             raise ConfigError(
                 "Ranks take slices of batches, so examples() needs world_size=1. Use dataset()."
             )
+        if self.drop_remainder and self.steps_per_epoch is None:  # A stream's order would drop it unread.
+            return replace(self, drop_remainder=False).examples()
         settings = replace(self._plan.settings, boundaries=None, drop_remainder=False)
         plan = replace(self._plan, settings=settings, batcher=Unbatcher(self._plan.layout))
         return pipeline.batches(plan, self._advancing_epoch(), Start(), False).with_options(dataset_options())

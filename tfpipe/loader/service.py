@@ -53,19 +53,19 @@ def require_dispatcher(address: str) -> None:
 
 
 def map_on_workers(
-    address: str, encode: Callable[[Any], Encoded], places: tf.data.Dataset
+    address: str, encode: Callable[[Any], Encoded], raw_windows: tf.data.Dataset
 ) -> tf.data.Dataset:
-    """`places.map(encode)`, with the work done elsewhere.
+    """`raw_windows.map(encode)`, with the work done elsewhere.
 
-    The service deals out the windows' numbers. Each worker goes through all the places, and encodes those
+    The service deals out the windows' numbers. Each worker goes through all of them, and encodes those
     that it is dealt. They are gone through here too, to know their end, and to encode what is lost.
     """
-    spec = places.map(encode).element_spec
+    spec = raw_windows.map(encode).element_spec
     is_up = tf.ensure_shape(tf.numpy_function(lambda: is_listening(address), [], tf.bool), [])
 
     def from_workers(_: tf.Tensor) -> tf.data.Dataset:
         service = tf.data.experimental.service
-        packed = _dealt(places).map(lambda number, place: (number, _pack(encode(place))))
+        packed = _dealt(raw_windows).map(lambda number, raw: (number, _pack(encode(raw))))
         with _without_options_warning():
             return packed.apply(
                 service.distribute(service.ShardingPolicy.DYNAMIC, address, max_outstanding_requests=4)
@@ -75,12 +75,12 @@ def map_on_workers(
         workers = tf.data.Dataset.range(tf.cast(is_up & ~is_clock, tf.int64)).flat_map(from_workers)
         return workers.concatenate(_ticks().take(-tf.cast(is_clock, tf.int64)))
 
-    def receive(has_warned: tf.Tensor, place: Any) -> tuple[tf.Tensor, Encoded]:
+    def receive(has_warned: tf.Tensor, raw: Any) -> tuple[tf.Tensor, Encoded]:
         packed = in_order.get_next()
         is_lost = packed == ""
         warn = partial(tf.numpy_function, partial(_warn, address), [], tf.bool)
         has_warned = tf.cond(is_lost & ~has_warned, lambda: tf.reshape(warn(), []), lambda: has_warned)
-        return has_warned, tf.cond(is_lost, lambda: _as_tensors(encode(place)), lambda: _unpack(packed, spec))
+        return has_warned, tf.cond(is_lost, lambda: _as_tensors(encode(raw)), lambda: _unpack(packed, spec))
 
     arrivals = tf.data.Dataset.from_tensor_slices([False, True]).interleave(
         stream, 2, 1, 2, deterministic=False
@@ -91,17 +91,17 @@ def map_on_workers(
     # Only deleting an iterator cancels a reader that waits for a dead worker, so these get their own.
     with _without_options_warning():
         in_order = iter(released.with_options(dataset_options()))
-    return places.scan(False, receive)
+    return raw_windows.scan(False, receive)
 
 
-def _dealt(places: tf.data.Dataset) -> tf.data.Dataset:
-    """On a worker: the places that it is dealt, with their numbers."""
+def _dealt(raw_windows: tf.data.Dataset) -> tf.data.Dataset:
+    """On a worker: the raw windows that it is dealt, with their numbers."""
     numbers = tf.data.Dataset.range(_MOST_WINDOWS)
     gaps = numbers.scan(tf.constant(-1, tf.int64), lambda last, number: (number, number - last))
     is_dealt = gaps.flat_map(lambda gap: tf.data.Dataset.from_tensor_slices(tf.range(gap) == gap - 1))
-    # The service deals out every outermost dataset. Of this one any element will do, to start all the places.
-    all_places = tf.data.Dataset.range(_MOST_WINDOWS).take(1).flat_map(lambda _: places.enumerate())
-    dealt = tf.data.Dataset.zip(is_dealt, all_places).filter(lambda is_dealt, _: is_dealt)
+    # The service deals out every outermost dataset. Any element of this one will do, to start the windows.
+    everything = tf.data.Dataset.range(_MOST_WINDOWS).take(1).flat_map(lambda _: raw_windows.enumerate())
+    dealt = tf.data.Dataset.zip(is_dealt, everything).filter(lambda is_dealt, _: is_dealt)
     return dealt.map(lambda _, numbered: numbered)
 
 

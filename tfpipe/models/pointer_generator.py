@@ -131,7 +131,10 @@ class PointerGenerator(Model):
 
     def call(self, batch: Batch, training: bool = False) -> dict[str, tf.Tensor]:
         self.check_batch(batch)
-        batch = {**self._checked(_with_first_position(batch)), "target_batch": self._target_ids(batch)}
+        batch = {
+            **self._checked(_with_first_position(batch, self.unk_id)),
+            "target_batch": self._target_ids(batch),
+        }
         if training and self.hide_words.rate:
             batch = self._with_hidden_words(batch)
         memory, first = self.encode(batch, training)
@@ -326,13 +329,17 @@ class PointerGenerator(Model):
         return tf.where(target < self.vocab_size, target, unk_id)
 
 
-def _with_first_position(batch: Batch) -> Batch:
-    """An empty article reads as one word, whatever its padding holds: attention needs a position."""
+def _with_first_position(batch: Batch, unk_id: int) -> Batch:
+    """An empty article reads as one `[UNK]`, since attention needs a position."""
     missing = [[0, 0], [0, tf.maximum(1 - tf.shape(batch["enc_batch"])[1], 0)]]
-    names = ("enc_batch", "enc_padding_mask", _EXTENDED, SHAPES_PORT.name)
-    wide = {name: tf.pad(batch[name], missing) for name in names if name in batch}
+    firsts = {"enc_batch": unk_id, "enc_padding_mask": 1, _EXTENDED: unk_id, SHAPES_PORT.name: 0}
+    wide = {name: tf.pad(batch[name], missing) for name in firsts if name in batch}
     mask = wide["enc_padding_mask"]
-    return {**batch, **wide, "enc_padding_mask": tf.concat([tf.ones_like(mask[:, :1]), mask[:, 1:]], 1)}
+    is_new = (tf.range(tf.shape(mask)[1]) == 0) & (tf.cast(mask, tf.float32) == 0)  # [B, S]
+    return {
+        **batch,
+        **{name: tf.where(is_new, tf.cast(firsts[name], ids.dtype), ids) for name, ids in wide.items()},
+    }
 
 
 def _shapes(batch: Batch) -> tf.Tensor:

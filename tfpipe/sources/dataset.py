@@ -8,14 +8,16 @@ from typing import Any
 import tensorflow as tf
 
 from tfpipe.errors import DataError, DataWarning
-from tfpipe.fields import BadRecordError, Field, as_fields, choose_available, recognised
+from tfpipe.fields import OWN_FIELDS, BadRecordError, Field, as_fields, choose_available, recognised
 from tfpipe.formats.example import from_any_example
-from tfpipe.formats.example_parser import ExampleParser, as_weights, join_items
+from tfpipe.formats.example_parser import ExampleParser, as_weights, asserted, join_items
 from tfpipe.formats.kept import WEIGHT, KeptField, choose_kept
+from tfpipe.formats.utf8 import all_utf8
 from tfpipe.sources.records import Records
 from tfpipe.sources.stream import CHUNK_RECORDS, Epoch, Stream, without_autograph
 
 _SAMPLED_RECORDS = 100
+_IGNORE_STATE = 1
 
 
 class DatasetStream(Stream):
@@ -39,10 +41,9 @@ class DatasetStream(Stream):
             self._names = self._parser.names if self._parser else self._choose(specs)
             self.field_specs = self.chunks(Epoch()).element_spec
             if WEIGHT in specs and WEIGHT not in self._names:
-                message = f"{self.name} has a {WEIGHT}, which is not used. Pass weight_field={WEIGHT!r}."
-                warnings.warn(message, DataWarning, stacklevel=4)
+                self._warn(f"its {WEIGHT} is not used. Pass weight_field={WEIGHT!r}")
         except BadRecordError as bad:
-            raise DataError(self.name, bad.cause, f"{bad.fix}.") from None
+            raise DataError(self.name, bad.cause, bad.fix_for_all) from None
 
     def chunks(self, epoch: Epoch) -> tf.data.Dataset:
         dataset = self._dataset.shard(epoch.shards, epoch.shard)
@@ -67,6 +68,8 @@ class DatasetStream(Stream):
         if not isinstance(spec, tf.TensorSpec) or spec.dtype != tf.string:
             return None
         sample = list(self._dataset.take(_SAMPLED_RECORDS).as_numpy_iterator())
+        if sample and not _starts_again(self._dataset, sample[0]):
+            self._warn(f"its generator did not start again, so {len(sample) + 1} records may be lost")
         if not any(from_any_example(payload)[0] for payload in sample):
             return None
         guesses = dict[str, None]()
@@ -74,8 +77,11 @@ class DatasetStream(Stream):
         for payload in sample:
             parser.check(payload)
         for guess in guesses:
-            warnings.warn(f"{self.name}: {guess}.", DataWarning, stacklevel=2)
+            self._warn(guess)
         return parser
+
+    def _warn(self, guess: str) -> None:
+        warnings.warn(f"{self.name}: {guess}.", DataWarning, stacklevel=2)
 
     def _choose(self, specs: Mapping[str, tf.TypeSpec]) -> dict[str, str]:
         """With no usual name among them, the fields are for a `map` or a task of the user's own."""
@@ -86,6 +92,8 @@ class DatasetStream(Stream):
                 raise BadRecordError(
                     f"its field {name!r} is {specs[name].dtype.name}, not text", "Give the text"
                 )
+        if len(names) == 2 and all(specs[name].shape.rank for name in names.values()):
+            self._warn("each element's texts are lists, and are joined. If it is a batch, call unbatch()")
         return names | choose_kept(self._kept, specs)
 
     def _batchable(self, values: Mapping[str, tf.Tensor]) -> Records:
@@ -98,14 +106,28 @@ class DatasetStream(Stream):
 
     def _records(self, columns: Mapping[str, tf.Tensor]) -> Records:
         """Fields that are not chosen stay, for `filter` and `map` to see, but do not reach the batch."""
-        records = dict(columns) | {key: columns[name] for key, name in self._names.items()}
+        # A map of a text under its old name would have no effect, so a pair of texts has only ours.
+        renamed = [self._names[key] for key in OWN_FIELDS] if OWN_FIELDS.keys() <= self._names.keys() else []
+        records = {name: values for name, values in columns.items() if name not in renamed}
+        records |= {key: columns[name] for key, name in self._names.items()}
         for field in self._texts:
             if field.key in self._names and (items := records[field.key]).shape.rank > 1:
                 items = items if isinstance(items, tf.RaggedTensor) else tf.RaggedTensor.from_tensor(items)
                 records[field.key] = join_items(items, field, self._names[field.key])
+        for key in OWN_FIELDS.keys() & self._names.keys():
+            records[key] = asserted(records[key], all_utf8(records[key]), f"An {key} is not valid UTF-8.")
         if WEIGHT in self._names:
             records[WEIGHT] = as_weights(records[WEIGHT], self._names[WEIGHT])
         return records
+
+
+def _starts_again(dataset: tf.data.Dataset, first: bytes) -> bool:
+    """False for a generator that went on where it was. Any other dataset that differs has only reshuffled."""
+    if dataset.cardinality() >= 0 or list(dataset.take(1).as_numpy_iterator()) == [first]:
+        return True
+    variant = tf.data.experimental.to_variant(dataset)
+    graph = tf.raw_ops.DatasetToGraphV2(input_dataset=variant, external_state_policy=_IGNORE_STATE)
+    return b"GeneratorDataset" not in graph.numpy()
 
 
 def _whole(arguments: tuple[Any, ...]) -> Any:

@@ -24,6 +24,7 @@ OPEN_FILES = 8  # They take turns, a chunk each. It decides the order, so it can
 _SAMPLED_RECORDS = 100
 _ERROR, _END = np.int64(-1), np.int64(-2)
 _BUFFER_BYTES = 2**18
+_MEND = "Mend it. Or try tfpipe.read or `tfpipe prepare`, which widen types and can skip records."
 _FAULT = (
     ": it is damaged or cut short, or a record's fields differ from the first records'. Copy the file again. "
     "To find the record, run `tfpipe cat` on it."
@@ -52,7 +53,7 @@ class ShardStream(Stream):
         try:
             self._parser = ExampleParser([payload for *_, payload in sample], texts, kept, guesses.setdefault)
         except BadRecordError as bad:
-            raise DataError(first, bad.cause, f"{bad.fix}.") from None
+            raise DataError(first, bad.cause, bad.fix_for_all) from None
         self._check(sample)
         self.field_specs = specs_of(self._parser(tf.constant([sample[0][-1]])))
         for guess in guesses:
@@ -122,7 +123,7 @@ class ShardStream(Stream):
             try:
                 self._parser.check(payload)
             except BadRecordError as bad:
-                raise shard.error(bad.cause, f"{bad.fix}.", number, byte) from None
+                raise shard.error(bad.cause, _MEND, number, byte) from None
 
     def _diagnose(self, number: int) -> DataError:
         """Reads the file again, in Python, to name the record."""

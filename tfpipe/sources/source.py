@@ -13,7 +13,7 @@ import numpy.typing as npt
 import tensorflow as tf
 
 from tfpipe.errors import ConfigError
-from tfpipe.fields import Texts, kind_of
+from tfpipe.fields import ALTERNATIVES, OWN_FIELDS, TURNS, Texts, kind_of
 from tfpipe.formats.kept import WEIGHT
 from tfpipe.progress import Progress
 from tfpipe.seeds import key, permute
@@ -229,7 +229,20 @@ class _Mapped(Source):
         return len(self._source)
 
     def __iter__(self) -> Iterator[Texts]:
-        return Stream.__iter__(self)
+        return map(self._completed, Stream.__iter__(self), self._source)
+
+    def record(self, number: int) -> Texts:
+        return self._completed(super().record(number), self._source.record(number))
+
+    def _completed(self, mapped: Texts, original: Texts) -> Texts:
+        """Adds what the graph does not see: other references, and a conversation's turns."""
+        changed = self._transform.changed
+        if TURNS in original and changed & OWN_FIELDS.keys():
+            raise ConfigError(
+                "map cannot change a conversation, whose turns it does not see. Use map_fields."
+            )
+        names = (TURNS,) if "abstract" in changed else (TURNS, ALTERNATIVES)
+        return mapped | {name: original[name] for name in names if name in original}
 
     def for_scattered_reads(self) -> Source:
         return _Mapped(self._source.for_scattered_reads(), self._transform)

@@ -1,6 +1,5 @@
 """A user's function of many records at once, for `filter`, `map` and `random_map`: traced and checked."""
 
-import hashlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -10,6 +9,7 @@ from tfpipe.errors import ConfigError
 from tfpipe.fields import OWN_FIELDS
 from tfpipe.formats.example_parser import as_weights
 from tfpipe.formats.kept import WEIGHT
+from tfpipe.sources.graph_digest import graph_digest
 from tfpipe.sources.records import Records, Specs, count_records, select_rows
 
 _STATEFUL_RANDOM = ("Random", "Multinomial", "TruncatedNormal", "ParameterizedTruncatedNormal")
@@ -26,6 +26,8 @@ class Transform:
     Attributes:
         graph: `function` itself, as a graph function.
         specs: Those of the records that it gives.
+        changed: The fields that it makes, as against those that it passes on.
+        fingerprint: Changes if what it computes does.
     """
 
     def __init__(self, method: str, function: Callable[..., Any], specs: Specs) -> None:
@@ -40,15 +42,20 @@ class Transform:
                     f"The function given to {method} wants the field {error}, but the records have only "
                     f"{', '.join(specs)}.\nName it in keep=."
                 ) from error
-            return (
-                _as_mask(result)
-                if method == "filter"
-                else _as_records(result, count_records(records), method)
-            )
+            if method == "filter":
+                made = {"": (output := _as_mask(result))}
+            else:
+                output = _as_records(result, count_records(records), method)
+                made = {name: values for name, values in result.items() if values is not records.get(name)}
+            self.changed = made.keys()
+            dropped = [] if method == "filter" else sorted({WEIGHT} & records.keys() - output.keys())
+            self.fingerprint = " ".join([method, graph_digest(records, made), *dropped])
+            return output
 
         self.graph = tf.function(checked, autograph=False).get_concrete_function(specs, *seed)
-        self._nodes = _nodes_of(self.graph.graph.as_graph_def())
-        if any(node.op.startswith(_STATEFUL_RANDOM) for node in self._nodes):
+        graph = self.graph.graph.as_graph_def()
+        nodes = [*graph.node, *(node for inner in graph.library.function for node in inner.node_def)]
+        if any(node.op.startswith(_STATEFUL_RANDOM) for node in nodes):
             raise ConfigError(
                 f"The function given to {method} draws random numbers that a resumed run cannot repeat.\n"
                 "Use random_map(lambda records, seed: ...), and give its seed to tf.random.stateless_*."
@@ -62,22 +69,10 @@ class Transform:
         return self.graph(records, seed) if self.method == "random_map" else self.graph(records)
 
     def kept(self, before: tuple[str, ...]) -> tuple[str, ...]:
-        """Those that were kept `before` and are still there, and those that it adds."""
-        added = self.specs.keys() - self._given.keys() - OWN_FIELDS.keys()
+        """Those that were kept `before` and are still there, and those that it makes."""
+        is_pair = OWN_FIELDS.keys() <= self._given.keys()  # Otherwise any field may be the task's own input.
+        added = self.changed - (OWN_FIELDS.keys() if is_pair else {*OWN_FIELDS, *self._given} - {WEIGHT})
         return tuple(name for name in self.specs if name in before or name in added)
-
-    @property
-    def fingerprint(self) -> str:
-        """A digest of its operations and constants. Their names differ between processes."""
-        parts = [tensor.numpy() for tensor in self.graph.captured_inputs if tensor.dtype.is_numpy_compatible]
-        for node in self._nodes:
-            settings = (
-                value.SerializeToString(deterministic=True)
-                for name, value in sorted(node.attr.items())
-                if value.WhichOneof("value") in ("s", "i", "f", "b", "tensor") and not name.startswith("_")
-            )
-            parts.append((node.op, *settings))
-        return f"{self.method} {hashlib.sha256(repr(sorted(map(repr, parts))).encode()).hexdigest()[:16]}"
 
 
 def _as_mask(result: Any) -> tf.Tensor:
@@ -100,11 +95,11 @@ def _as_records(result: Any, count: tf.Tensor, method: str) -> Records:
             raise ConfigError(f"{fix}, but {name!r} is {values!r:.80}.")
         if values.shape.rank is None:  # As from tf.numpy_function.
             values = tf.ensure_shape(values, [None])
+        if name in OWN_FIELDS and (values.dtype != tf.string or values.shape.rank != 1):
+            raise ConfigError(
+                f"{fix}, and one text in each row of {name!r}. Join words with tf.strings.reduce_join."
+            )
         values = as_weights(values, name) if name == WEIGHT else values
         with tf.control_dependencies([tf.debugging.assert_equal(count_records({name: values}), count, fix)]):
             records[name] = tf.identity(values)
     return records
-
-
-def _nodes_of(graph: Any) -> list[Any]:
-    return [*graph.node, *(node for function in graph.library.function for node in function.node_def)]

@@ -120,8 +120,8 @@ class Summarize:
     def check_fields(records: Stream) -> None:
         if records.holds == "records":
             lacking, option = ("abstract", "target") if "article" in records.fields else ("article", "source")
-            cause = f"none of its fields has a usual name for the {lacking}, which Summarize needs"
-            fix = f"Name the field with {option}_field, or --{option}-field."
+            cause = f"Summarize needs an {lacking}, and it gives only {', '.join(records.fields)}"
+            fix = f"Name the field with {option}_field or --{option}-field, and let any map pass it on."
             raise DataError(records.name, cause, fix)
         require_kind(records, "summaries", "Summarize", "Use the task that suits it.")
 

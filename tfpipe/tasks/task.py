@@ -5,6 +5,7 @@ from typing import Any, Literal, Protocol, runtime_checkable
 
 import tensorflow as tf
 
+from tfpipe.errors import check_choice
 from tfpipe.ports import Axis, Port
 
 Tensors = dict[str, tf.Tensor]
@@ -44,4 +45,8 @@ class Task(Protocol):
 
 def plan_of(task: Task) -> PlanName:
     named = getattr(task, "plan", None)
+    if isinstance(named, str):
+        check_choice(
+            f"The plan of {type(task).__name__}", named, ("fixed", "by_length")[: 1 + bool(task.axes)]
+        )
     return "fixed" if named == "fixed" or not task.axes else "by_length"

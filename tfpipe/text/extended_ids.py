@@ -45,6 +45,10 @@ def extend_ids(vocab: Vocab, source_words: Any, target_words: Any = None) -> Ext
     """
     sources, is_one = as_rows(source_words, tf.string)
     targets = sources[:, :0] if target_words is None else as_rows(target_words, tf.string)[0]
+    with tf.control_dependencies(
+        [tf.debugging.assert_equal(sources.nrows(), targets.nrows(), "Give a target for each source.")]
+    ):
+        targets = tf.identity(targets)
     source, target = (_look_up(words, vocab, tf.int32.max) for words in (sources, targets))
     extended = extend(source, target, vocab)
     parts = [

@@ -14,24 +14,21 @@ from tfpipe.corpus.corpus import is_corpus, load
 from tfpipe.corpus.mismatch import find_mismatches
 from tfpipe.corpus.options import PrepareOptions
 from tfpipe.corpus.prepare import default_tokenizer
-from tfpipe.corpus.shard_corpus import are_shards, sample_of, usual_tokenizer
+from tfpipe.corpus.shard_corpus import is_streamed, sample_of, usual_tokenizer
 from tfpipe.corpus.statistics import sample
-from tfpipe.errors import ConfigError, DataWarning, SkippedRecordsWarning
+from tfpipe.errors import ConfigError, SkippedRecordsWarning
 from tfpipe.formats.scan import ReadOptions, Scan
-from tfpipe.formats.shard import find_shards
 from tfpipe.loader.loader import Loader
 from tfpipe.sources.head import Head
 from tfpipe.sources.read import read_scan
 from tfpipe.sources.selection import spread
 from tfpipe.sources.source import Source, Subset
 from tfpipe.sources.streaming import stream
-from tfpipe.storage import is_remote
 from tfpipe.tasks.summarize import Summarize
 from tfpipe.text.marks import without_marks
 from tfpipe.text.vocab import Vocab, without_rare_words
 from tfpipe.training.presets import summary_preset
 
-_MOST_BYTES_READ_WHOLE = 2**26
 _MEASURED_RECORDS = 10_000
 _PERCENTILES = {"min": 0, "p25": 25, "median": 50, "p75": 75, "p95": 95, "p99": 99, "max": 100}
 _BINS = 8
@@ -112,15 +109,6 @@ def inspect(paths: Sequence[str], options: InspectOptions) -> Inspection:
         {name: _report(source, task, batch_size) for name, source in sources.items()},
         find_mismatches(articles, whole_vocab) + [sampled] * (isinstance(first, Head) and not first.is_whole),
     )
-
-
-def is_streamed(paths: Sequence[str]) -> bool:
-    """Shards are sampled if they are remote or large. Others are read whole, which finds every bad record."""
-    if any(map(is_remote, paths)):
-        return True
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DataWarning)  # Whoever reads the files lists them again.
-        return are_shards(paths) and sum(shard.size for shard in find_shards(paths)) > _MOST_BYTES_READ_WHOLE
 
 
 def _sample(paths: Sequence[str], read: ReadOptions) -> Source:

@@ -9,6 +9,7 @@ from tfpipe.callbacks.resume import Resume
 from tfpipe.errors import ConfigError
 from tfpipe.runs.checkpoints import State
 from tfpipe.runs.run import Run
+from tfpipe.storage import local
 from tfpipe.training.settings import FIELDS, Settings
 
 
@@ -24,7 +25,9 @@ def lineage(given: Settings, out: Path | None) -> Lineage:
         return _resumed(given, run)
     if given.init_from is None:
         return Lineage(given)
-    run = Run.open(Path(given.init_from).expanduser())
+    if given.vocab or given.tokenizer:
+        raise ConfigError("--init-from brings its own vocabulary. Leave --vocab and --tokenizer out.")
+    run = Run.open(local(given.init_from))
     earlier = run.call(Settings, **run.training)
     shape = {name: getattr(earlier, name) for name in FIELDS if FIELDS[name].metadata["kind"] == "shape"}
     given.require_same(shape, f"The model of {run.folder} has its own shape", "Leave those settings out.")

@@ -28,14 +28,14 @@ class Summaries(Recipe):
     subject, score = "summaries", "val_rouge"
 
     def __init__(self, corpus: Data, given: Settings, inherited: Summarize | None) -> None:
-        data = sample(corpus.sample, Summarize(corpus.vocab))
+        vocab = inherited.vocab if inherited else corpus.vocab
+        data = sample(corpus.sample, Summarize(vocab))
         preset: dict[str, Any] = summary_preset(given.preset or "small", data) | {"model": SUMMARISER}
         if given.embeddings:
             del preset["emb_dim"]
         if preset["min_length"] > (longest := given.max_length or given.max_dec_steps or math.inf):
             preset["min_length"] = (longest + 1) // 2
         self.settings = settings = given.over(preset)
-        vocab = inherited.vocab if inherited else corpus.vocab
         if not inherited:
             vocab = without_rare_words(vocab, self.settings.vocab_size, self.settings.min_word_count)
         self.task = Summarize(vocab, **self.task_options())

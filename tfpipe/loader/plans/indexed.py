@@ -56,11 +56,11 @@ class IndexedOrder:
                 f"{' within a bucket' * bool(buckets)}.\nLower batch_size, or turn drop_remainder off."
             )
 
-    def passable(self, batches: int) -> int:
+    def skippable(self, batches: int) -> int:
         """Of an epoch's first `batches`, how many need not be read: those of whole windows."""
         return min(batches // self.window_batches, self._numbering.num_windows - 1) * self.window_batches
 
-    def places(self, epochs: tf.data.Dataset, start: Start) -> tf.data.Dataset:
+    def raw_windows(self, epochs: tf.data.Dataset, start: Start) -> tf.data.Dataset:
         """Each window's number, counted across epochs."""
         count = self._numbering.num_windows
 
@@ -70,10 +70,10 @@ class IndexedOrder:
 
         return epochs.flat_map(of_epoch)
 
-    def read(self, place: tf.Tensor) -> tuple[Window, Records]:
+    def records_of(self, raw: tf.Tensor) -> tuple[Window, Records]:
         settings, count = self._settings, self._numbering.num_windows
         with tf.name_scope("order"):
-            window = self._numbering.window(place // count, place % count)
+            window = self._numbering.window(raw // count, raw % count)
             if self._layout.is_fixed and settings.shards < settings.world_size:
                 window = rows_of_rank(window, settings.batch_size or 0, settings.rank, settings.world_size)
         if window.passes is None:

@@ -44,7 +44,7 @@ class Plan:
     def seek(self, batch: int) -> Start:
         """Finds a batch by its number, counted across epochs."""
         epoch, batch = divmod(batch, self.order.steps) if self.order.steps else (0, batch)
-        unread = self.order.passable(batch) if self.batcher.follows_order else 0
+        unread = self.order.skippable(batch) if self.batcher.follows_order else 0
         return Start(epoch, unread, batch - unread)
 
     def over_epochs(
@@ -63,11 +63,11 @@ class Plan:
             return first_epoch.flat_map(lambda first: run(epochs(first)))
         return run(first_epoch.flat_map(epochs))
 
-    def map(self, encode: Callable[[Any], Encoded], places: tf.data.Dataset) -> tf.data.Dataset:
-        """`places.map(encode)`, on several threads or on the workers of a service."""
+    def map(self, encode: Callable[[Any], Encoded], raw_windows: tf.data.Dataset) -> tf.data.Dataset:
+        """`raw_windows.map(encode)`, on several threads or on the workers of a service."""
         if self.settings.service:
-            return service.map_on_workers(self.settings.service, encode, places)
-        return places.map(encode, self.settings.parallel_calls or default_threads(), name="encode")
+            return service.map_on_workers(self.settings.service, encode, raw_windows)
+        return raw_windows.map(encode, self.settings.parallel_calls or default_threads(), name="encode")
 
     @property
     def fixes_shapes(self) -> bool:

@@ -19,7 +19,7 @@ from tfpipe.sources.stream import Epoch, Stream
 _BUDGETED_TOGETHER = 32  # Rows to a batch, when windows are cut by a budget of tokens.
 
 
-class Place(NamedTuple):
+class RawWindow(NamedTuple):
     """A window that has been read, but not encoded."""
 
     epoch: tf.Tensor
@@ -52,30 +52,30 @@ class StreamedOrder:
         self._empty = Alarm(lambda _: self._no_batch)
         self.alarms = [*self._stream.alarms, self._empty]
 
-    def passable(self, batches: int) -> int:
-        """All of them: their records are read, but not encoded."""
+    def skippable(self, batches: int) -> int:
+        """How many of the first `batches` need no encoding: all, though their records must be read."""
         return batches
 
-    def places(self, epochs: tf.data.Dataset, start: Start) -> tf.data.Dataset:
-        def pass_over(left: tf.Tensor, place: Place) -> tuple[tf.Tensor, Place]:
-            passed = tf.minimum(left, place.batches)
-            return left - passed, place._replace(first_batch=passed)
+    def raw_windows(self, epochs: tf.data.Dataset, start: Start) -> tf.data.Dataset:
+        def pass_over(left: tf.Tensor, raw: RawWindow) -> tuple[tf.Tensor, RawWindow]:
+            passed = tf.minimum(left, raw.batches)
+            return left - passed, raw._replace(first_batch=passed)
 
-        places = epochs.flat_map(self._places_of)
+        raw_windows = epochs.flat_map(self._raw_windows_of)
         if start.unread:
-            places = places.scan(tf.constant(start.unread, tf.int64), pass_over)
-        return places.filter(lambda place: place.first_batch < place.batches)
+            raw_windows = raw_windows.scan(tf.constant(start.unread, tf.int64), pass_over)
+        return raw_windows.filter(lambda raw: raw.first_batch < raw.batches)
 
-    def read(self, place: Place) -> tuple[Window, Records]:
+    def records_of(self, raw: RawWindow) -> tuple[Window, Records]:
         with tf.name_scope("order"):
-            rows = tf.range(tf.cast(count_records(place.records), tf.int64))
-            ends = tf.minimum(tf.range(1, place.batches + 1) * self._rows, tf.size(rows, tf.int64))
-            window = Window(rows, tf.cast(ends, tf.int32), first_batch=place.first_batch)
+            rows = tf.range(tf.cast(count_records(raw.records), tf.int64))
+            ends = tf.minimum(tf.range(1, raw.batches + 1) * self._rows, tf.size(rows, tf.int64))
+            window = Window(rows, tf.cast(ends, tf.int32), first_batch=raw.first_batch)
             if self._settings.shuffle:  # Each part of a blend is a lane, so that each batch has its shares.
-                lanes, _ = self._schedule(place.number * self.window_batches * self._rows + rows)
-                window_key = key(self._settings.seed, place.epoch, self._settings.shard, place.number)
+                lanes, _ = self._schedule(raw.number * self.window_batches * self._rows + rows)
+                window_key = key(self._settings.seed, raw.epoch, self._settings.shard, raw.number)
                 window = window._replace(lanes=lanes, key=window_key)
-        return window, place.records
+        return window, raw.records
 
     def requiring_batches(self, batches: tf.data.Dataset) -> tf.data.Dataset:
         """Those of one epoch, which must have some: endless epochs of nothing would hang."""
@@ -84,18 +84,16 @@ class StreamedOrder:
     def _require(self, has_batch: tf.Tensor) -> tf.Tensor:
         return self._empty.unless(has_batch, str(self._no_batch))
 
-    def _places_of(self, epoch: tf.Tensor) -> tf.data.Dataset:
-        def place(number: tf.Tensor, records: Records) -> Place:
+    def _raw_windows_of(self, epoch: tf.Tensor) -> tf.data.Dataset:
+        def raw(number: tf.Tensor, records: Records) -> RawWindow:
             count = tf.cast(count_records(records), tf.int64)
             batches = count // self._rows if self._drops_remainder else -(-count // self._rows)
             with tf.control_dependencies([self._require((batches > 0) | (number > 0))]):
-                return Place(epoch, number, records, tf.identity(batches), tf.zeros([], tf.int64))
+                return RawWindow(epoch, number, records, tf.identity(batches), tf.zeros([], tf.int64))
 
         settings = self._settings
         chunks = self._stream.chunks(
             Epoch(key(settings.seed, epoch), settings.shuffle, settings.shard, settings.shards)
         )
         end = tf.data.Dataset.from_tensors(no_records(chunks.element_spec))  # So that there is one to check.
-        return (
-            chunks.unbatch().batch(self.window_batches * self._rows).concatenate(end).enumerate().map(place)
-        )
+        return chunks.unbatch().batch(self.window_batches * self._rows).concatenate(end).enumerate().map(raw)
