@@ -23,7 +23,7 @@ OPEN_FILES = 8  # They take turns, a chunk each. It decides the order, so it can
 
 _SAMPLED_RECORDS = 100
 _ERROR, _END = np.int64(-1), np.int64(-2)
-_BUFFER_BYTES = 2**18
+_BUFFER_BYTES = 2**16
 _MEND = "Mend it. Or try tfpipe.read or `tfpipe prepare`, which widen types and can skip records."
 _FAULT = (
     ": it is damaged or cut short, or a record's fields differ from the first records'. Copy the file again. "

@@ -64,7 +64,7 @@ class StreamedOrder:
         raw_windows = epochs.flat_map(self._raw_windows_of)
         if start.unread:
             raw_windows = raw_windows.scan(tf.constant(start.unread, tf.int64), pass_over)
-        return raw_windows.filter(lambda raw: raw.first_batch < raw.batches)
+        return raw_windows.filter(lambda raw: raw.first_batch < raw.batches).prefetch(1)
 
     def records_of(self, raw: RawWindow) -> tuple[Window, Records]:
         with tf.name_scope("order"):
