@@ -44,7 +44,8 @@ class ExampleParser:
             name: Kind.holding([_kind(values[name], name) for values, _ in examples if name in values])
             for name in self.names.values()
         }
-        if self._target and self._kinds[self._target].is_list:
+        targets = (values.get(self._target or "") for values, _ in examples)
+        if self._target and any(isinstance(target, list) and len(target) > 1 for target in targets):
             meaning = self._texts[-1].meaning_of_lists(self._target)
             announce(
                 f"the lists in {self._target!r} are taken as {meaning}. If that is wrong, use tfpipe.read"
