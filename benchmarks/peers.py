@@ -5,15 +5,19 @@ Both shuffle globally and, as usual with them, do not sort by length. Workers en
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from benchmarks import tight
-from benchmarks.tight import Batch, Example, Job
+from benchmarks.tight import START, STOP, UNK, Batch, Example, Job
 
 Decode = Callable[[bytes], Example]
+Collate = Callable[[Sequence[bytes]], Batch]
 
+_WORD = r"[0-9]+(?:[.,:][0-9]+)+|[\p{L}\p{M}\p{N}]+|[^\p{Z}\p{Cc}\x{200B}\x{FEFF}]"
 _SEPARATOR = b"\xff"  # It is in no UTF-8 text.
 
 
@@ -38,8 +42,63 @@ def write(folder: Path, records: Sequence[bytes]) -> None:
     writer.close()
 
 
+class WithTokenizers:
+    """Whole batches by Hugging Face `tokenizers`, which knows the unknown words too, under higher ids.
+
+    That spares it their strings, so it has less to do than the others.
+    """
+
+    def __init__(self, job: Job, all_words: Sequence[str]) -> None:
+        from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
+
+        specials = ["[PAD]", "[UNK]", "[START]", "[STOP]"]
+        tokenizer = Tokenizer(
+            models.WordLevel({word: at for at, word in enumerate([*specials, *all_words])}, "[UNK]")
+        )
+        tokenizer.normalizer = normalizers.Lowercase()
+        tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex(_WORD), "removed", invert=True)
+        self._job, self._stored = job, tokenizer.to_str()
+
+    def __call__(self, records: Sequence[bytes]) -> Batch:
+        articles, abstracts = zip(*(record.split(_SEPARATOR) for record in records), strict=True)
+        rows = self._ids(articles, self._job.max_enc_steps), self._ids(abstracts, self._job.max_dec_steps)
+        return tight.padded(list(map(self._example, *rows)))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_job": self._job, "_stored": self._stored}
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        from tokenizers import Tokenizer
+
+        return Tokenizer.from_str(self._stored).compile()
+
+    def _ids(self, texts: Sequence[bytes], limit: int) -> list[tight.Ids]:
+        """It would tokenise what it then truncates, so texts are cut first."""
+        heads = [
+            text[: len(text) - sum(map(len, text.split(None, limit + 20)[limit + 20 :]))].decode()
+            for text in texts
+        ]
+        return [
+            np.from_dlpack(row.ids_dlpack)[:limit].astype(np.int32)
+            for row in self._tokenizer.encode_batch(heads)
+        ]
+
+    def _example(self, article: tight.Ids, abstract: tight.Ids) -> Example:
+        size, unknown = self._job.vocab_size, dict[int, int]()
+        plain, at = article.copy(), np.flatnonzero(article >= size)
+        article[at] = [unknown.setdefault(word, size + len(unknown)) for word in article[at].tolist()]
+        plain[at], words = UNK, abstract.tolist()
+        inputs = [word if word < size else UNK for word in words]
+        return plain, article, [START, *inputs], [*map(unknown.get, words, inputs), STOP], len(unknown)
+
+
+def each(decode: Decode, records: Sequence[bytes]) -> Batch:
+    return tight.padded([decode(record) for record in records])
+
+
 def grain_batches(
-    folder: Path, decode: Decode, workers: int, batch_size: int, epochs: int
+    folder: Path, collate: Collate, workers: int, batch_size: int, epochs: int
 ) -> Iterable[Batch]:
     import grain
     from absl import flags
@@ -48,7 +107,7 @@ def grain_batches(
     records = grain.MapDataset.source(
         grain.sources.ArrayRecordDataSource(str(folder / "records.array_record"))
     )
-    batches = records.shuffle(seed=0).repeat(epochs).batch(batch_size, batch_fn=partial(_collate, decode))
+    batches = records.shuffle(seed=0).repeat(epochs).batch(batch_size, batch_fn=collate)
     # The file is cached.
     local = batches.to_iter_dataset(grain.ReadOptions(num_threads=0, prefetch_buffer_size=0))
     return (
@@ -59,7 +118,7 @@ def grain_batches(
 
 
 def torch_batches(
-    folder: Path, decode: Decode, workers: int, batch_size: int, epochs: int
+    folder: Path, collate: Collate, workers: int, batch_size: int, epochs: int
 ) -> Iterator[Batch]:
     import datasets
     from torch.utils.data import DataLoader
@@ -69,15 +128,11 @@ def torch_batches(
         batch_size,
         shuffle=True,
         num_workers=workers,
-        collate_fn=partial(_collate_rows, decode),
+        collate_fn=partial(_collate_rows, collate),
         persistent_workers=workers > 0,
     )
     return (batch for _ in itertools.repeat(None, epochs) for batch in loader)
 
 
-def _collate(decode: Decode, records: Sequence[bytes]) -> Batch:
-    return tight.padded([decode(record) for record in records])
-
-
-def _collate_rows(decode: Decode, rows: Sequence[dict[str, Any]]) -> Batch:
-    return _collate(decode, [row["record"] for row in rows])
+def _collate_rows(collate: Collate, rows: Sequence[dict[str, Any]]) -> Batch:
+    return collate([row["record"] for row in rows])

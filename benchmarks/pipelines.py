@@ -14,6 +14,7 @@ import numpy as np
 import tfpipe
 from benchmarks import baselines, peers, tight
 from benchmarks.memory import Pipeline
+from benchmarks.raw_text import raw_records
 from benchmarks.tight import CEILING, Batch, Job
 from tfpipe import compat
 from tfpipe.corpus.options import PrepareOptions
@@ -22,38 +23,44 @@ from tfpipe.loader.padding import ports_by_name
 from tfpipe.sources.selection import keep_usable
 
 LOOP = "tight Python loop"
+DATALOADER = "datasets + DataLoader"
+
+_VOCAB_SIZE = 50_000
 
 
 class Pipelines(dict[str, Pipeline]):
-    """Each reads its own copy of `records` records, which are those of `folder`, repeated if they are few."""
+    """For tokenised text. Each has its own copy of `records` of those in `folder`, repeated if need be."""
 
     def __init__(self, folder: Path, scratch: Path, records: int) -> None:
         self._scratch = scratch
-        vocab = tfpipe.Vocab.load(folder / "vocab", max_size=50_000)
-        task = tfpipe.Summarize(vocab, max_enc_steps=400, max_dec_steps=100)
+        task = tfpipe.Summarize(tfpipe.Vocab.load(folder / "vocab", max_size=_VOCAB_SIZE))
         usable = keep_usable(tfpipe.read(f"{glob.escape(str(folder))}/*"), task.usable, task.unusable)
         self._texts = list(itertools.islice(itertools.cycle(usable), records))
-        (self._path,) = tfpipe.write(self._texts, scratch / "records.tfrecord")
+        (path,) = tfpipe.write(self._texts, scratch / "records.tfrecord")
         chunks = tfpipe.write(self._texts, scratch / "chunk.bin", records_per_file=1000)
         prepare(
-            {"train": self._path},
+            {"train": path},
             scratch / "prepared",
             PrepareOptions(vocab=folder / "vocab", tokenizer="whitespace"),
         )
-        ids = {word.encode(): word_id for word_id, word in enumerate(vocab.words, 4)}
-        self._job = Job([self._path], ids, 0, task.max_enc_steps, task.max_dec_steps)
+        self._job = _job(task, path)
         ours, baseline = partial(_ours, task), partial(_baseline, self._job)
+        text, prepared = partial(tfpipe.read, path), partial(_train_split, scratch / "prepared")
         super().__init__(
             {
                 "threaded queues": partial(baseline, baselines.threaded_queues),
                 "from_generator": partial(baseline, baselines.from_generator),
                 "textbook tf.data": partial(baseline, baselines.textbook_tf_data),
                 LOOP: partial(baseline, baselines.python_loop),
-                "tfpipe, bucket": partial(ours, [self._path], "bucket"),
-                "tfpipe": partial(ours, [self._path], "window"),
-                "tfpipe, .bin": partial(ours, chunks, "window"),
-                "tfpipe, prepared": partial(ours, [scratch / "prepared"], "window"),
-                "compat.Batcher": partial(_classic, task, self._path, records),
+                "tfpipe": partial(ours, text),
+                "tfpipe, dataset()": partial(ours, text, as_dataset=True),
+                "tfpipe, bucket": partial(ours, text, as_dataset=True, batching="bucket"),
+                "tfpipe, .bin": partial(ours, partial(tfpipe.read, chunks)),
+                "tfpipe, stream": partial(ours, partial(tfpipe.stream, path)),
+                "tfpipe, ids": partial(ours, prepared),
+                "tfpipe, ids, dataset()": partial(ours, prepared, as_dataset=True),
+                "tfpipe, ids, shapes": partial(_ours, replace(task, word_shapes=True), prepared),
+                "compat.Batcher, ids": partial(_classic, task, path, records),
                 f"{CEILING}read and parse": partial(baseline, baselines.read_and_parse),
                 f"{CEILING}one ready batch": partial(baseline, baselines.hand_over),
             }
@@ -66,11 +73,56 @@ class Pipelines(dict[str, Pipeline]):
         peers.write(self._scratch / "text", texts)
         peers.write(self._scratch / "ids", [tight.pack(from_text(text)) for text in texts])
         workers = cores if cores > 1 else 0
-        for name, batches in (("Grain", peers.grain_batches), ("datasets + DataLoader", peers.torch_batches)):
-            self[name] = partial(batches, self._scratch / "text", from_text, workers)
+        for name, batches in (("Grain", peers.grain_batches), (DATALOADER, peers.torch_batches)):
+            self[name] = partial(batches, self._scratch / "text", partial(peers.each, from_text), workers)
             for count in sorted({0, workers}):
                 label = f"{name}, ids{', workers' * bool(count)}"
-                self[label] = partial(batches, self._scratch / "ids", tight.unpack, count)
+                self[label] = partial(
+                    batches, self._scratch / "ids", partial(peers.each, tight.unpack), count
+                )
+
+
+class RawPipelines(dict[str, Pipeline]):
+    """For raw text, with up to `records` of those at `path`. The vocabulary is counted from all of them.
+
+    tfpipe tokenises a repeated word once in a window, so its records are never repeated. The peers' are,
+    which spares them many starts of an epoch.
+    """
+
+    def __init__(self, path: Path, scratch: Path, records: int) -> None:
+        texts = raw_records(path)
+        self._words = tfpipe.Vocab.build(texts, tokenizer="words").words
+        task = tfpipe.Summarize(
+            tfpipe.Vocab(dict.fromkeys(self._words[: _VOCAB_SIZE - 4]), "words", "default")
+        )
+        self._scratch, self._texts = scratch, texts[:records] * max(1, records // len(texts))
+        (file,) = tfpipe.write(texts[:records], scratch / "records.tfrecord")
+        self._job = _job(task, file)
+        super().__init__(
+            {
+                LOOP: partial(_baseline, self._job, baselines.python_loop),
+                "tfpipe": partial(_ours, task, partial(tfpipe.read, file)),
+                "tfpipe, shapes": partial(_ours, replace(task, word_shapes=True), partial(tfpipe.read, file)),
+            }
+        )
+
+    def add_peers(self, cores: int) -> None:
+        """`tokenizers` has threads of its own, so it is tried with workers and without."""
+        peers.write(folder := self._scratch / "text", list(map(peers.as_text, self._texts)))
+        workers = cores if cores > 1 else 0
+        by_regex = partial(peers.each, partial(peers.from_text, self._job))
+        self[f"{DATALOADER}, regex"] = partial(peers.torch_batches, folder, by_regex, workers)
+        for count in sorted({0, workers}):
+            collate = peers.WithTokenizers(self._job, self._words)
+            self[f"datasets + tokenizers{', workers' * bool(count)}"] = partial(
+                peers.torch_batches, folder, collate, count
+            )
+
+
+def _job(task: tfpipe.Summarize, file: Path) -> Job:
+    is_raw = task.vocab.tokenizer == "words"
+    ids = {word if is_raw else word.encode(): word_id for word_id, word in enumerate(task.vocab.words, 4)}
+    return Job([file], ids, 0, task.max_enc_steps, task.max_dec_steps, is_raw)
 
 
 def _baseline(
@@ -79,11 +131,20 @@ def _baseline(
     return batches(replace(job, batch_size=batch_size), epochs)
 
 
+def _train_split(folder: Path) -> tfpipe.Source:
+    return tfpipe.load(folder)["train"]
+
+
 def _ours(
-    task: tfpipe.Summarize, paths: list[Path], batching: str, batch_size: int, epochs: int
+    task: tfpipe.Summarize,
+    records: Callable[[], tfpipe.Stream],
+    batch_size: int,
+    epochs: int,
+    as_dataset: bool = False,
+    batching: str = "window",
 ) -> Iterable[Batch]:
-    source = tfpipe.load(paths[0])["train"] if paths[0].is_dir() else tfpipe.read(paths)
-    return tfpipe.Loader(source, task, batch_size=batch_size, epochs=epochs, batching=batching).dataset()
+    loader = tfpipe.Loader(records(), task, batch_size=batch_size, epochs=epochs, batching=batching)
+    return loader.dataset() if as_dataset else loader
 
 
 def _classic(
@@ -99,15 +160,17 @@ def _classic(
 def check_same_ids(pipelines: dict[str, Pipeline]) -> None:
     expected = _rows(pipelines[LOOP](16, 1))
     for name, pipeline in pipelines.items():
-        if not name.startswith(CEILING) and _rows(pipeline(16, 1)) != expected:
-            raise SystemExit(f"{name} does not give the ids of the {LOOP}.")
+        if not name.startswith(CEILING) and (rows := _rows(pipeline(16, 1))) != expected:
+            raise SystemExit(
+                f"{name} does not give the ids of the {LOOP}, in {(expected - rows).total()} rows."
+            )
 
 
 def _rows(batches: Iterable[Batch]) -> Counter[tuple[bytes, ...]]:
     """Every value of every example, without its padding and whatever its batch."""
     rows: Counter[tuple[bytes, ...]] = Counter()
     for batch in batches:
-        columns = [np.asarray(batch[key]) for key in sorted(batch)]
+        columns = [np.asarray(batch[key]) for key in sorted(batch) if key != "enc_shapes"]
         for values in zip(*columns, strict=True):
             rows[tuple(value.tobytes().rstrip(b"\0") for value in values)] += 1
     return rows

@@ -1,8 +1,8 @@
 """Times tfpipe and its alternatives on the same records, after checking that they give the same ids.
 
-    python -m benchmarks.throughput [FOLDER] [--peers] [--out FILE]
+    python -m benchmarks.throughput [PATH] [--raw] [--peers] [--out FILE]
 
-FOLDER holds `vocab` and tokenised records in any format that tfpipe reads. Without it, a corpus of
+PATH is a folder with `vocab` and tokenised records, or with --raw any records. Without it, a corpus of
 CNN/Daily Mail's shape is generated. Batches are pulled from Python. The rounds take turns, so that a
 change in the machine's load falls on all alike. To use fewer cores, start it under `taskset`.
 """
@@ -100,14 +100,14 @@ def print_table(batch_size: str, results: dict[str, dict[str, Any]]) -> None:
 def run(args: argparse.Namespace, scratch: Path) -> dict[str, Any]:
     # Workers import this file again, and must not wait for TensorFlow.
     from benchmarks.newslike import write_newslike
-    from benchmarks.pipelines import Pipelines, check_same_ids
+    from benchmarks.pipelines import Pipelines, RawPipelines, check_same_ids
 
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if (folder := args.folder) is None:
+    if (folder := args.path) is None:
         write_newslike(folder := scratch / "newslike", 2048)
 
-    def make(name: str, records: int) -> Pipelines:
-        pipelines = Pipelines(folder, scratch / name, records)
+    def make(name: str, records: int) -> Pipelines | RawPipelines:
+        pipelines = (RawPipelines if args.raw else Pipelines)(folder, scratch / name, records)
         if args.peers:
             pipelines.add_peers(cores)
         return pipelines
@@ -136,13 +136,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("folder", nargs="?", type=Path)
+    parser.add_argument("path", nargs="?", type=Path)
+    parser.add_argument(
+        "--raw", action="store_true", help="tokenise too; tokenised records are detokenised first"
+    )
     parser.add_argument("--batch-size", type=int, nargs="+", default=[16, 256])
     parser.add_argument("--examples", type=int, default=32_768, help="in the longer stretch")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument(
-        "--peers", action="store_true", help="add Grain and a DataLoader: needs the bench extra"
-    )
+    parser.add_argument("--peers", action="store_true", help="add other libraries: needs the bench extra")
     parser.add_argument("--memory", action="store_true", help="run each again alone, for its peak memory")
     parser.add_argument("--out", type=Path, help="write every figure as JSON")
     args = parser.parse_args()

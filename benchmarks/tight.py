@@ -1,6 +1,7 @@
 """Encoding and padding in plain Python, as tightly as it allows. It does not import TensorFlow."""
 
 import random
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, repeat
@@ -18,30 +19,52 @@ Example = tuple[Ids, Ids, Ids, Ids, int]  # plain, extended, input, target, unkn
 Batch = dict[str, Any]
 
 
+# The `words` tokenizer, for text in the Latin script.
+_find_words = re.compile(r"[0-9]+(?:[.,:][0-9]+)+|[^\W_]+|[^\s\x00-\x1f\x7f-\x9f\u200b\ufeff]").findall
+_CHARACTERS_A_WORD = 5.5  # Enough for most texts.
+
+
 @dataclass(frozen=True)
 class Job:
     files: list[Path]
-    ids: dict[bytes, int]  # Of words alone; the special tokens come before them.
+    ids: dict[Any, int]  # Of words alone, which are `str` if the text is raw. The special tokens come first.
     batch_size: int
     max_enc_steps: int
     max_dec_steps: int
+    is_raw: bool = False
 
     @property
     def vocab_size(self) -> int:
         return len(self.ids) + 4
 
-    def encode(self, article_text: bytes, abstract_text: bytes) -> Example:
+    def encode(self, article: bytes, abstract: bytes) -> Example:
+        if self.is_raw:
+            return self._encode(
+                _raw_words(article, self.max_enc_steps), _raw_words(abstract, self.max_dec_steps)
+            )
+        abstract = abstract.replace(b"<s>", b" ").replace(b"</s>", b" ")
+        return self._encode(
+            article.split(None, self.max_enc_steps)[: self.max_enc_steps],
+            abstract.split(None, self.max_dec_steps)[: self.max_dec_steps],
+        )
+
+    def _encode(self, article: list[Any], words: list[Any]) -> Example:
         get, size = self.ids.get, self.vocab_size
-        article = article_text.split(None, self.max_enc_steps)[: self.max_enc_steps]
-        abstract = abstract_text.replace(b"<s>", b" ").replace(b"</s>", b" ")
-        words = abstract.split(None, self.max_dec_steps)[: self.max_dec_steps]
         plain, abstract_plain = list(map(get, article, repeat(UNK))), list(map(get, words, repeat(UNK)))
-        extended, unknown, at = plain.copy(), dict[bytes, int](), -1
+        extended, unknown, at = plain.copy(), dict[Any, int](), -1
         for _ in range(plain.count(UNK)):  # Unknown words are few, and `index` finds them at C speed.
             at = plain.index(UNK, at + 1)
             extended[at] = unknown.setdefault(article[at], size + len(unknown))
         target = list(map(unknown.get, words, abstract_plain))
         return plain, extended, [START, *abstract_plain], [*target, STOP], len(unknown)
+
+
+def _raw_words(stored: bytes, limit: int) -> list[str]:
+    """One regular expression, over little more of the text than is needed."""
+    text, end = stored.decode(), int(limit * _CHARACTERS_A_WORD)
+    while len(words := _find_words(text[:end].lower())) <= limit + 2 and end < len(text):
+        end += end // 2
+    return words[:limit]
 
 
 def batches(examples: Iterator[Example], batch_size: int) -> Iterator[Batch]:

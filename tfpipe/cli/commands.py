@@ -7,7 +7,7 @@ from typer import Option
 
 import tfpipe
 from tfpipe.cli import service
-from tfpipe.cli.data_commands import cat, inspect, prepare
+from tfpipe.cli.data_commands import cat, inspect, prepare, upgrade
 from tfpipe.cli.flags import TakesPathLists
 from tfpipe.cli.run_commands import answer, evaluate, export, score, summarize
 from tfpipe.cli.training_commands import demo, profile, train
@@ -20,7 +20,7 @@ app.command()(demo)
 app.command(cls=TakesPathLists, context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(
     prepare
 )
-for _command in (cat, inspect):
+for _command in (upgrade, cat, inspect):
     app.command()(_command)
 app.command(context_settings={"allow_extra_args": True})(train)
 for _other in (profile, summarize, answer, evaluate, score, export):

@@ -104,6 +104,17 @@ def prepare(
         print(f"Next: tfpipe train {quote(str(out))} --out RUN")
 
 
+def upgrade(folder: Annotated[Path, Argument(metavar="DIR", help="A prepared folder.")]) -> None:
+    """Bring a prepared folder to today's format, which trains faster, or mend its stored ids.
+
+    Its batches stay the same, so a run that began on it still resumes.
+    """
+    from tfpipe.corpus.upgrade import upgrade
+
+    splits = upgrade(folder)
+    print(f"Wrote the stored ids of {', '.join(splits)}." if splits else f"{folder} needs no upgrade.")
+
+
 def cat(
     paths: DataPaths,
     source_field: SourceField = None,

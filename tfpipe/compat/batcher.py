@@ -17,7 +17,7 @@ from tfpipe.sources.read import read
 from tfpipe.sources.records import Records
 from tfpipe.sources.selection import keep_usable
 from tfpipe.sources.source import Concatenated, Source
-from tfpipe.sources.stored_ids import cached_ids
+from tfpipe.sources.stored_ids import StoredPairs, cached_ids
 from tfpipe.sources.stream import Stream
 from tfpipe.storage import PathLike
 from tfpipe.tasks.summarize import Summarize
@@ -58,7 +58,10 @@ class Batcher:
         else:
             texts = keep_usable(texts, task.usable, task.unusable)
         self._texts = texts
-        source: Source = _Numbered(texts if single_pass else cached_ids(texts, vocab).source)
+        limits = task.max_enc_steps, task.max_dec_steps
+        source: Source = _Numbered(
+            texts if single_pass else StoredPairs(cached_ids(texts, vocab), vocab, limits, None)
+        )
         if not single_pass and len(source) < batch_size:
             source = Concatenated([source] * batch_size)
         loader = Loader(

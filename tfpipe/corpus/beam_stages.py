@@ -4,7 +4,6 @@ Workers read the input and write the output at the paths that the driver has, an
 scratch folder there. The driver holds an index of the records, never their text.
 """
 
-import dataclasses
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,15 +11,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from tfpipe.corpus.manifest import Stored
+from tfpipe.corpus.shard_jobs import ShardJob
 from tfpipe.corpus.spool import Spool
 from tfpipe.corpus.stages import Stages, usable
 from tfpipe.errors import ConfigError, DataError, import_extra
 from tfpipe.formats.kept import KindsSeen
 from tfpipe.formats.scan import ReadOptions, Scan
-from tfpipe.formats.tfrecord import records_if_undamaged
 from tfpipe.storage import atomic
-from tfpipe.text.counting import commonest, count_group, groups
+from tfpipe.text.counting import commonest
 from tfpipe.text.tokenizers import Tokenizer
 from tfpipe.text.vocab import RESERVED
 
@@ -58,7 +56,7 @@ class BeamStages(Stages):
         paths = [path.with_name(f"{path.name}_{number}") for number in range(len(jobs))]
         read = partial(_read, scan.options, tokenizer, seed)
         files = {str(file.path.absolute()): file for file in scan.files}
-        for found in self._map(read, list(zip(paths, jobs, strict=True))):
+        for found in self.map("Reading", read, list(zip(paths, jobs, strict=True))):
             for name, guess in found["guesses"]:
                 files[name].announce(guess)
             scan.announce(scan.files)
@@ -71,10 +69,10 @@ class BeamStages(Stages):
         scan.finish()
         return Spool.join([Spool.load(path) for path in paths])
 
-    def count(self, shards: Sequence[Path], tokenizer: Tokenizer, limit: int) -> dict[str, int]:
+    def count(self, jobs: Sequence[ShardJob], limit: int) -> dict[str, int]:
         beam = self._beam
-        with self._spread(shards) as jobs:
-            totals = jobs | beam.FlatMap(partial(_count, tokenizer)) | beam.CombinePerKey(sum)
+        with self._spread(jobs) as spread:
+            totals = spread | beam.FlatMap(_count) | beam.CombinePerKey(sum)
             top = totals | beam.combiners.Top.Smallest(
                 limit + len(RESERVED), key=lambda pair: (-pair[1], pair[0])
             )
@@ -83,10 +81,7 @@ class BeamStages(Stages):
             )
         return json.loads((self._results / "words").read_bytes())
 
-    def write(self, label: str, function: Callable[[T], Stored], jobs: Sequence[T]) -> list[Stored]:
-        return [Stored(**stored) for stored in self._map(lambda job: dataclasses.asdict(function(job)), jobs)]
-
-    def _map(self, function: Callable[[T], Any], jobs: Sequence[T]) -> list[Any]:
+    def map(self, label: str, function: Callable[[T], Any], jobs: Sequence[T]) -> list[Any]:
         paths = [self._results / str(number) for number in range(len(jobs))]
         with self._spread(list(zip(paths, jobs, strict=True))) as pairs:
             pairs | self._beam.Map(lambda pair: _leave(pair[0], function(pair[1])))
@@ -119,9 +114,8 @@ def _read(
     }
 
 
-def _count(tokenizer: Tokenizer, shard: Path) -> Iterator[tuple[bytes, int]]:
-    for group in groups(records_if_undamaged(shard)):
-        yield from count_group(group, tokenizer)
+def _count(job: ShardJob) -> Iterator[tuple[bytes, int]]:
+    return (pair for group in job.tokenised() for pair in group.word_counts().items())
 
 
 def _leave(path: Path, result: object) -> None:

@@ -2,20 +2,22 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
-from tfpipe.corpus.manifest import MANIFEST, Manifest, Split
+from tfpipe.corpus.id_files import indexed_shards, upgrade_advice
+from tfpipe.corpus.manifest import MANIFEST, Manifest, Split, Stored
 from tfpipe.errors import ConfigError, DataError, DataWarning, SkippedRecordsWarning
 from tfpipe.fields import summary_fields
 from tfpipe.formats.example import Schema
 from tfpipe.formats.kept import WEIGHT, kept_arguments, kept_fields, kept_names
 from tfpipe.formats.scan import ReadOptions
-from tfpipe.sources.indexed import own_files
+from tfpipe.sources.indexed import IndexedSource, own_files
+from tfpipe.sources.prepared import PreparedSource
 from tfpipe.sources.questions import QuestionSource
 from tfpipe.sources.read import read
 from tfpipe.sources.source import Source
-from tfpipe.sources.stored_ids import PreparedSource, StoredIds
+from tfpipe.sources.stored_ids import StoredIds
 from tfpipe.sources.tokens import TokenSource
 from tfpipe.storage import PathLike, local, rejection_reason
 from tfpipe.text.vocab import Vocab, restore
@@ -127,9 +129,14 @@ class Corpus:
 
     def _prepared(self, split: Split) -> Source:
         paths = [self.folder / shard.file for shard in split.shards]
-        faults = [fault for shard in split.shards if (fault := shard.fault(self.folder))]
-        if not faults:
-            return PreparedSource(own_files(paths, Schema.own(self._kept.kinds)), self._stored_ids(split))
+        schema = Schema.own(self._kept.kinds)
+        thorough = self._on_error == "skip"  # Otherwise each record is checked as it is read.
+        is_current = split.fingerprint and not self._faults(split.shards, thorough)
+        if is_current and (ids := self._stored_ids(split, thorough)):
+            shards = partial(indexed_shards, split, self.folder)
+            return PreparedSource(shards, schema, split.records, str(split.fingerprint), ids)
+        if not (faults := self._faults(split.shards, thorough=True)):
+            return IndexedSource(own_files(paths, schema))
         if self._on_error == "fail":
             if (damaged := Path(faults[0].file)).is_file() and damaged.stat().st_size:
                 read(damaged)  # It names the record, if it can.
@@ -146,11 +153,15 @@ class Corpus:
         )
         return source
 
-    def _stored_ids(self, split: Split) -> StoredIds | None:
-        if fault := next(filter(None, (file.fault(self.folder) for file in split.ids)), None):
-            warnings.warn(f"{fault.summary} The text is encoded instead.", DataWarning, stacklevel=4)
+    def _stored_ids(self, split: Split, thorough: bool) -> StoredIds | None:
+        advice = upgrade_advice(self.folder)
+        for fault in self._faults(split.ids, thorough):
+            warnings.warn(f"{fault.summary} The text is encoded instead. {advice}", DataWarning, stacklevel=4)
             return None
-        return StoredIds(self.vocab, [self.folder / file.file for file in split.ids])
+        return StoredIds(self.folder / split.ids[0].file, split.records, self.vocab, self._kept, advice)
+
+    def _faults(self, files: Sequence[Stored], thorough: bool) -> list[DataError]:
+        return [fault for file in files if (fault := file.fault(self.folder, thorough))]
 
 
 def is_corpus(folder: Path) -> bool:

@@ -1,18 +1,21 @@
 """`manifest.json`: what a prepared folder holds."""
 
-from collections.abc import Sequence
+import hashlib
+import os
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from tfpipe.errors import DataError
 from tfpipe.formats.kept import Kind, Kinds
-from tfpipe.storage import checksum, read_versioned, write_versioned
+from tfpipe.storage import atomic, checksum, read_versioned, reading, write_versioned
 
 MANIFEST = "manifest.json"
 PREPARE_AGAIN = "Copy the folder again, or run `tfpipe prepare` again."
 
-_FORMAT_VERSION = 3
+_FORMAT_VERSION = 4
+_TAIL_BYTES = 4096
 
 
 @dataclass(frozen=True)
@@ -22,13 +25,14 @@ class Stored:
     file: str
     bytes: int
     sha256: str
+    tail_sha256: str | None = None  # Of its last 4,096 bytes. Version 4 added it.
 
     @classmethod
     def of(cls, path: Path) -> "Stored":
-        return cls(path.name, path.stat().st_size, checksum(path))
+        return cls(path.name, path.stat().st_size, checksum(path), _tail_checksum(path))
 
     def fault(self, folder: Path, thorough: bool = True) -> DataError | None:
-        """A shard that was cut between two records is a valid TFRecord file; only this tells."""
+        """Unless `thorough`, it reads only the file's end."""
         path = folder / self.file
         if not path.is_file():
             return DataError(path, "the manifest lists it, but it is missing", PREPARE_AGAIN)
@@ -36,7 +40,11 @@ class Stored:
             return DataError(
                 path, f"it has {size:,} bytes, but the manifest says {self.bytes:,}", PREPARE_AGAIN
             )
-        if thorough and checksum(path) != self.sha256:
+        if (
+            checksum(path) != self.sha256
+            if thorough
+            else self.tail_sha256 not in (None, _tail_checksum(path))
+        ):
             return DataError(path, "its checksum is not that in the manifest", PREPARE_AGAIN)
         return None
 
@@ -47,7 +55,9 @@ class Split:
     skipped: int  # Bad or empty records of the input.
     duplicates: dict[str, int]  # How many of its articles each earlier split has too.
     shards: list[Stored]
-    ids: list[Stored]  # For each shard, the same records as ids.
+    # Articles and abstracts have the rest, from version 4. Earlier ones list ids in a form that is not read.
+    ids: list[Stored] = field(default_factory=list)  # See id_files.py.
+    fingerprint: str | None = None
 
 
 @dataclass(frozen=True)
@@ -83,6 +93,18 @@ class Manifest:
             )
 
         return read_versioned(folder / MANIFEST, _FORMAT_VERSION, parse, PREPARE_AGAIN)
+
+
+def write_stored(path: Path, content: Iterable[bytes]) -> Stored:
+    with atomic(path) as draft, draft.open("wb") as file:  # A runner may try one job twice at once.
+        file.writelines(content)
+    return Stored.of(path)
+
+
+def _tail_checksum(path: Path) -> str:
+    with reading(path), path.open("rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
+        return hashlib.sha256(file.read()).hexdigest()
 
 
 def list_skipped(folder: Path, errors: Sequence[DataError]) -> None:

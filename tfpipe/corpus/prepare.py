@@ -11,28 +11,31 @@ from pathlib import Path
 import numpy as np
 
 from tfpipe.corpus.beam_stages import BeamStages
+from tfpipe.corpus.id_files import tokenised, with_ids
 from tfpipe.corpus.manifest import Manifest, Split, Stored, list_skipped
 from tfpipe.corpus.mismatch import find_mismatches
 from tfpipe.corpus.options import PrepareOptions, Splits
+from tfpipe.corpus.shard_jobs import ShardJob, write_shard
 from tfpipe.corpus.splitting import find_leaks, with_shares
 from tfpipe.corpus.spool import Spool
-from tfpipe.corpus.stages import Stages, write_ids, write_shard
+from tfpipe.corpus.stages import Stages
 from tfpipe.errors import ConfigError, DataWarning
 from tfpipe.formats.detect import RecordFile
 from tfpipe.formats.input import Record
 from tfpipe.formats.kept import KindsSeen
 from tfpipe.formats.length_prefixed import LENGTH_PREFIXED
 from tfpipe.formats.scan import Scan
-from tfpipe.formats.tfrecord import records_if_undamaged
 from tfpipe.sources.selection import report_unusable
 from tfpipe.storage import atomic_folder
 from tfpipe.tasks.summarize import Summarize
+from tfpipe.text.counting import commonest, count_words, groups
 from tfpipe.text.sentences import has_marks
 from tfpipe.text.tokenizers import Tokenizer, get_tokenizer
-from tfpipe.text.vocab import NUM_SPECIALS, Vocab, store
+from tfpipe.text.vocab import NUM_SPECIALS, RESERVED, Vocab, store
 
 _RECORDS_PER_SHARD = 10_000
-_SAMPLE_SIZE = 200
+_SAMPLE_CHARACTERS = 2**22
+_SAMPLE_SIZE = 200  # Of those records, the ones that are checked against the vocabulary.
 
 
 def prepare(splits: Splits, out: Path, options: PrepareOptions) -> Manifest:
@@ -56,29 +59,31 @@ def prepare(splits: Splits, out: Path, options: PrepareOptions) -> Manifest:
         spools["train"] = spools["train"].select(shuffled)
         kept = KindsSeen(pair for scan in scans.values() for pair in scan.kinds.pairs).widest()
         leaks = find_leaks(spools)
-        shards = {
-            name: stages.write(
+        sample = next(groups(spools["train"], _SAMPLE_CHARACTERS))
+        written = {}
+        for name, spool in spools.items():
+            shards = stages.map(
                 f"Writing the {name} split", partial(write_shard, kept), _shards(name, spool, draft)
             )
-            for name, spool in spools.items()
-        }
+            written[name] = Split(
+                len(spool), skipped.get(name, 0), leaks[name], [Stored(**each) for each in shards]
+            )
         shutil.rmtree(scratch)  # Before the ids take room too.
 
-        paths = {name: [draft / shard.file for shard in files] for name, files in shards.items()}
-        vocab = given or _build_vocab(stages, paths["train"], tokenizer, options.most_ids)
-        sample = itertools.islice(records_if_undamaged(paths["train"][0]), _SAMPLE_SIZE)
-        for problem in find_mismatches((record["article"] for record in sample), vocab):
-            warnings.warn(problem, DataWarning, stacklevel=2)
-        ids = {
-            name: stages.write(f"Encoding the {name} split", partial(write_ids, vocab), paths[name])
-            for name in paths
+        # The text is tokenised once. The tokens are counted, and then get their ids.
+        hint = given or Vocab(commonest(count_words(sample, tokenizer), None, RESERVED), tokenizer, "default")
+        jobs = {
+            name: tokenised(
+                name, [ShardJob(draft / shard.file, scratch, kept) for shard in split.shards], hint, stages
+            )
+            for name, split in written.items()
         }
+        vocab = given or _build_vocab(stages, jobs["train"], tokenizer, options.most_ids)
+        for problem in find_mismatches((record["article"] for record in sample[:_SAMPLE_SIZE]), vocab):
+            warnings.warn(problem, DataWarning, stacklevel=2)
+        written = {name: with_ids(name, split, jobs[name], vocab, stages) for name, split in written.items()}
 
         list_skipped(draft, [error for scan in scans.values() for error in scan.faults.errors])
-        written = {
-            name: Split(len(spools[name]), skipped.get(name, 0), leaks[name], shards[name], ids[name])
-            for name in spools
-        }
         manifest = Manifest(
             vocab.tokenizer,
             len(vocab),
@@ -112,7 +117,7 @@ def _shards(name: str, spool: Spool, folder: Path) -> list[tuple[Path, Spool]]:
     ]
 
 
-def _build_vocab(stages: Stages, shards: Sequence[Path], tokenizer: Tokenizer, size: int) -> Vocab:
-    if not (entries := stages.count(shards, tokenizer, size - NUM_SPECIALS)):
+def _build_vocab(stages: Stages, jobs: Sequence[ShardJob], tokenizer: Tokenizer, size: int) -> Vocab:
+    if not (entries := stages.count(jobs, size - NUM_SPECIALS)):
         raise ConfigError("The training split has no words to build a vocabulary from. Check its fields.")
     return Vocab(entries, tokenizer, "default")

@@ -44,7 +44,7 @@ def prepare_questions(splits: Splits, out: Path, options: PrepareOptions) -> Man
                 file.writelines(framed(cast(json.loads(record["abstract"]), kept) for record in spool))
             stored[name] = QuestionSource(sources["train"].name, shard, Schema.own(kept, ()))
             skipped = sources[name].skipped if name in sources else 0
-            written[name] = Split(len(spool), skipped, leaks[name], [Stored.of(shard)], [])
+            written[name] = Split(len(spool), skipped, leaks[name], [Stored.of(shard)])
         task = MultipleChoice.from_data(stored["train"] if options.shares else sources["train"])
         for source in sources.values():  # Now, while an error can name the user's own file.
             task.check(source)

@@ -55,7 +55,7 @@ def prepare_tokens(splits: Splits, out: Path, options: PrepareOptions) -> Manife
         dtype, written = "uint16" if encoder.size < _MOST_SHORT_IDS else "int32", {}
         for name, spool in spools.items():
             files = write_indexed(_encoded(name, spool, encoder), draft / name, dtype=dtype)
-            written[name] = Split(len(spool), skipped.get(name, 0), leaks[name], [*map(Stored.of, files)], [])
+            written[name] = Split(len(spool), skipped.get(name, 0), leaks[name], [*map(Stored.of, files)])
         list_skipped(draft, [error for scan in scans.values() for error in scan.faults.errors])
         stored = [*map(Stored.of, encoder.store(draft))]
         manifest = Manifest(encoder.name, encoder.size, stored, written, "lm", encoder.eod_id)

@@ -1,9 +1,11 @@
 """Records that wait on disk, so that they can be shuffled and split in bounded memory."""
 
 import hashlib
+import itertools
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -73,13 +75,18 @@ class Spool:
         return (schema.record(record[PAYLOAD]) for record in self.framed_records())
 
     def framed_records(self) -> Iterator[bytes]:
-        for number, size, start, _ in self.index:
+        rows = (row.tolist() for row in self.index)
+        for number, run in itertools.groupby(rows, itemgetter(0)):
             with self.paths[number].open("rb", buffering=0) as file:
-                file.seek(start)
-                yield file.read(size)
+                for _, size, start, _ in run:
+                    file.seek(start)
+                    yield file.read(size)
 
 
 def _article_hash(article: str, seed: int) -> int:
     """Copies that differ in case or spacing alone are the same article."""
-    plain = " ".join(article.lower().split()).encode()
+    text = article.lower().replace("\n", " ")
+    # Most texts have no other whitespace, and then need not be split into words.
+    parts = filter(None, map(str.strip, text.split("  "))) if text.isprintable() else text.split()
+    plain = " ".join(parts).encode()
     return int.from_bytes(hashlib.blake2b(plain, digest_size=8, key=b"%d" % seed).digest(), "little")

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from tfpipe.sources.alarms import explained
 from tfpipe.sources.source import Source
 from tfpipe.tasks.summarize import Summarize
 from tfpipe.text.sentences import guessed_sentences
@@ -21,7 +22,8 @@ class Sample(NamedTuple):
 
 
 def sample(source: Source, task: Summarize) -> Sample:
-    records = source.gather(tf.range(0, len(source), -(-len(source) // _SAMPLE_SIZE), dtype=tf.int64))
+    with explained(source.alarms):
+        records = source.gather(tf.range(0, len(source), -(-len(source) // _SAMPLE_SIZE), dtype=tf.int64))
     encoded = task.encode(records)
     abstracts = tf.RaggedTensor.from_tensor(encoded["target_batch"], encoded["dec_lens"] - 1).to_list()
     return Sample(

@@ -32,7 +32,8 @@ def export(
         return {"summary": tf.reshape(batches, [-1])[: tf.size(text)]}
 
     module = tf.Module()
-    module.weights_used, module.table = [weight.value for weight in model.weights], vocab.table
+    module.weights_used = [weight.value for weight in model.weights]
+    module.tables = [vocab.lexicon.ids, vocab.lexicon.common_chunks]
     module.serve = tf.function(serve, [tf.TensorSpec([None], tf.string, "text")], autograph=False)
     with atomic_folder(folder) as draft:
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)

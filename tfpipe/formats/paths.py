@@ -11,7 +11,9 @@ from tfpipe.errors import DataError, DataWarning
 from tfpipe.storage import is_remote, local, reading
 
 _SPLIT = re.compile(r"(?:^|[-_.])(train|val|dev|test)(?=(?:ing|id|idation)?(?![a-z]))")
-_NOT_RECORDS = re.compile(r"vocab|manifest\.json|tokenizer\.model|skipped\.txt|ids_(train|val|test)_\d+")
+_NOT_RECORDS = re.compile(
+    r"vocab|manifest\.json|tokenizer\.model|skipped\.txt|(ids|sizes)_(train|val|test)(_\d+)?"
+)
 
 
 def find_files(patterns: Iterable[str]) -> list[Path]:

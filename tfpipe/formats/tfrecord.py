@@ -14,7 +14,7 @@ import numpy as np
 import numpy.typing as npt
 
 from tfpipe.fields import Field, Texts
-from tfpipe.formats.example import CUT, Schema, from_example, starts_example, to_example, too_long
+from tfpipe.formats.example import CUT, from_example, starts_example, to_example, too_long
 from tfpipe.formats.file import MAX_RECORD_BYTES, File
 from tfpipe.formats.format import Entry, Format, damage
 from tfpipe.storage import reading
@@ -48,11 +48,16 @@ def spans_if_undamaged(path: Path) -> npt.NDArray[np.int64]:
     return np.stack([edges[:-1], edges[1:]], 1)
 
 
-def records_if_undamaged(path: Path, schema: Schema = Schema()) -> Iterator[Texts]:
-    with path.open("rb") as stream:
-        yield from (
-            schema.record(stream.read(end - start)[PAYLOAD]) for start, end in spans_if_undamaged(path)
-        )
+def payloads_if_undamaged(path: Path) -> Iterator[bytes]:
+    with reading(path), path.open("rb") as stream:
+        while header := stream.read(_HEADER_BYTES):
+            yield stream.read(_LENGTH.unpack_from(header)[0])
+            stream.read(_CHECKSUM_BYTES)
+
+
+def is_undamaged(record: bytes) -> bool:
+    """Of one framed record."""
+    return record[-_CHECKSUM_BYTES:] == _checksum(record[PAYLOAD])
 
 
 def starts_with_header(head: bytes) -> bool:

@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from tfpipe.loader.loader import Loader
 from tfpipe.profiling import trace
-from tfpipe.sources.stored_ids import stored_ids_of
+from tfpipe.sources.prepared import stored_ids_of
 
 _INPUT_BOUND_FROM = 0.1
 _TRACED_STEPS = 3
@@ -89,10 +89,8 @@ def _advice(is_input_bound: bool, loader: Loader, stages: dict[str, float]) -> s
         return f"Faster input would not help. {device} would, or a lower {length} or --hidden-dim."
     if loader.batching == "bucket":
         return "Use --batching window, which is over twice as fast."
-    if loader.task.fingerprint.get("word_shapes"):
-        return "Cues need string work. Give the job more cores, or train with --no-cues on a prepared folder."
     if loader.source.holds == "summaries" and stored_ids_of(loader.source) is None:
-        return "Run `tfpipe prepare` and train on its folder, whose stored ids need no string work."
+        return "Stored ids need no string work: run `tfpipe prepare`, or `tfpipe upgrade` on an older folder."
     if max(stages, key=stages.__getitem__, default="") == "read":
         return "Reading is the slowest stage. Move the data to a local disk."
     return "Give the job more cores, or move the encoding to other machines with --service."

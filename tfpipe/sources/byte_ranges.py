@@ -1,6 +1,7 @@
 """Random access to bytes, in the graph."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -24,24 +25,21 @@ class Held:
 
 
 class Mapped:
-    """A file of any size. It is mapped anew for each read, so that its pages do not pile up."""
+    """A file of any size."""
 
     def __init__(self, path: Path) -> None:
-        self._path = os.fsencode(path.resolve())
         with reading(path), path.open("rb") as file:
             self._whole_blocks = file.seek(0, os.SEEK_END) // _BLOCK
             file.seek(self._whole_blocks * _BLOCK)
             self._last_block = np.frombuffer(file.read().ljust(_BLOCK, b"\0"), np.uint8)
-        self._whole = tf.function(self._gather_whole, [tf.TensorSpec([None], tf.int64)], autograph=False)
+        self._whole = mapped_rows(path, tf.uint8, [self._whole_blocks, _BLOCK])
 
     def read(self, starts: tf.Tensor, sizes: tf.Tensor) -> tf.Tensor:
         """[n] and [n] int64 → [n] strings."""
         numbers = tf.ragged.range(starts // _BLOCK, (starts + sizes + _BLOCK - 1) // _BLOCK)  # [n, (blocks)]
-        blocks = self._blocks(numbers.values)
-        # The one way from bytes to a string: a serialised tensor is a short header, and then its content.
-        content = tf.io.serialize_tensor(blocks)
-        header = tf.cast(tf.strings.length(content) - tf.size(blocks), tf.int64)
-        return tf.strings.substr(content, header + numbers.row_starts() * _BLOCK + starts % _BLOCK, sizes)
+        return as_strings(
+            self._blocks(numbers.values), numbers.row_starts() * _BLOCK + starts % _BLOCK, sizes
+        )
 
     def _blocks(self, numbers: tf.Tensor) -> tf.Tensor:
         if not self._whole_blocks:
@@ -50,9 +48,23 @@ class Mapped:
         at = tf.where(numbers == self._whole_blocks)
         return tf.tensor_scatter_nd_update(blocks, at, tf.tile(self._last_block[None], [tf.shape(at)[0], 1]))
 
-    def _gather_whole(self, numbers: tf.Tensor) -> tf.Tensor:
-        shape = [self._whole_blocks, _BLOCK]
-        mapped = tf.raw_ops.ImmutableConst(dtype=tf.uint8, shape=shape, memory_region_name=self._path)
+
+def mapped_rows(path: Path, dtype: tf.DType, shape: list[int]) -> Callable[[tf.Tensor], tf.Tensor]:
+    """`tf.gather` on a file that holds an array. It is mapped anew each time, so its pages do not pile up."""
+    name = os.fsencode(path.resolve())
+
+    def gather(numbers: tf.Tensor) -> tf.Tensor:
+        mapped = tf.raw_ops.ImmutableConst(dtype=dtype, shape=shape, memory_region_name=name)
         # Constant folding would copy the whole file into memory. This attribute alone makes it pass over.
         mapped.op._set_attr("_scoped_allocator", tf.compat.v1.AttrValue(list={}))
         return tf.gather(mapped, numbers)
+
+    return tf.function(gather, [tf.TensorSpec([None], tf.int64)], autograph=False)
+
+
+def as_strings(values: tf.Tensor, starts: tf.Tensor, sizes: tf.Tensor) -> tf.Tensor:
+    """[n] stretches of a tensor's bytes, given as [n] and [n] int64."""
+    # The one way from bytes to a string: a serialised tensor is a short header, and then its content.
+    content = tf.io.serialize_tensor(values)
+    header = tf.cast(tf.strings.length(content) - tf.size(values) * values.dtype.size, tf.int64)
+    return tf.strings.substr(content, header + starts, sizes)

@@ -71,7 +71,14 @@ class ExampleFiles(ABC):
         start, end = spans[number - self._file_starts[index]]
         with reading(path), path.open("rb", buffering=0) as file:
             file.seek(start)
-            return self.schema.record(file.read(end - start)[self.payload])
+            framed = file.read(end - start)
+        if not self._is_undamaged(framed):
+            raise self._diagnose(int(index))
+        return self.schema.record(framed[self.payload])
+
+    def _is_undamaged(self, framed: bytes) -> bool:
+        """As far as the format can tell."""
+        return True
 
     @abstractmethod
     def _read(self, runs: _Run, file_ids: tf.Tensor, sizes: tf.Tensor) -> tf.Tensor:
@@ -102,6 +109,9 @@ class ExampleFiles(ABC):
 class TFRecordFiles(ExampleFiles):
     payload = tfrecord.PAYLOAD
     _BUFFER_BYTES = 32 * 1024  # Runs are short, and what is read past their end is wasted.
+
+    def _is_undamaged(self, framed: bytes) -> bool:
+        return tfrecord.is_undamaged(framed)
 
     def _read(self, runs: _Run, file_ids: tf.Tensor, sizes: tf.Tensor) -> tf.Tensor:
         def read_run(path: tf.Tensor, run: _Run) -> tf.data.Dataset:

@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import operator
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -108,14 +108,8 @@ class Source(Stream):
         if self.is_opaque or self.holds != kind_of(self.field_specs):
             return hashlib.sha256("".join(part.digest() for part in leaves(self)).encode()).hexdigest()[:32]
 
-        def hashes(records: Records) -> tf.Tensor:
-            names = sorted(name for name in records if name == WEIGHT or name not in self.kept)
-            return tf.concat([tf.fingerprint(records[name]) for name in names], 1)  # [n, 8 · names]
-
-        digest = hashlib.sha256()
-        for chunk in self.scanned(hashes):
-            digest.update(chunk.numpy().tobytes())
-        return digest.hexdigest()[:32]
+        chunks = self.scanned(lambda records: record_hashes(records, self.kept))
+        return fingerprint_of(chunk.numpy() for chunk in chunks)
 
     def digest(self) -> str:
         """Of the records as Python has them, apart from their kept fields."""
@@ -194,6 +188,9 @@ class Concatenated(Source):
         def stitch(values: list[tf.Tensor]) -> tf.Tensor:
             if isinstance(values[0], tf.RaggedTensor):
                 return tf.gather(tf.concat(values, 0), tf.math.invert_permutation(tf.concat(places, 0)))
+            if values[0].shape.rank == 2 and values[0].shape[1] is None:  # Each is padded to its own longest.
+                width = tf.reduce_max([tf.shape(rows)[1] for rows in values])
+                values = [tf.pad(rows, [[0, 0], [0, width - tf.shape(rows)[1]]]) for rows in values]
             return tf.dynamic_stitch(places, values)
 
         return {name: stitch([piece[name] for piece in pieces]) for name in pieces[0]}
@@ -272,6 +269,19 @@ class _MappedInPython(Source):
     def _copy(self) -> ExampleFiles:
         with tf.init_scope():  # The first use may be inside a traced function.
             return graph_copy(iter(self))
+
+
+def record_hashes(records: Records, kept: Collection[str]) -> tf.Tensor:
+    """[n, 8 · fields] uint8, of all but the kept fields. Weights count."""
+    names = sorted(name for name in records if name == WEIGHT or name not in kept)
+    return tf.concat([tf.fingerprint(records[name]) for name in names], 1)
+
+
+def fingerprint_of(hashes: Iterable[npt.NDArray[np.uint8]]) -> str:
+    digest = hashlib.sha256()
+    for chunk in hashes:
+        digest.update(chunk.tobytes())
+    return digest.hexdigest()[:32]
 
 
 def leaves(source: Source) -> list[Source]:

@@ -1,88 +1,91 @@
-"""Records as ids, so that an epoch needs no string work.
+"""Articles and abstracts as codes in a flat store, so that an epoch needs no string work.
 
-Texts are stored whole, as int32. An unknown word gets a number above the vocabulary's, which is the same
-wherever it occurs in its record. So the numbers stand in for the words, and give the extended ids for any
-length, and for any shorter cut of the vocabulary.
+A record has four parts: the codes of its whole article and of its abstract, the article's unknown words, and
+its kept fields. Extended ids go by first appearance, so they hold for any length that a text is cut to.
 """
 
-from collections.abc import Iterable, Iterator
-from functools import cached_property
+from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
 import tensorflow as tf
 
-from tfpipe.fields import Texts
-from tfpipe.formats.example import Schema
-from tfpipe.formats.tfrecord import to_tfrecord
+from tfpipe.formats.example import Schema, to_example
 from tfpipe.progress import Progress
 from tfpipe.sources.cache import cached
-from tfpipe.sources.example_files import ExampleFiles
-from tfpipe.sources.indexed import IndexedSource, own_files
+from tfpipe.sources.flat_store import FlatStore, Sizes, store_content
+from tfpipe.sources.records import Records
 from tfpipe.sources.source import Source
-from tfpipe.text.counting import map_groups
-from tfpipe.text.marks import without_marks
+from tfpipe.sources.tokenised import stored_blocks, tokenise
+from tfpipe.text.extended_ids import PaddedPairs, renumbered
+from tfpipe.text.tokenizers.tokenizer import split_at_spaces
 from tfpipe.text.vocab import Vocab
 
-ID_FIELDS = {"article_ids": "article_ids", "abstract_ids": "abstract_ids"}
+_PARTS = 4
+_PREFIX = "stored/"  # Of the keys of `PaddedPairs` among a record's fields.
 
 
 class StoredIds:
-    """The ids of a source's records under `vocab`."""
+    """The codes of some records under `vocab`, with the `kept` fields."""
 
-    def __init__(self, vocab: Vocab, files: list[Path]) -> None:
-        self._vocab, self._files = vocab, files
-
-    @cached_property
-    def source(self) -> Source:
-        return IndexedSource(own_files(self._files, Schema(ID_FIELDS)))
+    def __init__(self, path: Path, records: int, vocab: Vocab, kept: Schema, fix: str) -> None:
+        self.store, self.vocab, self.kept = FlatStore(path, records, _PARTS, fix), vocab, kept
 
     def obstacle(self, vocab: Vocab) -> str | None:
         """What keeps them from serving `vocab`."""
-        if vocab.splitter.identity != self._vocab.splitter.identity:
+        if vocab.splitter.identity != self.vocab.splitter.identity:
             return "another tokenizer"
-        if vocab.convention != self._vocab.convention:
+        if vocab.convention != self.vocab.convention:
             return "another convention"
-        return None if vocab.words == self._vocab.words[: len(vocab.words)] else "another vocabulary"
+        return None if vocab.words == self.vocab.words[: len(vocab.words)] else "another vocabulary"
 
 
-class PreparedSource(IndexedSource):
-    """A split of a prepared folder. `stored_ids` are the same records, encoded beforehand."""
+class StoredPairs(Source):
+    """Gives `PaddedPairs` for a `vocab` that the ids serve, cut to the two `limits`.
 
-    def __init__(self, files: ExampleFiles, stored_ids: StoredIds | None) -> None:
-        super().__init__(files)
-        self.stored_ids = stored_ids
+    With `texts`, which are the same records, it gives those too, and the unknown words.
+    """
+
+    holds = "summaries"
+
+    def __init__(self, ids: StoredIds, vocab: Vocab, limits: tuple[int, int], texts: Source | None) -> None:
+        self._ids, self._vocab, self._limits, self._texts = ids, vocab, limits, texts
+        self.kept, self.alarms = tuple(ids.kept.kinds), [ids.store.alarm, *(texts.alarms if texts else ())]
+
+    def __len__(self) -> int:
+        return len(self._ids.store)
+
+    def gather(self, numbers: tf.Tensor) -> Records:
+        store, stored_vocab = self._ids.store, self._ids.vocab
+        with tf.name_scope("unpack"):
+            article, abstract, unknown, kept = store.locate(numbers)
+            pairs = PaddedPairs(
+                *store.padded(article, self._limits[0]), *store.padded(abstract, self._limits[1])
+            )
+            if self._texts:
+                pairs = pairs._replace(unknown=split_at_spaces(store.strings(unknown)))
+        if len(self._vocab) < len(stored_vocab):
+            pairs = renumbered(pairs, stored_vocab, self._vocab)
+        fields = {_PREFIX + name: value for name, value in pairs._asdict().items() if value is not None}
+        if self._texts:
+            return fields | self._texts.gather(numbers)
+        return fields | (self._ids.kept.parse(store.strings(kept)) if self.kept else {})
 
 
-def stored_ids_of(records: object) -> StoredIds | None:
-    return records.stored_ids if isinstance(records, PreparedSource) else None
-
-
-def id_records(records: Iterable[Texts], vocab: Vocab) -> Iterator[bytes]:
-    """Framed for a TFRecord file."""
-
-    def encode(group: list[Texts]) -> list[bytes]:
-        articles, abstracts = (
-            tf.constant([record[key] for record in group]) for key in ("article", "abstract")
-        )
-        words = vocab.splitter.split(tf.concat([articles, without_marks(abstracts)], 0))  # [2n, (words)]
-        ids = np.array(vocab.words_to_ids(words.values), "<i4")
-        is_unknown = ids == vocab.unk_id
-        ids[is_unknown] = len(vocab) + tf.unique(tf.gather(words.values, np.flatnonzero(is_unknown))).idx
-        rows = [row.tobytes() for row in np.split(ids, words.row_splits[1:-1].numpy())]
-        pairs = zip(rows[: len(group)], rows[len(group) :], strict=True)
-        return [to_tfrecord(dict(zip(ID_FIELDS, pair, strict=True))) for pair in pairs]
-
-    return (record for framed in map_groups(encode, records) for record in framed)
+def stored_pairs_in(records: Records) -> PaddedPairs | None:
+    """None unless `StoredPairs` gave the records."""
+    pairs = PaddedPairs(*(records.get(_PREFIX + name) for name in PaddedPairs._fields))
+    return None if pairs.articles is None else pairs
 
 
 def cached_ids(source: Source, vocab: Vocab) -> StoredIds:
     """For a source that `prepare` did not write."""
 
-    def records() -> Iterator[bytes]:
+    def pieces() -> Iterator[tuple[bytes, Sizes]]:
         with Progress(f"Encoding {source.name}", len(source)) as progress:
-            for done, record in enumerate(id_records(source, vocab), 1):
-                yield record
-                progress.update(done)
+            done = 0
+            for blocks, sizes in stored_blocks(tokenise(map(to_example, source), vocab, {}), vocab):
+                yield blocks, sizes
+                progress.update(done := done + len(sizes))
 
-    return StoredIds(vocab, [cached(("ids", source.fingerprint, vocab.fingerprint), records)])
+    path = cached(("codes", source.fingerprint, vocab.fingerprint), lambda: store_content(pieces()))
+    return StoredIds(path, len(source), vocab, Schema({}), "Start again, and it is made anew.")

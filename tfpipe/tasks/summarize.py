@@ -11,14 +11,15 @@ import tensorflow as tf
 from tfpipe.errors import ConfigError, DataError, DataWarning, check_flag, check_integer
 from tfpipe.fields import OWN_FIELDS
 from tfpipe.ports import Axis, Port
-from tfpipe.sources.selection import keep_usable, with_kept_fields
+from tfpipe.sources.prepared import stored_ids_of
+from tfpipe.sources.selection import keep_usable
 from tfpipe.sources.source import Source
-from tfpipe.sources.stored_ids import stored_ids_of
+from tfpipe.sources.stored_ids import StoredPairs, stored_pairs_in
 from tfpipe.sources.stream import Stream, require_kind
 from tfpipe.tasks.task import Tensors
-from tfpipe.text.extended_ids import Tokens, extend, tokenize, unpack
+from tfpipe.text.extended_ids import PaddedPairs, cut_and_pad, extend_halves
+from tfpipe.text.lexicon import numbers_of, shapes_of
 from tfpipe.text.marks import without_marks
-from tfpipe.text.shapes import shapes
 from tfpipe.text.tokenizers import Tokenizer
 from tfpipe.text.vocab import Vocab
 
@@ -56,7 +57,7 @@ class Summarize:
         max_enc_steps: The number of words kept of an article.
         max_dec_steps: The number of words kept of an abstract.
         pointer_gen: Whether an article's unknown words get extended ids.
-        word_shapes: Adds `enc_shapes`, for a model with `cues`. It needs the text, not the stored ids.
+        word_shapes: Adds `enc_shapes`, for a model with `cues`.
     """
 
     vocab: Vocab
@@ -111,7 +112,7 @@ class Summarize:
     def select(self, sources: Sequence[Stream], keep_text: bool) -> list[Stream]:
         for source in sources:
             self.check_fields(source)
-        stored = [] if keep_text or self.word_shapes else [self._stored_ids(source) for source in sources]
+        stored = [self._stored_pairs(source, keep_text) for source in sources]
         if stored and all(stored):
             return [source for source in stored if source]
         return [keep_usable(source, self.usable, self.unusable) for source in sources]
@@ -133,61 +134,68 @@ class Summarize:
 
         Without abstracts, the ports that come from them are left out.
         """
-        if "article_ids" in records and "article" not in records:
-            return self._encode(records)
+        if isinstance(records, Mapping) and (pairs := stored_pairs_in(records)):
+            return self._tensors(pairs, records)
         texts = _texts_of(records)
-        tensors = self._encode({"abstract": tf.zeros_like(texts["article"])} | texts)
+        both = {"abstract": tf.zeros_like(texts["article"])} | texts
+        with tf.name_scope("tokenize"):
+            halves = tf.concat([both["article"], without_marks(both["abstract"])], 0)
+            coded = self.vocab.lexicon.encode(halves, max(self._limits), self.word_shapes)
+        tensors = self._tensors(cut_and_pad(extend_halves(coded, self.vocab), self._limits), both)
         absent = [port.name for port in self.ports if port.for_training and "abstract" not in texts]
         return {name: tensor for name, tensor in tensors.items() if name not in absent}
 
-    def _encode(self, records: Tensors) -> Tensors:
-        has_text = "article" in records
-        with tf.name_scope("tokenize" if has_text else "unpack"):
-            if has_text:
-                article = tokenize(records["article"], self.vocab, self.max_enc_steps)
-                abstract = tokenize(without_marks(records["abstract"]), self.vocab, self.max_dec_steps)
-            else:
-                article = unpack(records["article_ids"], self.vocab, self.max_enc_steps)
-                abstract = unpack(records["abstract_ids"], self.vocab, self.max_dec_steps)
-        tensors = {
-            "enc_batch": article.ids,
-            "enc_lens": article.lengths,
-            "enc_padding_mask": _mask(article.lengths, article.ids),
-        }
-        if has_text:
-            tensors |= {"original_articles": records["article"], "original_abstracts": records["abstract"]}
-        if self.word_shapes:
-            with tf.name_scope("tokenize"):
-                written = self.vocab.splitter.as_written(records["article"], self.max_enc_steps)
-                tensors[SHAPES_PORT.name] = shapes(written, tf.shape(article.ids))
-        if not self.pointer_gen:
-            return tensors | self._decoder_tensors(abstract, abstract.ids)
-        with tf.name_scope("extend_ids"):
-            extended = extend(article, abstract, self.vocab)
-        if has_text:
-            tensors["art_oovs"] = extended.unknown_words.to_tensor("")
-        return {
-            **tensors,
-            **self._decoder_tensors(abstract, extended.abstract_ids),
-            "enc_batch_extend_vocab": extended.article_ids,
-            "art_oov_counts": extended.unknown_counts,
-        }
+    @property
+    def _limits(self) -> tuple[int, int]:
+        return int(self.max_enc_steps), int(self.max_dec_steps)
 
-    def _stored_ids(self, source: Stream) -> Source | None:
+    def _stored_pairs(self, source: Stream, keep_text: bool) -> Source | None:
         if not isinstance(source, Source) or (ids := stored_ids_of(source)) is None:
             return None
         if obstacle := ids.obstacle(self.vocab):
             message = f"The stored ids of {source.name} are for {obstacle}, so its text is encoded instead."
             warnings.warn(message, DataWarning, stacklevel=2)
             return None
-        return with_kept_fields(ids.source, source, left_out=[])
+        pairs = StoredPairs(ids, self.vocab, self._limits, source if keep_text else None)
+        pairs.name = source.name
+        return pairs
 
-    def _decoder_tensors(self, abstract: Tokens, target_ids: tf.Tensor) -> Tensors:
+    def _tensors(self, pairs: PaddedPairs, records: Tensors) -> Tensors:
+        article = self._ids(pairs.articles, pairs.article_lengths)  # [n, S]
+        abstract = self._ids(pairs.abstracts, pairs.abstract_lengths)  # [n, T]
+        tensors = {
+            "enc_batch": self._below(article, len(self.vocab)),
+            "enc_lens": pairs.article_lengths,
+            "enc_padding_mask": _mask(pairs.article_lengths, article),
+        }
+        if "article" in records:
+            tensors |= {"original_articles": records["article"], "original_abstracts": records["abstract"]}
+        if self.word_shapes:
+            tensors[SHAPES_PORT.name] = shapes_of(pairs.articles)
+        words = target = self._below(abstract, len(self.vocab))
+        if self.pointer_gen:
+            id_limits = tf.maximum(tf.reduce_max(article, 1) + 1, len(self.vocab))  # [n]
+            target, counts = self._below(abstract, id_limits[:, None]), id_limits - len(self.vocab)
+            tensors |= {"enc_batch_extend_vocab": article, "art_oov_counts": counts}
+            if pairs.unknown is not None:
+                is_kept = tf.sequence_mask(counts)  # [n, most unknown words]
+                tensors["art_oovs"] = tf.where(is_kept, pairs.unknown.to_tensor(shape=tf.shape(is_kept)), "")
+        return tensors | self._decoder_tensors(words, target, pairs.abstract_lengths)
+
+    def _ids(self, codes: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+        ids, pad_id = numbers_of(codes), self.vocab.pad_id
+        return tf.where(tf.sequence_mask(lengths, tf.shape(ids)[1]), ids, pad_id) if pad_id else ids
+
+    def _below(self, ids: tf.Tensor, limit: tf.Tensor | int) -> tf.Tensor:
+        """The others become `[UNK]`."""
+        return tf.where(ids < limit, ids, self.vocab.unk_id)
+
+    def _decoder_tensors(self, plain_ids: tf.Tensor, target_ids: tf.Tensor, words: tf.Tensor) -> Tensors:
         vocab, limit = self.vocab, self.max_target
-        inputs = tf.pad(abstract.ids, [[0, 0], [1, 0]], constant_values=vocab.start_id)[:, :limit]  # [n, T]
+        inputs = tf.pad(plain_ids, [[0, 0], [1, 0]], constant_values=vocab.start_id)[:, :limit]  # [n, T]
         target = tf.pad(target_ids, [[0, 0], [0, 1]], constant_values=vocab.pad_id)[:, :limit]  # [n, T]
-        after_last_word = tf.range(tf.shape(target)[1]) == abstract.lengths[:, None]  # [n, T]
-        lengths = tf.minimum(abstract.lengths + 1, limit)
+        after_last_word = tf.range(tf.shape(target)[1]) == words[:, None]  # [n, T]
+        lengths = tf.minimum(words + 1, limit)
         return {
             "dec_batch": inputs,
             "target_batch": tf.where(after_last_word, vocab.stop_id, target),

@@ -18,7 +18,7 @@ from tfpipe.text.tokenizers import Tokenizer
 
 Counts = Iterable[tuple[bytes, int]]
 T = TypeVar("T")
-Item = TypeVar("Item", bound=str | Mapping[str, Any])
+Item = TypeVar("Item", bound=str | bytes | Mapping[str, Any])
 
 _CHARACTERS_AT_ONCE = 2**20
 _MAX_THREADS = 8
@@ -30,55 +30,63 @@ def default_threads() -> int:
     return min(os.cpu_count() or 1, _MAX_THREADS)
 
 
-def groups(corpus: Iterable[Item]) -> Iterator[list[Item]]:
+def groups(corpus: Iterable[Item], characters: int = _CHARACTERS_AT_ONCE) -> Iterator[list[Item]]:
     """Texts or records, in lists that are large enough for TensorFlow and small enough for memory."""
     group, size = [], 0
     for item in corpus:
         group.append(item)
-        if (size := size + sum(map(len, _texts(item))) + 16) >= _CHARACTERS_AT_ONCE:
+        if (size := size + sum(map(len, _texts(item))) + 16) >= characters:
             yield group
             group, size = [], 0
     if group:
         yield group
 
 
-def map_groups(function: Callable[[list[Item]], T], corpus: Iterable[Item]) -> Iterator[T]:
-    """In order, on a few threads: TensorFlow's operations release the interpreter."""
+def in_parallel(function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
+    """`map`, on a few threads: TensorFlow's operations release the interpreter."""
     threads = default_threads()
     with ThreadPoolExecutor(threads) as pool:
         pending: deque[Future[T]] = deque()
-        for group in groups(corpus):
-            pending.append(pool.submit(function, group))
+        for item in items:
+            pending.append(pool.submit(function, item))
             if len(pending) > threads:
                 yield pending.popleft().result()
         yield from (future.result() for future in pending)
 
 
-def _texts(item: str | Mapping[str, Any]) -> list[str]:
+def _texts(item: str | bytes | Mapping[str, Any]) -> list[str | bytes]:
     """Alternative references are not trained on, and do not count."""
-    return [item] if isinstance(item, str) else [text for text in item.values() if isinstance(text, str)]
-
-
-def count_group(group: Iterable[Item], tokenizer: Tokenizer) -> Counts:
-    texts = [text for item in group for text in _texts(item)]
-    words, _, times = tf.unique_with_counts(tokenizer.split(without_marks(tf.constant(texts))).values)
-    return zip(words.numpy().tolist(), times.numpy().tolist(), strict=True)
+    return [text for text in item.values() if isinstance(text, str)] if isinstance(item, Mapping) else [item]
 
 
 def count_words(corpus: Iterable[Item], tokenizer: Tokenizer) -> Counts:
+    """Each word once. The tokenizer's rules see each distinct chunk of a group once."""
+
+    def count(group: list[Item]) -> dict[bytes, int]:
+        texts = without_marks(tf.constant([text for item in group for text in _texts(item)]))
+        chunks, _, times = tf.unique_with_counts(tokenizer.chunks(texts).values)
+        tokens = tokenizer.split(chunks)  # [chunks, (tokens)]
+        words, which = tf.unique(tokens.values)
+        times = tf.math.unsorted_segment_sum(tf.gather(times, tokens.value_rowids()), which, tf.size(words))
+        return dict(zip(words.numpy().tolist(), times.numpy().tolist(), strict=True))
+
+    return summed(in_parallel(count, groups(corpus)))
+
+
+def summed(parts: Iterable[Mapping[bytes, int]]) -> Counts:
     """Each word once. Counts that outgrow memory wait in sorted temporary files, to be merged."""
     counts: Counter[bytes] = Counter()
     with ExitStack() as stack:
         spilled = []
-        for part in map_groups(lambda group: dict(count_group(group, tokenizer)), corpus):
+        for part in parts:
             counts.update(part)
             if len(counts) > _WORDS_IN_MEMORY:
                 spilled.append(file := stack.enter_context(tempfile.TemporaryFile()))
                 file.writelines(b"%s %d\n" % (word, counts[word]) for word in sorted(counts))
                 counts.clear()
         merged = heapq.merge(sorted(counts.items()), *map(_read_back, spilled))
-        for word, parts in itertools.groupby(merged, itemgetter(0)):
-            yield word, sum(count for _, count in parts)
+        for word, pairs in itertools.groupby(merged, itemgetter(0)):
+            yield word, sum(count for _, count in pairs)
 
 
 def commonest(counts: Counts, limit: int | None, reserved: Collection[str]) -> dict[str, int]:

@@ -4,21 +4,28 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from tfpipe.text.lexicon import Coded, numbers_of, pack, shapes_of
 from tfpipe.text.vocab import Vocab, as_rows
 
-
-class Tokens(NamedTuple):
-    ids: tf.Tensor  # [n, longest], cut and padded
-    lengths: tf.Tensor  # [n]
-    unknown_at: tf.Tensor  # [unknown, 2]: row and column
-    unknown_words: tf.Tensor  # [unknown]: strings, or the numbers that stand for them
+_ROW = 2**32  # Above any word's number.
 
 
 class Extended(NamedTuple):
-    article_ids: tf.Tensor  # [n, longest article]
-    abstract_ids: tf.Tensor  # [n, longest abstract]
-    unknown_words: tf.RaggedTensor  # [n, (unknown words)], in the order of their ids
-    unknown_counts: tf.Tensor  # [n]
+    """Codes whose numbers are extended ids."""
+
+    articles: tf.RaggedTensor  # [n, (tokens)]
+    abstracts: tf.RaggedTensor  # [n, (tokens)]
+    unknown: tf.RaggedTensor  # [n, (words)]: each article's unknown words, in the order of their ids
+
+
+class PaddedPairs(NamedTuple):
+    """The same, cut to two limits and padded with zeros. An abstract may have ids that its article lost."""
+
+    articles: tf.Tensor  # [n, longest]
+    article_lengths: tf.Tensor  # [n]
+    abstracts: tf.Tensor  # [n, longest]
+    abstract_lengths: tf.Tensor  # [n]
+    unknown: tf.RaggedTensor | None = None
 
 
 class ExtendedIds(NamedTuple):
@@ -49,74 +56,96 @@ def extend_ids(vocab: Vocab, source_words: Any, target_words: Any = None) -> Ext
         [tf.debugging.assert_equal(sources.nrows(), targets.nrows(), "Give a target for each source.")]
     ):
         targets = tf.identity(targets)
-    source, target = (_look_up(words, vocab, tf.int32.max) for words in (sources, targets))
-    extended = extend(source, target, vocab)
-    parts = [
-        tf.RaggedTensor.from_tensor(extended.article_ids, source.lengths),
-        None if target_words is None else tf.RaggedTensor.from_tensor(extended.abstract_ids, target.lengths),
-        extended.unknown_words,
-    ]
+    extended = extend_halves(vocab.lexicon.number(tf.concat([sources, targets], 0)), vocab)
+    source_ids, target_ids = (codes.with_values(numbers_of(codes.values)) for codes in extended[:2])
+    parts = [source_ids, None if target_words is None else target_ids, extended.unknown]
     return ExtendedIds(*(part.values if is_one and part is not None else part for part in parts))
 
 
-def tokenize(texts: tf.Tensor, vocab: Vocab, max_words: int) -> Tokens:
-    """Gives the plain ids of the first `max_words` words of each text."""
-    return _look_up(vocab.splitter.split(texts, max_words), vocab, max_words)
+def cut_and_pad(extended: Extended, limits: tuple[int, int]) -> PaddedPairs:
+    parts = []
+    for codes, limit in zip(extended[:2], limits, strict=True):
+        lengths = tf.cast(tf.minimum(codes.row_lengths(), limit), tf.int32)
+        longest = tf.maximum(tf.reduce_max(lengths), 0)  # The maximum of no rows is negative.
+        parts += [tf.ensure_shape(codes.to_tensor(shape=[tf.size(lengths), longest]), [None, None]), lengths]
+    return PaddedPairs._make([*parts, extended.unknown])
 
 
-def _look_up(words: tf.RaggedTensor, vocab: Vocab, max_words: int) -> Tokens:
-    """The ids are cut, and the words are not: copying strings is what costs time."""
-    lengths = tf.minimum(tf.cast(words.row_lengths(), tf.int32), max_words)
-    ragged = words.with_values(vocab.words_to_ids(words.values))
-    ids = tf.ensure_shape(
-        ragged.to_tensor(vocab.pad_id, shape=[tf.size(lengths), _longest(lengths)]), [None, None]
+def renumbered(pairs: PaddedPairs, vocab: Vocab, first_words: Vocab) -> PaddedPairs:
+    """From the extended ids of `vocab` to those of a vocabulary that has only its `first_words`."""
+    articles, abstracts, unknown = extend(
+        _as_ragged(pairs.articles), _as_ragged(pairs.abstracts), first_words
     )
-    at = tf.where(ids == vocab.unk_id)
-    return Tokens(ids, lengths, at, tf.gather(words.values, tf.gather(words.row_splits, at[:, 0]) + at[:, 1]))
-
-
-def unpack(stored: tf.Tensor, vocab: Vocab, max_words: int) -> Tokens:
-    """The same, from [n] strings of stored ids."""
-    lengths = tf.minimum(tf.strings.length(stored) // 4, max_words)
-    longest = _longest(lengths)
-    numbers = tf.io.decode_raw(stored, tf.int32, fixed_length=4 * tf.maximum(longest, 1))[:, :longest]
-    if vocab.pad_id:
-        numbers = tf.where(tf.sequence_mask(lengths, longest), numbers, vocab.pad_id)
-    at = tf.where(numbers >= len(vocab))
-    ids = tf.tensor_scatter_nd_update(numbers, at, tf.fill(tf.shape(at)[:1], vocab.unk_id))
-    return Tokens(ids, lengths, at, tf.gather_nd(numbers, at))
-
-
-def extend(article: Tokens, abstract: Tokens, vocab: Vocab) -> Extended:
-    """Numbers each article's unknown words from `len(vocab)`, and uses those ids in its abstract too."""
-    article_at, article_words = article.unknown_at, article.unknown_words  # [a, 2], [a]
-    abstract_at, abstract_words = abstract.unknown_at, abstract.unknown_words  # [b, 2], [b]
-    in_articles = tf.size(article_words)
-
-    # One number for each distinct (row, word) pair. `unique` numbers by first appearance, so the articles'
-    # pairs come first, row by row, and in the order that their ids must have.
-    spellings, spelling_ids = tf.unique(tf.concat([article_words, abstract_words], 0), tf.int64)
-    num_spellings = tf.size(spellings, tf.int64)
-    rows = tf.concat([article_at[:, 0], abstract_at[:, 0]], 0)  # [a + b]
-    pairs, pair_ids = tf.unique(rows * num_spellings + spelling_ids)  # [pairs], [a + b]
-    num_copyable = tf.maximum(tf.reduce_max(pair_ids[:in_articles]), -1) + 1
-    copyable = pairs[:num_copyable]
-
-    unknown_words = tf.RaggedTensor.from_value_rowids(
-        tf.gather(spellings, copyable % num_spellings),
-        copyable // num_spellings,
-        nrows=tf.size(article.lengths, tf.int64),
-        validate=False,
-    )
-    rank_in_row = pair_ids - tf.gather(tf.cast(unknown_words.row_starts(), tf.int32), rows)  # [a + b]
-    ids = tf.where(pair_ids < num_copyable, len(vocab) + rank_in_row, vocab.unk_id)
-    return Extended(
-        tf.tensor_scatter_nd_update(article.ids, article_at, ids[:in_articles]),
-        tf.tensor_scatter_nd_update(abstract.ids, abstract_at, ids[in_articles:]),
-        unknown_words,
-        tf.cast(unknown_words.row_lengths(), tf.int32),
+    if pairs.unknown is not None:
+        numbers = unknown.values
+        own = numbers + tf.gather(pairs.unknown.row_splits, unknown.value_rowids())  # Among `words`.
+        words = tf.concat([vocab.ids_to_words(tf.range(len(vocab))), pairs.unknown.values], 0)
+        pairs = pairs._replace(
+            unknown=unknown.with_values(tf.gather(words, tf.where(numbers < len(vocab), numbers, own)))
+        )
+    return pairs._replace(
+        articles=tf.reshape(articles.values, tf.shape(pairs.articles)),
+        abstracts=tf.reshape(abstracts.values, tf.shape(pairs.abstracts)),
     )
 
 
-def _longest(lengths: tf.Tensor) -> tf.Tensor:
-    return tf.maximum(tf.reduce_max(lengths), 0)  # The maximum of no rows is negative.
+def extend(articles: tf.RaggedTensor, abstracts: tf.RaggedTensor, vocab: Vocab) -> Extended:
+    """Numbers each article's unknown words from `len(vocab)`, and uses those ids in its abstract too.
+
+    It takes codes, and gives the unknown words as the numbers that they had.
+    """
+    with tf.name_scope("extend_ids"):
+        article_at, article_rows, article_codes = _unknown_tokens(articles, vocab)  # [a, 1], [a], [a]
+        abstract_at, abstract_rows, abstract_codes = _unknown_tokens(abstracts, vocab)  # [b, 1], [b], [b]
+        in_articles = tf.size(article_rows)
+        rows, codes = (
+            tf.concat([article_rows, abstract_rows], 0),
+            tf.concat([article_codes, abstract_codes], 0),
+        )
+
+        # `unique` numbers the (row, word) pairs by first appearance. So the articles' pairs come first, row
+        # by row, and in the order that their ids must have.
+        pairs, pair_ids = tf.unique(rows * _ROW + tf.cast(numbers_of(codes), tf.int64))  # [pairs], [a + b]
+        num_copyable = tf.maximum(tf.reduce_max(pair_ids[:in_articles]), -1) + 1
+        copyable = pairs[:num_copyable]
+        row_splits = tf.searchsorted(copyable, tf.range(articles.nrows() + 1) * _ROW)  # [n + 1]
+
+        rank_in_row = pair_ids - tf.gather(row_splits, rows)  # [a + b]
+        codes = pack(
+            tf.where(pair_ids < num_copyable, len(vocab) + rank_in_row, vocab.unk_id), shapes_of(codes)
+        )
+        return Extended(
+            articles.with_values(
+                tf.tensor_scatter_nd_update(articles.values, article_at, codes[:in_articles])
+            ),
+            abstracts.with_values(
+                tf.tensor_scatter_nd_update(abstracts.values, abstract_at, codes[in_articles:])
+            ),
+            tf.RaggedTensor.from_row_splits(copyable % _ROW, tf.cast(row_splits, tf.int64), validate=False),
+        )
+
+
+def extend_halves(coded: Coded, vocab: Vocab) -> Extended:
+    """The first half of the rows are articles, and the second their abstracts."""
+    values, row_splits = coded.codes.values, coded.codes.row_splits
+    half = tf.size(row_splits) // 2
+    edge = row_splits[half]
+    articles = tf.RaggedTensor.from_row_splits(values[:edge], row_splits[: half + 1], validate=False)
+    abstracts = tf.RaggedTensor.from_row_splits(values[edge:], row_splits[half:] - edge, validate=False)
+    extended = extend(articles, abstracts, vocab)
+    words = tf.gather(coded.unknown_words, extended.unknown.values - len(vocab))
+    return extended._replace(unknown=extended.unknown.with_values(words))
+
+
+def _as_ragged(padded: tf.Tensor) -> tf.RaggedTensor:
+    rows, width = tf.unstack(tf.shape(padded, tf.int64), 2)
+    return tf.RaggedTensor.from_row_splits(
+        tf.reshape(padded, [-1]), tf.range(rows + 1) * width, validate=False
+    )
+
+
+def _unknown_tokens(codes: tf.RaggedTensor, vocab: Vocab) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """Their places among the values, their rows, and their codes."""
+    at = tf.where(codes.values >= pack(len(vocab)))
+    rows = tf.searchsorted(codes.row_splits[1:], at[:, 0], side="right", out_type=tf.int64)
+    return at, rows, tf.gather_nd(codes.values, at)

@@ -17,12 +17,10 @@ SHAPES = (
 )
 
 
-def shapes(written: tf.RaggedTensor, size: tf.Tensor) -> tf.Tensor:
-    """[n, (tokens)] → the number of each one's shape, cut and padded to `size`."""
-    distinct, which = tf.unique(written.values)
+def shapes(written: tf.Tensor) -> tf.Tensor:
+    """[n] tokens → the number of each one's shape."""
+    distinct, which = tf.unique(written)
     numbers = tf.zeros_like(distinct, tf.int32)
-    for number, pattern in enumerate(SHAPES):
+    for number, pattern in enumerate(SHAPES[1:], 1):
         numbers = tf.where(tf.strings.regex_full_match(distinct, f"{SPACE_MARK}?{pattern}"), number, numbers)
-    return tf.ensure_shape(
-        written.with_values(tf.gather(numbers, which)).to_tensor(0, shape=size), [None, None]
-    )
+    return tf.gather(numbers, which)

@@ -12,6 +12,7 @@ from tfpipe.errors import ConfigError, check_choice, check_integer
 from tfpipe.storage import PathLike, atomic, is_remote, local
 from tfpipe.text.corpus_texts import texts_in
 from tfpipe.text.counting import commonest, count_words
+from tfpipe.text.lexicon import Lexicon
 from tfpipe.text.marks import without_marks
 from tfpipe.text.tokenizers import STORED_MODEL, FromFile, Tokenizer, get_tokenizer, stored_tokenizer
 from tfpipe.text.vocab_file import read_entries, warn_of_other_tokenizer, write_entries
@@ -173,12 +174,12 @@ class Vocab:
             return tf.constant(self._words)
 
     @cached_property
+    def lexicon(self) -> Lexicon:
+        return Lexicon(self.splitter, self.words, NUM_SPECIALS, self.unk_id)
+
+    @property
     def table(self) -> tf.lookup.StaticHashTable:
-        with tf.init_scope():
-            pairs = tf.lookup.KeyValueTensorInitializer(
-                self._word_tensor[NUM_SPECIALS:], tf.range(NUM_SPECIALS, len(self))
-            )
-            return tf.lookup.StaticHashTable(pairs, default_value=self.unk_id)
+        return self.lexicon.ids
 
 
 def as_rows(values: Any, dtype: tf.DType) -> tuple[tf.RaggedTensor, bool]:

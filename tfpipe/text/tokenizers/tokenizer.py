@@ -36,6 +36,13 @@ class Tokenizer(ABC):
     def split(self, texts: tf.Tensor, needed: int | None = None) -> tf.RaggedTensor:
         """[n] texts → [n, (tokens)]. What follows the first `needed` of a row may be left unsplit."""
 
+    def chunks(self, texts: tf.Tensor, needed: int | None = None) -> tf.RaggedTensor:
+        """[n] texts → [n, (chunks)] that `split` may take one by one, with the same result.
+
+        A row has more than `needed` only if that many hold a token each.
+        """
+        return tf.RaggedTensor.from_row_splits(texts, tf.range(tf.size(texts, tf.int64) + 1), validate=False)
+
     def as_written(self, texts: tf.Tensor, needed: int | None = None) -> tf.RaggedTensor:
         """For each token of `split`, what it was before it lost its case."""
         return self.split(texts, needed)
@@ -77,6 +84,20 @@ class FromFile(Tokenizer):
     @property
     def identity(self) -> str:
         return f"{self.name} {hashlib.sha256(self.model).hexdigest()}"
+
+
+def split_at_spaces(texts: tf.Tensor, needed: int | None = None) -> tf.RaggedTensor:
+    """`tf.strings.split`, which spends a third of its time on the row splits."""
+    parts = tf.raw_ops.StringSplitV2(input=texts, sep="", maxsplit=needed or -1)
+    row_splits = tf.searchsorted(parts.indices[:, 0], tf.range(parts.shape[0] + 1), out_type=tf.int64)
+    return tf.RaggedTensor.from_row_splits(parts.values, row_splits, validate=False)
+
+
+def join_chunks(chunks: tf.RaggedTensor, tokens: tf.RaggedTensor) -> tf.RaggedTensor:
+    """[n, (chunks)] and each one's [all chunks, (tokens)] → [n, (tokens)]."""
+    return tf.RaggedTensor.from_row_splits(
+        tokens.values, tf.gather(tokens.row_splits, chunks.row_splits), validate=False
+    )
 
 
 def split_at_space_marks(tokens: tf.RaggedTensor) -> tf.RaggedTensor:

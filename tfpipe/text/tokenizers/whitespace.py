@@ -1,6 +1,6 @@
 import tensorflow as tf
 
-from tfpipe.text.tokenizers.tokenizer import Tokenizer
+from tfpipe.text.tokenizers.tokenizer import Tokenizer, split_at_spaces
 
 
 class Whitespace(Tokenizer):
@@ -9,7 +9,9 @@ class Whitespace(Tokenizer):
     name = "whitespace"
 
     def split(self, texts: tf.Tensor, needed: int | None = None) -> tf.RaggedTensor:
-        return tf.strings.split(texts, maxsplit=needed or -1)
+        return split_at_spaces(texts, needed)
+
+    chunks = split
 
     def is_blank(self, texts: tf.Tensor) -> tf.Tensor:
         return tf.strings.regex_full_match(texts, r"[ \t\n\v\f\r]*")

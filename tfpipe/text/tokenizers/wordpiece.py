@@ -5,7 +5,7 @@ import tensorflow as tf
 
 from tfpipe.errors import DataError
 from tfpipe.text.encodings import marked_encoding
-from tfpipe.text.tokenizers.tokenizer import GAP, FromFile, Spelling
+from tfpipe.text.tokenizers.tokenizer import GAP, FromFile, Spelling, join_chunks
 from tfpipe.text.tokenizers.words import Words, lowercase
 
 _UNKNOWN = "[UNK]"
@@ -51,19 +51,16 @@ class WordPiece(FromFile):
         ids = self._splitter.tokenize(words.values)  # [words, (pieces)]
         whole = tf.gather(words.values, ids.value_rowids())
         pieces = tf.where(ids.values == 0, whole, tf.gather(self._pieces, ids.values))
-        return tf.RaggedTensor.from_row_splits(
-            pieces, tf.gather(ids.row_splits, words.row_splits), validate=False
-        )
+        return join_chunks(words, ids.with_values(pieces))
+
+    def chunks(self, texts: tf.Tensor, needed: int | None = None) -> tf.RaggedTensor:
+        return self._words.chunks(texts)  # One that is only an accent may hold no token.
 
     def as_written(self, texts: tf.Tensor, needed: int | None = None) -> tf.RaggedTensor:
         """Each piece stands for its whole word."""
         words = self._words.as_written(texts)  # [n, (words)]
         pieces = self.split(words.values)  # [words, (pieces)]
-        return tf.RaggedTensor.from_row_splits(
-            tf.gather(words.values, pieces.value_rowids()),
-            tf.gather(pieces.row_splits, words.row_splits),
-            validate=False,
-        )
+        return join_chunks(words, pieces.with_values(tf.gather(words.values, pieces.value_rowids())))
 
     def merge(self, tokens: tf.RaggedTensor) -> tf.RaggedTensor:
         joined = tf.strings.reduce_join(tokens, 1, separator=" ")

@@ -1,0 +1,73 @@
+"""What `prepare` does to one shard. Each step leaves a file, so that another process may take the next."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+
+from tfpipe.corpus.manifest import write_stored
+from tfpipe.corpus.spool import Spool
+from tfpipe.formats.example import Schema, to_example
+from tfpipe.formats.kept import Kinds
+from tfpipe.formats.tfrecord import payloads_if_undamaged, to_tfrecord
+from tfpipe.sources.flat_store import Sizes
+from tfpipe.sources.tokenised import Tokenised, stored_blocks, tokenise
+from tfpipe.storage import atomic
+from tfpipe.text.vocab import Vocab
+
+
+def write_shard(kept: Kinds, job: tuple[Path, Spool]) -> dict[str, Any]:
+    """Returns its `Stored`. Kept fields are written anew, in the types that hold all their values."""
+    path, spool = job
+    return asdict(
+        write_stored(path, map(to_tfrecord, spool.records(kept)) if kept else spool.framed_records())
+    )
+
+
+class ShardJob(NamedTuple):
+    """A shard on its way to stored ids, whose steps wait in `scratch`."""
+
+    shard: Path
+    scratch: Path
+    kept: Kinds
+
+    def tokenise(self, hint: Vocab) -> None:
+        _save(self._path("tokens"), tokenise(payloads_if_undamaged(self.shard), hint, self.kept))
+
+    def tokenised(self) -> Iterator[Tokenised]:
+        return map(Tokenised._make, _load(self._path("tokens"), len(Tokenised._fields)))
+
+    def encode(self, vocab: Vocab) -> None:
+        schema = Schema.own(self.kept, texts=())
+        kept = (to_example(schema.record(payload)) for payload in payloads_if_undamaged(self.shard))
+        pieces = stored_blocks(self.tokenised(), vocab, kept if self.kept else None)
+        _save(self._path("blocks"), ((np.frombuffer(blocks, np.uint8), sizes) for blocks, sizes in pieces))
+
+    def take_blocks(self) -> Iterator[tuple[bytes, Sizes]]:
+        """For `store_content`. It then frees their room."""
+        yield from ((blocks.tobytes(), sizes) for blocks, sizes in _load(self._path("blocks"), 2))
+        self._path("blocks").unlink()
+
+    def take_hashes(self) -> Iterator[npt.NDArray[np.uint8]]:
+        """For `fingerprint_of`. It then frees the room of the tokens."""
+        yield from (group.hashes for group in self.tokenised())
+        self._path("tokens").unlink()
+
+    def _path(self, step: str) -> Path:
+        return self.scratch / f"{self.shard.stem}.{step}"
+
+
+def _save(path: Path, groups: Iterable[Sequence[npt.NDArray[Any]]]) -> None:
+    with atomic(path) as draft, draft.open("wb") as file:  # A runner may try one job twice at once.
+        for arrays in groups:
+            for array in arrays:
+                np.save(file, array)
+
+
+def _load(path: Path, arrays_in_a_group: int) -> Iterator[list[npt.NDArray[Any]]]:
+    with path.open("rb") as file:
+        while file.peek(1):
+            yield [np.load(file) for _ in range(arrays_in_a_group)]

@@ -1,0 +1,107 @@
+"""From texts to codes: one int32 for each token, which holds a number for its word, and its shape.
+
+A known word's number is its id. An unknown word's is above the ids, and the same wherever the word occurs.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from tfpipe.text.shapes import shapes
+from tfpipe.text.tokenizers.tokenizer import Tokenizer, join_chunks
+
+SHAPE_BITS = 3
+
+_OTHER = -1  # A chunk that is not in the table.
+
+
+class Coded(NamedTuple):
+    codes: tf.RaggedTensor  # [n, (tokens)]
+    unknown_words: tf.Tensor  # What the numbers above the ids stand for.
+
+
+def pack(numbers: tf.Tensor | int, shapes: tf.Tensor | int = 0) -> tf.Tensor:
+    return numbers * 2**SHAPE_BITS + shapes
+
+
+def numbers_of(codes: tf.Tensor) -> tf.Tensor:
+    return tf.bitwise.right_shift(codes, SHAPE_BITS)
+
+
+def shapes_of(codes: tf.Tensor) -> tf.Tensor:
+    return tf.bitwise.bitwise_and(codes, 2**SHAPE_BITS - 1)
+
+
+class Lexicon:
+    """A tokenizer with some `words`, whose ids start at `first_id`.
+
+    Most chunks of text are a known word, perhaps with a capital. One lookup codes those, and only the
+    others meet the tokenizer's rules.
+    """
+
+    def __init__(self, tokenizer: Tokenizer, words: Sequence[str], first_id: int, unk_id: int) -> None:
+        self._tokenizer, self._words = tokenizer, words
+        self.size, self._unk_id = first_id + len(words), unk_id
+        with tf.init_scope():  # The first use may be inside a traced function.
+            self.ids = _table(tf.constant(words, tf.string), tf.range(first_id, self.size), unk_id)
+
+    def encode(self, texts: tf.Tensor, needed: int | None = None, with_shapes: bool = False) -> Coded:
+        """Codes [n] texts. After the first `needed` of a row, codes mean nothing."""
+        chunks = self._tokenizer.chunks(texts, needed)
+        codes = self.common_chunks.lookup(chunks.values)  # [chunks]
+        if needed:
+            rests = tf.boolean_mask(chunks.row_splits[1:], chunks.row_lengths() > needed) - 1
+            codes = tf.tensor_scatter_nd_update(codes, rests[:, None], tf.zeros_like(rests, tf.int32))
+        at = tf.where(codes == _OTHER)  # [others, 1]
+        distinct, which = tf.unique(tf.gather_nd(chunks.values, at))
+        others = self._by_rule(distinct, needed, with_shapes)
+        return others._replace(codes=_spliced(chunks.with_values(codes), at, tf.gather(others.codes, which)))
+
+    def number(self, words: tf.RaggedTensor) -> Coded:
+        """Codes words that are already split, without their shapes."""
+        ids = self.ids.lookup(words.values)
+        at = tf.where(ids == self._unk_id)
+        unknown_words, which = tf.unique(tf.gather_nd(words.values, at))
+        numbers = tf.tensor_scatter_nd_update(ids, at, self.size + which)
+        return Coded(words.with_values(pack(numbers)), unknown_words)
+
+    @cached_property
+    def common_chunks(self) -> tf.lookup.StaticHashTable:
+        """The rules themselves fill it, so it cannot differ from them."""
+        with tf.init_scope():
+            forms = [*dict.fromkeys([*self._words, *map(str.capitalize, self._words)])]
+            codes = self._by_rule(tf.constant(forms, tf.string), None, True).codes
+            first = tf.gather(tf.pad(codes.values, [[0, 1]]), codes.row_starts())
+            is_common = (codes.row_lengths() == 1) & (numbers_of(first) < self.size)
+            return _table(tf.constant(forms, tf.string)[is_common], first[is_common], _OTHER)
+
+    def _by_rule(self, chunks: tf.Tensor, needed: int | None, with_shapes: bool) -> Coded:
+        coded = self.number(self._tokenizer.split(chunks, needed))
+        if not with_shapes:
+            return coded
+        written = self._tokenizer.as_written(chunks, needed)
+        return coded._replace(codes=coded.codes.with_values(coded.codes.values + shapes(written.values)))
+
+
+def _spliced(codes: tf.RaggedTensor, at: tf.Tensor, replacements: tf.RaggedTensor) -> tf.RaggedTensor:
+    """[n, (codes)], in which the values `at` [m, 1] places give way to the [m, (codes)] replacements."""
+    values, counts = codes.values, replacements.row_lengths()
+
+    def one_for_one() -> tuple[tf.Tensor, tf.Tensor]:
+        return tf.tensor_scatter_nd_update(values, at, replacements.values), codes.row_splits
+
+    def in_general() -> tuple[tf.Tensor, tf.Tensor]:
+        size = tf.size(values, tf.int64)
+        starts = tf.tensor_scatter_nd_update(tf.range(size), at, size + replacements.row_starts())
+        lengths = tf.tensor_scatter_nd_update(tf.ones([size], tf.int64), at, counts)
+        places = join_chunks(codes, tf.ragged.range(starts, starts + lengths))
+        return tf.gather(tf.concat([values, replacements.values], 0), places.values), places.row_splits
+
+    spliced = tf.cond(tf.reduce_all(counts == 1), one_for_one, in_general)
+    return tf.RaggedTensor.from_row_splits(*spliced, validate=False)
+
+
+def _table(keys: tf.Tensor, values: tf.Tensor, default: int) -> tf.lookup.StaticHashTable:
+    return tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(keys, values), default)
