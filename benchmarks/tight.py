@@ -19,8 +19,10 @@ Example = tuple[Ids, Ids, Ids, Ids, int]  # plain, extended, input, target, unkn
 Batch = dict[str, Any]
 
 
-# The `words` tokenizer, for text in the Latin script.
-_find_words = re.compile(r"[0-9]+(?:[.,:][0-9]+)+|[^\W_]+|[^\s\x00-\x1f\x7f-\x9f\u200b\ufeff]").findall
+# The `words` tokenizer, for text in the Latin script. Its start is there for speed alone.
+_find_words = re.compile(
+    r" *+([a-z]++(?= )|[0-9]+(?:[.,:][0-9]+)+|[^\W_]+|[^\s\x00-\x1f\x7f-\x9f\u200b\ufeff])"
+).findall
 _CHARACTERS_A_WORD = 5.5  # Enough for most texts.
 
 

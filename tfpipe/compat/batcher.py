@@ -98,13 +98,16 @@ class _Numbered(Source):
     holds, kept = "summaries", ("number",)
 
     def __init__(self, source: Source) -> None:
-        self._source, self.alarms = source, source.alarms
+        self._source, self.alarms, self.has_stubs = source, source.alarms, source.has_stubs
 
     def __len__(self) -> int:
         return len(self._source)
 
     def gather(self, numbers: tf.Tensor) -> Records:
         return self._source.gather(numbers) | {"number": numbers}
+
+    def stubs(self, numbers: tf.Tensor) -> Records:
+        return self._source.stubs(numbers)
 
 
 @dataclass(frozen=True)

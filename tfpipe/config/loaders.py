@@ -8,8 +8,8 @@ from typing import Any
 import tensorflow as tf
 
 from tfpipe.errors import ConfigError, check_integer
+from tfpipe.loader.arrays import Arrays
 from tfpipe.loader.loader import Loader
-from tfpipe.loader.plans.windows import Arrays
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -1,6 +1,5 @@
 """The public face of `pipeline.py`."""
 
-import itertools
 import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
@@ -12,11 +11,11 @@ import numpy as np
 import tensorflow as tf
 
 from tfpipe.errors import ConfigError, DataWarning, check_integer
-from tfpipe.loader import pipeline, service
+from tfpipe.loader import arrays, pipeline, service
+from tfpipe.loader.arrays import Arrays
 from tfpipe.loader.order import ORDER_VERSION, Start
 from tfpipe.loader.plans.buckets import Unbatcher
 from tfpipe.loader.plans.plan import FOREVER, Plan, choose_plan
-from tfpipe.loader.plans.windows import Arrays, WindowBatcher
 from tfpipe.loader.settings import Settings, check_each
 from tfpipe.sources.alarms import explained
 from tfpipe.sources.blend import parts_of
@@ -139,9 +138,10 @@ class Loader(Settings):
             batches = batches.apply(tf.data.experimental.assert_cardinality(length))
         return batches.with_options(dataset_options())
 
+    @without_autograph
     def batches(self, start_batch: int | None = None) -> Iterator[Arrays]:
         """The batches of a new `dataset(start_batch)`, as dicts of NumPy arrays. Damage is a `DataError`."""
-        return self._reporting(self._arrays(self._start(start_batch)))
+        return self._reporting(arrays.batches(self._plan, self._start(start_batch)))
 
     def __iter__(self) -> Iterator[Arrays]:
         """`batches()`. Each loop starts at the first epoch, so for more of them give `epochs`."""
@@ -182,19 +182,6 @@ class Loader(Settings):
         # An iterator, unlike a variable, counts atomically and is not mirrored by a strategy.
         iterations = iter(tf.data.Dataset.counter().with_options(dataset_options()))
         return tf.data.Dataset.range(1).map(lambda _: iterations.get_next() * (self.epochs or 1))
-
-    @without_autograph
-    def _arrays(self, start: Start) -> Iterator[Arrays]:
-        plan = self._plan
-        if plan.fixes_shapes or not isinstance(plan.batcher, WindowBatcher):
-            batches = pipeline.batches(plan, tf.data.Dataset.range(1), start, False)
-            arrays = batches.with_options(dataset_options()).as_numpy_iterator()
-            return ({name: np.array(array) for name, array in batch.items()} for batch in arrays)
-        windows = plan.over_epochs(
-            lambda epochs: pipeline.windows(plan, epochs, start), tf.data.Dataset.range(1), start
-        )
-        cut = map(plan.batcher.cut_arrays, windows.with_options(dataset_options()).as_numpy_iterator())
-        return itertools.islice(itertools.chain.from_iterable(cut), start.dropped, None)
 
     def _reporting(self, batches: Iterator[Arrays]) -> Iterator[Arrays]:
         with self.explaining_errors():

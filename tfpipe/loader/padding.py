@@ -85,12 +85,10 @@ def padded_lengths(lengths: tf.Tensor, task: Shapes, boundaries: Sequence[int] |
     return tf.stack([first, *(tf.zeros_like(first) + axis.limit for axis in task.axes[1:] if axis.limit)], 1)
 
 
-def rows_in_budget(batch: Tensors, task: Shapes, max_tokens: int | None) -> tf.Tensor:
-    """The most rows of this batch's width that fit, or without `max_tokens` the rows that it has."""
-    if max_tokens is None:
-        return tf.size(batch[EXAMPLE_MASK.name])
-    widths = {port.axes: tf.shape(batch[port.name])[-1] for port in task.ports if port.name in batch}
-    return max_tokens // sum(widths[(axis.name,)] for axis in task.axes if axis.limit)
+def widths_of(batch: Tensors, task: Shapes) -> Tensors:
+    """The length of each axis that some tensor has by itself."""
+    ports = (port for port in task.ports if port.name in batch and len(port.axes) == 1)
+    return {port.axes[0]: tf.shape(batch[port.name])[1] for port in ports}
 
 
 def fill_rows(batch: Tensors, task: Shapes, batch_size: int | tf.Tensor) -> Tensors:

@@ -23,7 +23,7 @@ def windows(plan: Plan, epochs: tf.data.Dataset, start: Start) -> tf.data.Datase
     raw_windows = plan.order.raw_windows(epochs, start)  # A stream reads and parses. A source only counts.
 
     def encode(raw: Any) -> Encoded:
-        window, records = plan.order.records_of(raw)  # Here a source reads and parses, by number.
+        window, records = plan.order.records_of(raw, plan.batcher)  # Here a source reads, by number.
         tensors = plan.layout.encode(records)  # Tokenize, look up, extend ids, and pad to the longest.
         return plan.batcher.arrange(window, tensors)  # Shuffle, and bring similar lengths together.
 

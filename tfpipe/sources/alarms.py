@@ -53,9 +53,10 @@ class Alarm:
 @contextmanager
 def explained(alarms: Iterable[Alarm]) -> Iterator[None]:
     """Replaces TensorFlow's error by the `DataError` of the alarm that caused it, if one did."""
+    op_error = tf.errors.OpError  # A generator may be closed at exit, when modules are gone.
     try:
         yield
-    except tf.errors.OpError:
+    except op_error:
         for error in filter(None, (alarm.error() for alarm in alarms)):
             raise error from None
         raise

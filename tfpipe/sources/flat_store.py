@@ -51,6 +51,10 @@ class Places(NamedTuple):
     starts: tf.Tensor  # [n] int64, in blocks
     sizes: tf.Tensor  # [n] int64, in bytes
 
+    def lengths(self, limit: int) -> tf.Tensor:
+        """[n] int32: how many int32s each has, up to `limit`."""
+        return tf.cast(tf.minimum(self.sizes // 4, limit), tf.int32)
+
 
 class FlatStore:
     """Opening it reads nothing. `fix` says what to do about damage, and `alarm` rings for it."""
@@ -70,7 +74,8 @@ class FlatStore:
     def locate(self, numbers: tf.Tensor) -> list[Places]:
         """Each part of the records with these [n] int64 numbers."""
         per_block = self._rows_in_a_block
-        rows = tf.reshape(self._read(self._index_start + numbers // per_block), [-1, self._row_words])
+        (blocks,) = self._read(self._index_start + numbers // per_block)
+        rows = tf.reshape(blocks, [-1, self._row_words])
         rows = tf.gather(rows, tf.range(tf.size(numbers, tf.int64)) * per_block + numbers % per_block)
         high, low, *sizes = tf.unstack(tf.cast(rows, tf.int64), axis=1)
         places = [Places(high * _HALF + low, sizes[0])]
@@ -78,30 +83,40 @@ class FlatStore:
             places.append(Places(places[-1].starts + _blocks_for(places[-1].sizes), size))
         return places
 
-    def padded(self, places: Places, limit: int) -> tuple[tf.Tensor, tf.Tensor]:
-        """The first `limit` int32s of each part, as [n, longest] with zeros after each, and the lengths."""
-        lengths = tf.minimum(places.sizes // 4, limit)
-        longest = tf.maximum(tf.reduce_max(lengths), 0)  # The maximum of no rows is negative.
-        steps = tf.range(_blocks_for(4 * longest))
-        blocks = tf.where(steps * _WORDS < lengths[:, None], places.starts[:, None] + steps, 0)  # [n, steps]
-        words = self._read(tf.reshape(blocks, [-1]))
-        words = tf.reshape(words, [tf.size(lengths), tf.size(steps) * _WORDS])
-        return words[:, :longest], tf.cast(lengths, tf.int32)
+    def padded(self, parts: Sequence[Places], lengths: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+        """The first `lengths` int32s of each part, as [n, longest] with zeros after the shorter ones."""
+        longest = [tf.maximum(tf.reduce_max(each), 0) for each in lengths]  # That of no rows is negative.
+        numbers = []  # For each part [n, blocks], in which block 0 is the padding.
+        for part, each, most in zip(parts, lengths, longest, strict=True):
+            steps = tf.range(_blocks_for(4 * most))
+            numbers.append(
+                tf.where(steps * _WORDS < each[:, None], part.starts[:, None] + tf.cast(steps, tf.int64), 0)
+            )
+        return [
+            tf.reshape(words, tf.shape(blocks) * [1, _WORDS])[:, :most]
+            for words, blocks, most in zip(self._read(*numbers), numbers, longest, strict=True)
+        ]
 
     def strings(self, places: Places) -> tf.Tensor:
         """[n]: each part whole."""
         blocks = tf.ragged.range(places.starts, places.starts + _blocks_for(places.sizes))
-        return as_strings(self._read(blocks.values), blocks.row_starts() * _BYTES, places.sizes)
+        return as_strings(self._read(blocks.values)[0], blocks.row_starts() * _BYTES, places.sizes)
 
-    def _read(self, numbers: tf.Tensor) -> tf.Tensor:
-        """[m] blocks → [m, 30]."""
-        blocks = self._gather(numbers)
-        words, checksums = blocks[:, :_WORDS], blocks[:, _WORDS:]
-        is_sound = tf.bitcast(tf.fingerprint(words), tf.int64) == tf.bitcast(checksums, tf.int64)
-        first_damaged = tf.reduce_min(tf.where(is_sound, tf.int64.max, numbers))
+    def _read(self, *wanted: tf.Tensor) -> list[tf.Tensor]:
+        """[blocks, 30] for each tensor of block numbers. They share one mapping, and so its page faults."""
+        numbers = [tf.reshape(each, [-1]) for each in wanted]
+        gathered = tf.split(
+            self._gather(tf.concat(numbers, 0)), tf.stack([*map(tf.size, numbers)]), num=len(numbers)
+        )
+        words = [blocks[:, :_WORDS] for blocks in gathered]
+        found = tf.concat([tf.bitcast(tf.fingerprint(each), tf.int64) for each in words], 0)
+        stored = tf.concat([tf.bitcast(blocks[:, _WORDS:], tf.int64) for blocks in gathered], 0)
+        damaged = tf.gather_nd(tf.concat(numbers, 0), tf.where(found != stored))
         message = f"{self._path}: it is corrupt (a checksum does not match). {self._fix}"
-        with tf.control_dependencies([self.alarm.unless(tf.reduce_all(is_sound), message, first_damaged)]):
-            return tf.identity(words)
+        with tf.control_dependencies(
+            [self.alarm.unless(tf.size(damaged) == 0, message, tf.reduce_min(damaged))]
+        ):
+            return [*map(tf.identity, words)]
 
     def _damage(self, block: int) -> DataError:
         cause = f"the {_BLOCK_BYTES} bytes from here are corrupt (their checksum does not match)"

@@ -32,6 +32,8 @@ _BLOCKS_AT_ONCE = 64
 class Source(Stream):
     """Numbered records, which the graph can read in any order. A subclass gives the first three methods."""
 
+    has_stubs = False
+
     @abstractmethod
     def __len__(self) -> int: ...
 
@@ -46,6 +48,10 @@ class Source(Stream):
 
     def draw(self, numbers: tf.Tensor, keys: tf.Tensor) -> Records:
         """`gather`, in a shuffled pass. Each record has the int64 key of its pass, to seed random choices."""
+        return self.gather(numbers)
+
+    def stubs(self, numbers: tf.Tensor) -> Records:
+        """Records of which a task makes the same lengths. If it `has_stubs`, they cost almost nothing."""
         return self.gather(numbers)
 
     def for_scattered_reads(self) -> "Source":
@@ -144,6 +150,7 @@ class Concatenated(Source):
         self._derive_from(parts[0])
         self.parts, self.skipped, self.errors = parts, 0, ()
         self.alarms = [alarm for part in parts for alarm in part.alarms]
+        self.has_stubs = all(part.has_stubs for part in parts)
         self.starts = np.cumsum([0, *map(len, parts)], dtype=np.int64)
 
     def __len__(self) -> int:
@@ -169,6 +176,9 @@ class Concatenated(Source):
 
     def draw(self, numbers: tf.Tensor, keys: tf.Tensor) -> Records:
         return self._from_each(lambda part: part.draw, numbers, keys)
+
+    def stubs(self, numbers: tf.Tensor) -> Records:
+        return self._from_each(lambda part: part.stubs, numbers)
 
     def _with_mapping(self, mapping: FieldMapping) -> Source:
         return Concatenated([part._with_mapping(mapping) for part in self.parts])

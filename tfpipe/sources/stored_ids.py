@@ -50,6 +50,7 @@ class StoredPairs(Source):
     def __init__(self, ids: StoredIds, vocab: Vocab, limits: tuple[int, int], texts: Source | None) -> None:
         self._ids, self._vocab, self._limits, self._texts = ids, vocab, limits, texts
         self.kept, self.alarms = tuple(ids.kept.kinds), [ids.store.alarm, *(texts.alarms if texts else ())]
+        self.has_stubs = texts is None  # Text is fast to read only in runs, so it cannot be sorted first.
 
     def __len__(self) -> int:
         return len(self._ids.store)
@@ -58,17 +59,28 @@ class StoredPairs(Source):
         store, stored_vocab = self._ids.store, self._ids.vocab
         with tf.name_scope("unpack"):
             article, abstract, unknown, kept = store.locate(numbers)
-            pairs = PaddedPairs(
-                *store.padded(article, self._limits[0]), *store.padded(abstract, self._limits[1])
-            )
+            lengths = article.lengths(self._limits[0]), abstract.lengths(self._limits[1])
+            articles, abstracts = store.padded([article, abstract], lengths)
+            pairs = PaddedPairs(articles, lengths[0], abstracts, lengths[1])
             if self._texts:
                 pairs = pairs._replace(unknown=split_at_spaces(store.strings(unknown)))
         if len(self._vocab) < len(stored_vocab):
             pairs = renumbered(pairs, stored_vocab, self._vocab)
-        fields = {_PREFIX + name: value for name, value in pairs._asdict().items() if value is not None}
+        fields = _as_fields(pairs)
         if self._texts:
             return fields | self._texts.gather(numbers)
         return fields | (self._ids.kept.parse(store.strings(kept)) if self.kept else {})
+
+    def stubs(self, numbers: tf.Tensor) -> Records:
+        article, abstract, *_ = self._ids.store.locate(numbers)
+        none = tf.zeros([tf.size(numbers), 0], tf.int32)
+        return _as_fields(
+            PaddedPairs(none, article.lengths(self._limits[0]), none, abstract.lengths(self._limits[1]))
+        )
+
+
+def _as_fields(pairs: PaddedPairs) -> Records:
+    return {_PREFIX + name: value for name, value in pairs._asdict().items() if value is not None}
 
 
 def stored_pairs_in(records: Records) -> PaddedPairs | None:

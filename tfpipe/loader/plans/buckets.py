@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from tfpipe.errors import ConfigError, check_integer
 from tfpipe.loader.layout import Layout
-from tfpipe.loader.order import Encoded, Window
+from tfpipe.loader.order import Encoded
 from tfpipe.loader.padding import (
     Shapes,
     check_boundaries,
@@ -18,8 +18,9 @@ from tfpipe.loader.padding import (
     pad_to_boundaries,
     with_example_mask,
 )
-from tfpipe.loader.plans.windows import shuffled_rows, take_rows
+from tfpipe.loader.plans.windows import Batcher, map_inline
 from tfpipe.loader.settings import check_budget
+from tfpipe.ports import EXAMPLE_MASK
 from tfpipe.sources.records import count_records
 from tfpipe.tasks.task import Task, Tensors, plan_of
 
@@ -103,26 +104,17 @@ class Buckets:
         ).map(with_example_mask)
 
 
-class Unbatcher:
+class Unbatcher(Batcher):
     """Gives single examples, shuffled within each window."""
-
-    follows_order = False
-
-    def __init__(self, layout: Layout) -> None:
-        self._layout = layout
-
-    def arrange(self, window: Window, tensors: Tensors) -> Encoded:
-        with tf.name_scope("sort"):
-            shuffled = tensors if window.lanes is None else take_rows(tensors, shuffled_rows(window))
-        return Encoded(shuffled, window.batch_ends)
 
     def cut(self, windows: tf.data.Dataset) -> tf.data.Dataset:
         return windows.flat_map(self._examples_of, name="unbatch")
 
     def _examples_of(self, window: Encoded) -> tf.data.Dataset:
-        widths = {axis.name: window.tensors[axis.lengths] for axis in self._layout.axes}
-        rows = tf.data.Dataset.from_tensor_slices((tf.range(count_records(window.tensors)), widths))
-        return rows.map(lambda row, widths: cut(window.tensors, self._layout, row, widths), name="cut")
+        tensors = {name: tensor for name, tensor in window.tensors.items() if name != EXAMPLE_MASK.name}
+        widths = {axis.name: tensors[axis.lengths] for axis in self._layout.axes}
+        rows = tf.data.Dataset.from_tensor_slices((tf.range(count_records(tensors)), widths))
+        return map_inline(rows, lambda row, widths: cut(tensors, self._layout, row, widths))
 
 
 class BucketBatcher(Unbatcher):

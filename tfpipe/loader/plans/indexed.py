@@ -11,6 +11,7 @@ from tfpipe.loader.order import BlockOrder, Numbering, Start, Window, rows_of_ra
 from tfpipe.loader.padding import padded_lengths
 from tfpipe.loader.plans.buckets import BUCKETED_TOGETHER, Buckets
 from tfpipe.loader.plans.token_budget import Lengths, TokenBudgetOrder, lengths_of
+from tfpipe.loader.plans.windows import Batcher
 from tfpipe.loader.settings import Settings
 from tfpipe.sources.records import Records
 from tfpipe.sources.schedule import Schedule
@@ -70,12 +71,17 @@ class IndexedOrder:
 
         return epochs.flat_map(of_epoch)
 
-    def records_of(self, raw: tf.Tensor) -> tuple[Window, Records]:
+    def records_of(self, raw: tf.Tensor, batcher: Batcher) -> tuple[Window, Records]:
+        """Where lengths are known beforehand, rows are read in their final order, which saves a copy."""
         settings, count = self._settings, self._numbering.num_windows
         with tf.name_scope("order"):
             window = self._numbering.window(raw // count, raw % count)
             if self._layout.is_fixed and settings.shards < settings.world_size:
                 window = rows_of_rank(window, settings.batch_size or 0, settings.rank, settings.world_size)
+        if self._records.has_stubs and window.lanes is not None:
+            rows = batcher.rows(window, self._layout.task.encode(self._records.stubs(window.records)))
+            numbers, passes = (tf.gather(values, rows) for values in (window.records, window.passes))
+            window = Window(numbers, window.batch_ends, passes=passes)
         if window.passes is None:
             return window, self._records.gather(window.records)
         return window, self._records.draw(window.records, window.passes)

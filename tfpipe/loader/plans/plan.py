@@ -1,6 +1,6 @@
 """The one object that says how a loader's records become batches, and how it is chosen."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,13 +9,14 @@ import tensorflow as tf
 from tfpipe.loader import padding, service
 from tfpipe.loader.layout import Layout
 from tfpipe.loader.order import Encoded, Start
-from tfpipe.loader.plans.buckets import BucketBatcher, Buckets, Unbatcher
+from tfpipe.loader.plans.buckets import BucketBatcher, Buckets
 from tfpipe.loader.plans.indexed import IndexedOrder, first_records
 from tfpipe.loader.plans.streamed import StreamedOrder
 from tfpipe.loader.plans.token_budget import BudgetBatcher
-from tfpipe.loader.plans.windows import WindowBatcher
+from tfpipe.loader.plans.windows import Batcher, WindowBatcher
 from tfpipe.loader.settings import Settings, check_budget, check_together
 from tfpipe.sources.blend import parts_of
+from tfpipe.sources.records import count_records
 from tfpipe.sources.source import Source
 from tfpipe.sources.stream import Epoch, Stream
 from tfpipe.tasks.task import Task, Tensors
@@ -39,7 +40,7 @@ class Plan:
     parts: Sequence[Stream]
     order: IndexedOrder | StreamedOrder
     layout: Layout
-    batcher: WindowBatcher | Unbatcher
+    batcher: Batcher
 
     def seek(self, batch: int) -> Start:
         """Finds a batch by its number, counted across epochs."""
@@ -81,23 +82,32 @@ class Plan:
             return batches.map(lambda batch: padding.declare_rows(batch, self.settings.batch_size))
         return batches
 
+    def own_rows(self, rows: Any, widths: Mapping[str, Any]) -> tuple[Any, Any]:
+        """Where this rank's slice of a filled batch starts, and its size. It takes ints or tensors.
+
+        Args:
+            rows: Those of the batch before it is filled.
+            widths: Its length along each axis, after padding.
+        """
+        settings = self.settings
+        if settings.batch_size:
+            share = settings.batch_size // settings.world_size
+        else:
+            if settings.boundaries:
+                width = sum(widths[axis.name] for axis in self.layout.sorted_axes)
+                rows = (settings.max_tokens or 0) // settings.shards // width
+            share = -(-rows // (settings.world_size // settings.shards))
+        return 0 if self.order.reads_own_rows else settings.rank * share, share
+
     def _fix_shapes(self, batch: Tensors) -> Tensors:
         settings, layout = self.settings, self.layout
         if settings.boundaries is not None:
             batch = padding.pad_to_boundaries(batch, layout, settings.boundaries)
-        if settings.batch_size:
-            share = settings.batch_size // settings.world_size
-        else:
-            budget = (settings.max_tokens or 0) // settings.shards if settings.boundaries else None
-            share = -(
-                -padding.rows_in_budget(batch, layout, budget) // (settings.world_size // settings.shards)
-            )
+        first, share = self.own_rows(count_records(batch), padding.widths_of(batch, layout))
         if self.order.reads_own_rows:
             return padding.fill_rows(batch, layout, share)
         whole = padding.fill_rows(batch, layout, share * settings.world_size)
-        return {
-            name: rows[settings.rank * share : (settings.rank + 1) * share] for name, rows in whole.items()
-        }
+        return {name: rows[first : first + share] for name, rows in whole.items()}
 
 
 def choose_plan(records: Stream, task: Task, settings: Settings) -> Plan:
@@ -116,7 +126,7 @@ def choose_plan(records: Stream, task: Task, settings: Settings) -> Plan:
     if settings.batching == "bucket" and settings.shuffle:  # In file order, both ways give the same batches.
         buckets = Buckets.plan(layout, settings.boundaries, rows, budget, settings.drop_remainder)
 
-    batcher: WindowBatcher | Unbatcher = WindowBatcher(layout, rows)
+    batcher: Batcher = WindowBatcher(layout, rows)
     if all(isinstance(part, Source) for part in parts):
         indexed = IndexedOrder(parts, schedule, layout, settings, buckets)
         return Plan(settings, parts, indexed, layout, BucketBatcher(layout, buckets) if buckets else batcher)

@@ -8,6 +8,7 @@ import tensorflow as tf
 from tfpipe.errors import DataError
 from tfpipe.loader.order import Start, Window, batches_in_a_window
 from tfpipe.loader.plans.buckets import BUCKETED_TOGETHER
+from tfpipe.loader.plans.windows import Batcher
 from tfpipe.loader.settings import Settings
 from tfpipe.seeds import key
 from tfpipe.sources.alarms import Alarm
@@ -66,7 +67,7 @@ class StreamedOrder:
             raw_windows = raw_windows.scan(tf.constant(start.unread, tf.int64), pass_over)
         return raw_windows.filter(lambda raw: raw.first_batch < raw.batches).prefetch(1)
 
-    def records_of(self, raw: RawWindow) -> tuple[Window, Records]:
+    def records_of(self, raw: RawWindow, batcher: Batcher) -> tuple[Window, Records]:
         with tf.name_scope("order"):
             rows = tf.range(tf.cast(count_records(raw.records), tf.int64))
             ends = tf.minimum(tf.range(1, raw.batches + 1) * self._rows, tf.size(rows, tf.int64))

@@ -1,66 +1,78 @@
 """The fast batcher: a whole window is sorted and padded at once, and batches are slices of it."""
 
-import itertools
-from collections.abc import Iterator
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 
-import numpy as np
-import numpy.typing as npt
 import tensorflow as tf
+from tensorflow.python.data.ops import map_op
 
 from tfpipe.loader.layout import Layout
 from tfpipe.loader.order import Encoded, Window
-from tfpipe.loader.padding import cut, longest, ports_by_name, with_example_mask
+from tfpipe.loader.padding import cut, longest, with_example_mask
 from tfpipe.seeds import key
 from tfpipe.tasks.task import Tensors
-
-Arrays = dict[str, npt.NDArray[Any]]
 
 FIELD = 2**20  # A sort key is a lane and two such fields.
 
 
-class WindowBatcher:
+class Batcher(ABC):
+    """Arranges a window's rows, and cuts them into batches.
+
+    Attributes:
+        follows_order: Whether the batches are those that the order has marked.
+    """
+
+    follows_order = False
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+
+    def rows(self, window: Window, tensors: Tensors) -> tf.Tensor:
+        """The final order of a window that has lanes. Of `tensors`, only the lengths count."""
+        with tf.name_scope("sort"):
+            return shuffled_rows(window)
+
+    def arrange(self, window: Window, tensors: Tensors) -> Encoded:
+        if window.lanes is not None:
+            tensors = take_rows(tensors, self.rows(window, tensors))
+        return Encoded(with_example_mask(tensors), window.batch_ends, window.first_batch)
+
+    @abstractmethod
+    def cut(self, windows: tf.data.Dataset) -> tf.data.Dataset: ...
+
+
+class WindowBatcher(Batcher):
     """Cuts the batches that the order has marked. Where it leaves a choice, it groups rows by length."""
 
     follows_order = True
 
     def __init__(self, layout: Layout, batch_size: int | None) -> None:
-        self._layout, self._batch_size = layout, batch_size
+        super().__init__(layout)
+        self._batch_size = batch_size
 
-    def arrange(self, window: Window, tensors: Tensors) -> Encoded:
-        if window.lanes is not None:
-            with tf.name_scope("sort"):
-                if self._batch_size and not self._layout.is_fixed:
-                    rows = sorted_rows(window, tensors, self._layout, self._batch_size)
-                else:
-                    rows = shuffled_rows(window)
-                tensors = take_rows(tensors, rows)
-        return Encoded(with_example_mask(tensors), window.batch_ends, window.first_batch)
+    def rows(self, window: Window, tensors: Tensors) -> tf.Tensor:
+        if not self._batch_size or self._layout.is_fixed:
+            return super().rows(window, tensors)
+        with tf.name_scope("sort"):
+            return sorted_rows(window, tensors, self._layout, self._batch_size)
 
     def cut(self, windows: tf.data.Dataset) -> tf.data.Dataset:
         return windows.flat_map(self._batches_of, name="batch")
-
-    def cut_arrays(self, window: Encoded) -> Iterator[Arrays]:
-        """`cut`, for a window in NumPy. Fetching each batch from the graph costs several times more."""
-        ports, arrays = ports_by_name(self._layout), window.tensors
-        edges = [0, *window.batch_ends.tolist()][window.first_batch :]
-        for start, end in itertools.pairwise(edges):
-            widths = {axis.name: slice(arrays[axis.lengths][start:end].max()) for axis in self._layout.axes}
-            yield {
-                name: np.array(
-                    array[start:end, *(widths.get(axis, slice(None)) for axis in ports[name].axes)]
-                )
-                for name, array in arrays.items()
-            }
 
     def _batches_of(self, window: Encoded) -> tf.data.Dataset:
         edges = tf.pad(window.batch_ends, [[1, 0]])
         widths = longest(window.tensors, self._layout, edges)
         slices = tf.data.Dataset.from_tensor_slices((edges[:-1], edges[1:], widths))
-        return slices.skip(tf.cast(window.first_batch, tf.int64)).map(
+        return map_inline(
+            slices.skip(tf.cast(window.first_batch, tf.int64)),
             lambda start, end, widths: cut(window.tensors, self._layout, slice(start, end), widths),
-            name="cut",
         )
+
+
+def map_inline(dataset: tf.data.Dataset, function: Callable[..., Tensors]) -> tf.data.Dataset:
+    """`dataset.map`, on one thread. Handing a few slices to a pool costs more than making them."""
+    # No public method has this option.
+    return map_op._MapDataset(dataset, function, use_inter_op_parallelism=False, name="cut")
 
 
 def shuffled_rows(window: Window) -> tf.Tensor:
@@ -90,7 +102,8 @@ def sorted_rows(window: Window, tensors: Tensors, layout: Layout, batch_size: in
 
 
 def take_rows(tensors: Tensors, rows: tf.Tensor) -> Tensors:
-    return {name: tf.gather(tensor, rows) for name, tensor in tensors.items()}
+    with tf.name_scope("sort"):
+        return {name: tf.gather(tensor, rows) for name, tensor in tensors.items()}
 
 
 def _assign(lanes: tf.Tensor, row_keys: tf.Tensor, slot_keys: tf.Tensor) -> tf.Tensor:
