@@ -75,14 +75,15 @@ class WithTokenizers:
 
     def _ids(self, texts: Sequence[bytes], limit: int) -> list[tight.Ids]:
         """It would tokenise what it then truncates, so texts are cut first."""
-        heads = [
-            text[: len(text) - sum(map(len, text.split(None, limit + 20)[limit + 20 :]))].decode()
-            for text in texts
-        ]
-        return [
-            np.from_dlpack(row.ids_dlpack)[:limit].astype(np.int32)
-            for row in self._tokenizer.encode_batch(heads)
-        ]
+        ends = [int(limit * tight.CHARACTERS_A_WORD)] * len(texts)
+        rows: dict[int, tight.Ids] = {}
+        while todo := [at for at in range(len(texts)) if at not in rows]:
+            heads = [texts[at][: ends[at]].decode(errors="ignore") for at in todo]
+            for at, row in zip(todo, self._tokenizer.encode_batch(heads), strict=True):
+                if len(ids := np.from_dlpack(row.ids_dlpack)) > limit + 2 or ends[at] >= len(texts[at]):
+                    rows[at] = ids[:limit].astype(np.int32)
+                ends[at] += ends[at] // 2
+        return [rows[at] for at in range(len(texts))]
 
     def _example(self, article: tight.Ids, abstract: tight.Ids) -> Example:
         size, unknown = self._job.vocab_size, dict[int, int]()
@@ -131,6 +132,37 @@ def torch_batches(
         collate_fn=partial(_collate_rows, collate),
         persistent_workers=workers > 0,
     )
+    return (batch for _ in itertools.repeat(None, epochs) for batch in loader)
+
+
+def write_padded(folder: Path, everything: Batch) -> None:
+    folder.mkdir()
+    for key, array in everything.items():
+        np.save(folder / key, array)
+
+
+class _PaddedArrays:
+    """Every tensor of every record, finished beforehand and mapped. A batch is one lookup in each."""
+
+    def __init__(self, folder: Path) -> None:
+        self._arrays = {path.stem: np.asarray(np.load(path, "r")) for path in folder.iterdir()}
+
+    def __len__(self) -> int:
+        return len(self._arrays["enc_lens"])
+
+    def __getitems__(self, numbers: list[int]) -> Batch:
+        rows = np.array(numbers)
+        source, target = (self._arrays[key][rows].max() for key in ("enc_lens", "dec_lens"))
+        return {
+            key: array[rows, : source if key.startswith("enc") else target] if array.ndim > 1 else array[rows]
+            for key, array in self._arrays.items()
+        }
+
+
+def padded_batches(folder: Path, batch_size: int, epochs: int) -> Iterator[Batch]:
+    from torch.utils.data import DataLoader
+
+    loader = DataLoader(_PaddedArrays(folder), batch_size, shuffle=True, collate_fn=dict)
     return (batch for _ in itertools.repeat(None, epochs) for batch in loader)
 
 

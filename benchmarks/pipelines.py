@@ -71,7 +71,10 @@ class Pipelines(dict[str, Pipeline]):
         from_text = partial(peers.from_text, self._job)
         texts = list(map(peers.as_text, self._texts))
         peers.write(self._scratch / "text", texts)
-        peers.write(self._scratch / "ids", [tight.pack(from_text(text)) for text in texts])
+        examples = list(map(from_text, texts))
+        peers.write(self._scratch / "ids", list(map(tight.pack, examples)))
+        peers.write_padded(self._scratch / "padded", tight.padded(examples))
+        self["DataLoader, ids already padded"] = partial(peers.padded_batches, self._scratch / "padded")
         workers = cores if cores > 1 else 0
         for name, batches in (("Grain", peers.grain_batches), (DATALOADER, peers.torch_batches)):
             self[name] = partial(batches, self._scratch / "text", partial(peers.each, from_text), workers)
@@ -83,7 +86,7 @@ class Pipelines(dict[str, Pipeline]):
 
 
 class RawPipelines(dict[str, Pipeline]):
-    """For raw text, with up to `records` of those at `path`. The vocabulary is counted from all of them.
+    """For raw text, with up to `records` of those at `path`. The vocabulary is counted from half of them.
 
     tfpipe tokenises a repeated word once in a window, so its records are never repeated. The peers' are,
     which spares them many starts of an epoch.
@@ -91,18 +94,20 @@ class RawPipelines(dict[str, Pipeline]):
 
     def __init__(self, path: Path, scratch: Path, records: int) -> None:
         texts = raw_records(path)
-        self._words = tfpipe.Vocab.build(texts, tokenizer="words").words
-        task = tfpipe.Summarize(
-            tfpipe.Vocab(dict.fromkeys(self._words[: _VOCAB_SIZE - 4]), "words", "default")
-        )
+        task = tfpipe.Summarize(tfpipe.Vocab.build(texts[::2], max_size=_VOCAB_SIZE, tokenizer="words"))
+        self._words = [
+            *dict.fromkeys([*task.vocab.words, *tfpipe.Vocab.build(texts, tokenizer="words").words])
+        ]
         self._scratch, self._texts = scratch, texts[:records] * max(1, records // len(texts))
         (file,) = tfpipe.write(texts[:records], scratch / "records.tfrecord")
         self._job = _job(task, file)
+        text, shaped = partial(tfpipe.read, file), replace(task, word_shapes=True)
         super().__init__(
             {
                 LOOP: partial(_baseline, self._job, baselines.python_loop),
-                "tfpipe": partial(_ours, task, partial(tfpipe.read, file)),
-                "tfpipe, shapes": partial(_ours, replace(task, word_shapes=True), partial(tfpipe.read, file)),
+                "tfpipe": partial(_ours, task, text),
+                "tfpipe, shapes": partial(_ours, shaped, text),
+                "tfpipe, shapes, dataset()": partial(_ours, shaped, text, as_dataset=True),
             }
         )
 

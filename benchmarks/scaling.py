@@ -1,50 +1,57 @@
-"""Checks that `prepare` takes linear time, and that it and an epoch take flat memory.
+"""The time and memory of `prepare`, and of training from its folder, at three sizes.
 
-    python -m benchmarks.scaling [--megabytes 1000]
+    python -m benchmarks.scaling PATH [--megabytes 30 300 3000] [--against CHECKOUT]
 
-It generates raw news-like text as JSON Lines, at a tenth of the size and at the whole. Each record has a name
-of its own, so that the distinct words keep growing. Every job runs in a process of its own.
+The real records at PATH are repeated as raw text in JSON Lines. Each copy has names of its own, so that the
+distinct words keep growing. Every job runs in a process of its own.
 """
 
 import argparse
 import itertools
 import json
 import os
+import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 sys.path.insert(0, str(Path(__file__).parents[1]))  # So that it also runs as a plain script.
 
-from benchmarks.newslike import newslike
+from benchmarks.raw_text import raw_records
 
-_EPOCH = """
-import sys, tfpipe
-corpus = tfpipe.load(sys.argv[1])
-loader = tfpipe.Loader(corpus["train"], tfpipe.Summarize(corpus.vocab), batch_size=16)
-for batch in loader.dataset():
+_HERE = Path(__file__).parents[1]
+# It prints the seconds from the path to the first batch. Importing TensorFlow is not timed.
+_BATCHES = """
+import itertools, sys, time
+from tfpipe import Loader, Summarize, load
+started = time.perf_counter()
+corpus = load(sys.argv[1])
+loader = Loader(corpus["train"], Summarize(corpus.vocab, word_shapes=True), batch_size=16)
+batches, _ = iter(loader), loader.fingerprint
+next(batches)
+print(time.perf_counter() - started)
+for batch in itertools.islice(batches, int(sys.argv[2])):
     pass
 """
 
 
-def write_corpus(path: Path, size: int) -> None:
+def write_corpus(records: list[dict[str, str]], path: Path, size: float) -> None:
     with path.open("w") as file:
-        for number, record in enumerate(itertools.cycle(newslike(4000))):
+        for number, record in enumerate(itertools.cycle(records)):
             names = " ".join(f"Name{number}x{part}." for part in range(4))
-            abstract = record["abstract"].replace("<s> ", "").replace(" </s>", ".")
-            size -= file.write(
-                json.dumps({"article": f"{names} {record['article']}", "abstract": abstract}) + "\n"
-            )
+            size -= file.write(json.dumps(record | {"article": f"{names} {record['article']}"}) + "\n")
             if size <= 0:
                 return
 
 
-def cost(*arguments: str | Path) -> dict[str, float]:
+def cost(checkout: Path, *arguments: str | Path) -> dict[str, float]:
     started = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL)
+    process = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL, cwd=checkout)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"A job failed with status {status}.")
@@ -56,20 +63,28 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--megabytes", type=float, default=1000)
-    megabytes = parser.parse_args().megabytes
-    results = {}
-    for name, size in (("tenth", megabytes / 10), ("whole", megabytes)):
-        with tempfile.TemporaryDirectory() as scratch:
-            write_corpus(text := Path(scratch, "text.jsonl"), int(size * 1e6))
-            out = Path(scratch, "prepared")
-            prepare = cost("-m", "tfpipe", "prepare", "--train", text, "--out", out)
-            results[name] = {"prepare": prepare, "epoch": cost("-c", _EPOCH, out)}
-    results["ratio"] = {
-        job: {key: round(value / results["tenth"][job][key], 2) for key, value in figures.items()}
-        for job, figures in results["whole"].items()
-    }
-    print(json.dumps({"megabytes": megabytes, **results}, indent=2))
+    parser.add_argument("path", type=Path)
+    parser.add_argument("--megabytes", type=float, nargs="+", default=[30, 300, 3000])
+    parser.add_argument("--against", type=Path, help="another checkout, to prepare the middle size too")
+    parser.add_argument("--rounds", type=int, default=5, help="of the first batch")
+    args = parser.parse_args()
+    records, middle = raw_records(args.path), statistics.median_low(args.megabytes)
+    results: dict[float, dict[str, Any]] = {size: {"first_batch_seconds": []} for size in args.megabytes}
+    with tempfile.TemporaryDirectory() as scratch:
+        for size, figures in results.items():
+            write_corpus(records, text := Path(scratch, "text.jsonl"), size * 1e6)
+            prepare, out = ("-m", "tfpipe", "prepare", "--train", text, "--out"), Path(scratch, str(size))
+            if args.against and size == middle:
+                figures["other_prepare"] = cost(args.against, *prepare, out)
+                shutil.rmtree(out)
+            figures["prepare"] = cost(_HERE, *prepare, out)
+            figures["epoch"] = cost(_HERE, "-c", _BATCHES, out, str(sys.maxsize))
+        for _, (size, figures) in itertools.product(range(args.rounds), results.items()):
+            printed = subprocess.check_output(
+                [sys.executable, "-c", _BATCHES, Path(scratch, str(size)), "0"], cwd=_HERE
+            )
+            figures["first_batch_seconds"].append(round(float(printed), 3))
+    print(json.dumps(results, indent=2))
 
 
 if __name__ == "__main__":

@@ -119,9 +119,10 @@ def run(args: argparse.Namespace, scratch: Path) -> dict[str, Any]:
         runners = {name: Runner(pipeline, batch_size) for name, pipeline in pipelines.items()}
         examples = max(args.examples, _LEAST_BATCHES * batch_size)
         for _, (name, runner) in itertools.product(range(args.rounds), runners.items()):
-            # Ours work ahead by whole windows, so they need the longer stretch, as do the fastest others.
-            is_fast = name.startswith(("tfpipe", "compat", CEILING)) or "ids" in name
-            runner.time(examples if is_fast and "bucket" not in name else examples // 4)
+            # Ours work ahead by whole windows, so they need a long stretch, as do the fastest others.
+            is_ours = name.startswith(("tfpipe", CEILING))
+            is_fastest = "ids" in name and not name.endswith("workers") and not name.startswith("Grain")
+            runner.time(4 * examples if is_fastest else examples if is_ours else examples // 4)
         if args.memory:
             with ThreadPoolExecutor(cores) as pool:
                 measure = partial(peak_megabytes, batch_size=batch_size, examples=args.examples)
@@ -141,7 +142,7 @@ def main() -> None:
         "--raw", action="store_true", help="tokenise too; tokenised records are detokenised first"
     )
     parser.add_argument("--batch-size", type=int, nargs="+", default=[16, 256])
-    parser.add_argument("--examples", type=int, default=32_768, help="in the longer stretch")
+    parser.add_argument("--examples", type=int, default=32_768, help="in a stretch of tfpipe on text")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--peers", action="store_true", help="add other libraries: needs the bench extra")
     parser.add_argument("--memory", action="store_true", help="run each again alone, for its peak memory")

@@ -23,7 +23,7 @@ Batch = dict[str, Any]
 _find_words = re.compile(
     r" *+([a-z]++(?= )|[0-9]+(?:[.,:][0-9]+)+|[^\W_]+|[^\s\x00-\x1f\x7f-\x9f\u200b\ufeff])"
 ).findall
-_CHARACTERS_A_WORD = 5.5  # Enough for most texts.
+CHARACTERS_A_WORD = 5.5  # Enough for most texts.
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Job:
 
 def _raw_words(stored: bytes, limit: int) -> list[str]:
     """One regular expression, over little more of the text than is needed."""
-    text, end = stored.decode(), int(limit * _CHARACTERS_A_WORD)
+    text, end = stored.decode(), int(limit * CHARACTERS_A_WORD)
     while len(words := _find_words(text[:end].lower())) <= limit + 2 and end < len(text):
         end += end // 2
     return words[:limit]

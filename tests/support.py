@@ -177,3 +177,9 @@ def jack(path, *instances, **rest):
 def tfpipe_process(*args, **options):
     command = [sys.executable, "-m", "tfpipe", *map(str, args)]
     return subprocess.run(command, capture_output=True, text=True, check=False, **options)
+
+
+def assert_same_arrays(found, expected):
+    assert found.keys() == expected.keys()
+    for name, array in found.items():
+        np.testing.assert_array_equal(array, expected[name], name, strict=True)

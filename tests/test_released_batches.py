@@ -12,7 +12,15 @@ import numpy as np
 import pytest
 
 import tfpipe
-from tests.support import gzipped, jack, make_vocab, write_bin, write_jsonl, write_tfrecord
+from tests.support import (
+    assert_same_arrays,
+    gzipped,
+    jack,
+    make_vocab,
+    write_bin,
+    write_jsonl,
+    write_tfrecord,
+)
 
 STORED = Path(__file__).parent / "stored"
 BUDGET = {"batch_size": None, "max_tokens": 200}
@@ -122,7 +130,7 @@ def make_inputs(folder):
     return data, tasks
 
 
-def observe(inputs, data, task, settings):
+def observe(inputs, data, task, settings, with_arrays):
     settings = {"batch_size": 8, "epochs": 2} | settings
     start, supervised, examples = (settings.pop(name, None) for name in ("start", "supervised", "examples"))
     with warnings.catch_warnings():
@@ -130,10 +138,14 @@ def observe(inputs, data, task, settings):
         loader = tfpipe.Loader(inputs[0][data], inputs[1][task], **settings)
     dataset = loader.examples() if examples else loader.dataset(start, as_supervised=bool(supervised))
     digest, count = hashlib.sha256(), 0
-    for batch in dataset.as_numpy_iterator():
+    batches = list(dataset.as_numpy_iterator())
+    for batch in batches:
         batch, count = batch[0] | {"y": batch[1], "weights": batch[2]} if supervised else batch, count + 1
         for name, values in sorted((name, np.asarray(values)) for name, values in batch.items()):
             digest.update(repr((name, values.dtype.kind, values.shape, values.tolist())).encode())
+    if with_arrays and not (examples or supervised):
+        for arrays, batch in zip(loader.batches(start), batches, strict=True):
+            assert_same_arrays(arrays, batch)
     specs = dataset.element_spec[0] if supervised else dataset.element_spec
     return {
         "batches": [count, int(dataset.cardinality()), digest.hexdigest()[:16]],
@@ -154,4 +166,4 @@ def inputs(tmp_path_factory):
 )
 def test_the_releases_batches_and_fingerprints(inputs, name):
     released = json.loads((STORED / "v3" / "batches.json").read_text())
-    assert observe(inputs, *(CASES | SLOW_CASES)[name]) == released[name]
+    assert observe(inputs, *(CASES | SLOW_CASES)[name], with_arrays=name in SLOW_CASES) == released[name]

@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 
 import tfpipe.models
+from tests.support import assert_same_arrays
 from tfpipe.training.settings import Settings
 
-V1, V2, V3, V4 = (Path(__file__).parent / "stored" / version for version in ("v1", "v2", "v3", "v4"))
+V1, V2, V3, V4, V5 = (Path(__file__).parent / "stored" / f"v{number}" for number in range(1, 6))
 
 
 def test_a_prepared_folder_and_a_model_of_version_1():
@@ -37,7 +38,6 @@ def test_the_settings_of_version_1_do_not_follow_later_presets():
 
 
 def test_the_folders_of_version_2():
-    assert tfpipe.load(V2 / "prepared")["train"].stored_ids
     assert tfpipe.Predictor.load(V2 / "run")(["Xq beat Yy in the final."]) == ["Xq won the final."]
     assert tfpipe.load(V2 / "tokens")["train"][1]["tokens"] == [*"Zoë beat Bo in the final.".encode(), 256]
     assert tfpipe.Predictor.load(V2 / "reader")(tfpipe.load(V2 / "questions")["train"]) == ["yes", "no"]
@@ -46,6 +46,7 @@ def test_the_folders_of_version_2():
 def test_a_run_of_version_2_resumes_to_the_loss_that_its_own_release_reaches(cli, tmp_path):
     run = shutil.copytree(V2 / "unfinished", tmp_path / "run")
     output = cli("train", V2 / "prepared", "--out", run, "--steps", 6)
+    assert "tfpipe upgrade" in output.err
     assert "Epoch 6, step 6:  loss 2.309" in output.out + output.err
     assert not tfpipe.Predictor.load(run).model.cues
 
@@ -79,6 +80,26 @@ def test_a_prepared_folder_of_version_3_has_its_kept_fields():
     records = sorted(tfpipe.load(V4 / "prepared")["train"], key=lambda record: record["id"])
     kept = [(record["tags"], record["sample_weight"]) for record in records[:3]]
     assert kept == [([], 1), (["a"], 1.5), (["a", "a"], 2)]
+
+
+@pytest.mark.parametrize(
+    "version", [V2, V5, *(pytest.param(each, marks=pytest.mark.slow) for each in (V1, V4))]
+)
+def test_an_upgrade_keeps_the_records_the_fingerprint_and_the_batches(cli, tmp_path, version):
+    folder = shutil.copytree(version / "prepared", tmp_path / "prepared")
+    assert ("needs no upgrade" if version == V5 else "Wrote the stored ids") in cli("upgrade", folder).out
+    before, after = (tfpipe.load(path) for path in (version / "prepared", folder))
+    assert (list(after["train"]), after["train"].stored_ids.rejection_reason(after.vocab)) == (
+        list(before["train"]),
+        None,
+    )
+    assert [path.name for path in folder.glob("ids*")] == ["ids_train"]
+    task = tfpipe.Summarize(before.vocab, word_shapes=True)
+    text = tfpipe.Loader(before["train"].map(dict), task, batch_size=2)
+    ids = tfpipe.Loader(after["train"], task, batch_size=2)
+    assert ids.fingerprint == text.fingerprint
+    for found, expected in zip(ids, text, strict=True):
+        assert_same_arrays(found, expected)
 
 
 @pytest.mark.slow

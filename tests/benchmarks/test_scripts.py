@@ -32,3 +32,8 @@ def test_the_numpy_loop_gives_our_batches(data):
 def test_the_streaming_benchmark_runs(data):
     figures = report("streaming", data / "cnndm", "--copies", 2, "--examples", 2048, "--rounds", 1)
     assert figures["examples_per_second_at_16"].keys() == {"read", "stream", "ratio"}
+
+
+def test_the_scaling_benchmark_runs(data):
+    figures = report("scaling", data / "cnndm" / "val_013.bin", "--megabytes", 0.5, "--rounds", 1)
+    assert figures["0.5"].keys() == {"prepare", "epoch", "first_batch_seconds"}

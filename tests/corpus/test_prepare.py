@@ -1,5 +1,4 @@
 import json
-import random
 import signal
 import subprocess
 import sys
@@ -142,34 +141,6 @@ def test_damage_that_leaves_sound_files_is_caught(prepared):
     for use in (lambda: corpus["train"], lambda: corpus.vocab):
         with pytest.raises(tfpipe.DataError, match="checksum is not that in the manifest"):
             use()
-
-
-def test_stored_ids_give_the_batches_of_the_text(tmp_path):
-    chance, words = random.Random(0), [f"w{n}" for n in range(40)] + ["[UNK]", "<s>"]
-    texts = ("w0 " + " ".join(chance.choices(words, k=chance.randrange(25))) for _ in range(400))
-    path = write_jsonl(tmp_path / "a", pairs(*zip(texts, texts, strict=True)))
-    prepare({"train": path}, tmp_path / "out", PrepareOptions(vocab_size=30, tokenizer="whitespace"))
-    source = tfpipe.load(tmp_path / "out")["train"]
-
-    def check(limits, **options):
-        task = tfpipe.Summarize(tfpipe.Vocab.load(tmp_path / "out" / "vocab", **options), **limits)
-        ids, text = (tfpipe.Loader(source, task, batch_size=7, keep_text=keep) for keep in (False, True))
-        for batch, expected in zip(ids.dataset().as_numpy_iterator(), text.dataset(), strict=True):
-            np.testing.assert_equal(batch, {key: expected[key].numpy() for key in batch})
-        return set(task.select([source], False)[0].gather(tf.zeros([1], tf.int64)))
-
-    assert (
-        check({})
-        == check({"max_enc_steps": 6, "max_dec_steps": 9}, max_size=12)
-        == {"article_ids", "abstract_ids"}
-    )
-    with pytest.warns(tfpipe.DataWarning, match="for another convention"):
-        assert "article" in check({}, convention="see2017")
-    with pytest.warns(tfpipe.DataWarning, match="for another vocabulary"):
-        tfpipe.Loader(source, tfpipe.Summarize(make_vocab(tmp_path, words[39::-1])), batch_size=7)
-    (tmp_path / "out" / "ids_train_00000").write_bytes(b"")
-    with pytest.warns(tfpipe.DataWarning, match="text is encoded instead"):
-        assert tfpipe.load(tmp_path / "out")["train"].stored_ids is None
 
 
 def test_a_classic_folder(data):

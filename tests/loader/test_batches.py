@@ -10,6 +10,7 @@ import tensorflow as tf
 import tfpipe
 from tests.support import ID_KEYS, id_rows, make_vocab, oracle, pairs, write_bin, write_jsonl, write_tfrecord
 from tfpipe.loader.padding import ports_by_name
+from tfpipe.loader.plans.windows import map_inline
 
 KNOWN = ["a", "b", "é", "x\u00a0y"]
 UNKNOWN = [
@@ -204,3 +205,19 @@ def test_empty_records_are_counted_and_all_empty_is_an_error(tmp_path, small):
 def test_impossible_settings(small, options):
     with pytest.raises(tfpipe.ConfigError, match=next(iter(options))):
         tfpipe.Loader(*small, **{"batch_size": 4} | options)
+
+
+def test_tensorflows_private_map_still_runs_on_one_thread():
+    mapped = map_inline(tf.data.Dataset.range(2), lambda number: {"twice": 2 * number})
+    graph = tf.compat.v1.GraphDef.FromString(mapped._as_serialized_graph().numpy())
+    assert [node.attr["use_inter_op_parallelism"].b for node in graph.node if node.op == "MapDataset"] == [
+        False
+    ]
+    assert list(mapped.as_numpy_iterator()) == [{"twice": 0}, {"twice": 2}]
+
+
+def test_a_loop_gets_arrays_of_its_own():
+    task = tfpipe.Summarize(tfpipe.Vocab.build(["a"]))
+    loader = tfpipe.Loader(tfpipe.read([("a " * n, "a") for n in range(1, 6)]), task, batch_size=2)
+    flags = [array.flags for batch in loader for array in batch.values()]
+    assert {(each.c_contiguous, each.writeable, each.owndata) for each in flags} == {(True, True, True)}

@@ -46,10 +46,10 @@ def test_the_verdict(tmp_path, loader, input_seconds, model_seconds, verdict, ad
     assert tuple(diagnosis.stage_seconds) == tuple(stage for stage in trace.STAGES if stage != "unpack")
 
 
-def test_stored_ids_are_not_advised_to_a_task_that_cannot_use_them(tmp_path, loader):
+def test_stored_ids_are_advised_for_word_shapes_too(tmp_path, loader):
     task = tfpipe.Summarize(loader.task.vocab, word_shapes=True)
     shaped = tfpipe.Loader(loader.source, task, batch_size=4, epochs=None)
-    assert "--no-cues" in diagnose(Sleeper(0), shaped, slowed(shaped.dataset(), 0.3), tmp_path, 3).advice
+    assert "tfpipe prepare" in diagnose(Sleeper(0), shaped, slowed(shaped.dataset(), 0.3), tmp_path, 3).advice
 
 
 @pytest.mark.parametrize("input_is_slow", [True, False])

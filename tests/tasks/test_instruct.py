@@ -114,3 +114,15 @@ def test_the_usual_layouts(tmp_path, record, prompt, counted):
     rows = rows_of(tfpipe.read(write_jsonl(tmp_path / "a", [record])), tfpipe.Instruct("bytes", 64))
     assert shown(rows["tokens"][0]).rstrip(".") == prompt + counted
     assert shown(rows["labels"][rows["loss_mask"] > 0]) == counted
+
+
+def test_a_second_start_reads_no_record_and_other_turns_are_other_rows(tmp_path, monkeypatch):
+    task, first = tfpipe.Instruct("bytes", 64), chat({}, {"content": "A"}, {}, {})
+    path = write_jsonl(tmp_path / "a", [first])
+    before = rows_of(tfpipe.read(path), task)
+    with monkeypatch.context() as patch:
+        patch.setattr(type(tfpipe.read(path)), "record", None)
+        np.testing.assert_equal(rows_of(tfpipe.read(path), task), before)
+    write_jsonl(path, [chat({}, {"content": "A", "weight": 0}, {}, {})])
+    rows = rows_of(tfpipe.read(path), task)
+    assert shown(rows["labels"][rows["loss_mask"] > 0]) == "x$"

@@ -98,7 +98,7 @@ class _Numbered(Source):
     holds, kept = "summaries", ("number",)
 
     def __init__(self, source: Source) -> None:
-        self._source, self.alarms, self.has_stubs = source, source.alarms, source.has_stubs
+        self._source, self.alarms, self.knows_lengths = source, source.alarms, source.knows_lengths
 
     def __len__(self) -> int:
         return len(self._source)
@@ -106,8 +106,8 @@ class _Numbered(Source):
     def gather(self, numbers: tf.Tensor) -> Records:
         return self._source.gather(numbers) | {"number": numbers}
 
-    def stubs(self, numbers: tf.Tensor) -> Records:
-        return self._source.stubs(numbers)
+    def lengths(self, numbers: tf.Tensor) -> Records:
+        return self._source.lengths(numbers)
 
 
 @dataclass(frozen=True)

@@ -115,7 +115,7 @@ def _read(
 
 
 def _count(job: ShardJob) -> Iterator[tuple[bytes, int]]:
-    return (pair for group in job.tokenised() for pair in group.word_counts().items())
+    return (pair for group in job.load_tokens() for pair in group.word_counts().items())
 
 
 def _leave(path: Path, result: object) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 
-from tfpipe.corpus.id_files import indexed_shards, upgrade_advice
+from tfpipe.corpus.id_files import indexed_shards, open_ids, upgrade_advice
 from tfpipe.corpus.manifest import MANIFEST, Manifest, Split, Stored
 from tfpipe.errors import ConfigError, DataError, DataWarning, SkippedRecordsWarning
 from tfpipe.fields import summary_fields
@@ -55,6 +55,12 @@ class Corpus:
     @property
     def vocab_size(self) -> int:
         return self._manifest.vocab_size if self._manifest else len(self.vocab)
+
+    @property
+    def needs_upgrade(self) -> bool:
+        """Whether it is of an older format, whose text is encoded in every epoch."""
+        splits = self._manifest.splits.values() if self._manifest and self.task == "summarize" else ()
+        return any(split.fingerprint is None for split in splits)
 
     @cached_property
     def vocab(self) -> Vocab:
@@ -134,7 +140,8 @@ class Corpus:
         is_current = split.fingerprint and not self._faults(split.shards, thorough)
         if is_current and (ids := self._stored_ids(split, thorough)):
             shards = partial(indexed_shards, split, self.folder)
-            return PreparedSource(shards, schema, split.records, str(split.fingerprint), ids)
+            checksums = [shard.sha256 for shard in split.shards]
+            return PreparedSource(shards, schema, split.records, str(split.fingerprint), checksums, ids)
         if not (faults := self._faults(split.shards, thorough=True)):
             return IndexedSource(own_files(paths, schema))
         if self._on_error == "fail":
@@ -154,11 +161,11 @@ class Corpus:
         return source
 
     def _stored_ids(self, split: Split, thorough: bool) -> StoredIds | None:
-        advice = upgrade_advice(self.folder)
-        for fault in self._faults(split.ids, thorough):
+        if faults := self._faults(split.ids, thorough):
+            fault, advice = faults[0], upgrade_advice(self.folder)
             warnings.warn(f"{fault.summary} The text is encoded instead. {advice}", DataWarning, stacklevel=4)
             return None
-        return StoredIds(self.folder / split.ids[0].file, split.records, self.vocab, self._kept, advice)
+        return open_ids(split, self.folder, self.vocab, self._kept)
 
     def _faults(self, files: Sequence[Stored], thorough: bool) -> list[DataError]:
         return [fault for file in files if (fault := file.fault(self.folder, thorough))]

@@ -12,35 +12,32 @@ from tfpipe.corpus.manifest import Split, write_stored
 from tfpipe.corpus.shard_jobs import ShardJob
 from tfpipe.corpus.stages import Stages
 from tfpipe.errors import DataError
+from tfpipe.formats.example import Schema
 from tfpipe.formats.tfrecord import spans_if_undamaged
 from tfpipe.sources.example_files import IndexedFile
 from tfpipe.sources.flat_store import store_content
 from tfpipe.sources.source import fingerprint_of
+from tfpipe.sources.stored_ids import StoredIds
 from tfpipe.text.vocab import Vocab
 
 
-def tokenised(name: str, jobs: list[ShardJob], hint: Vocab, stages: Stages) -> list[ShardJob]:
-    stages.map(f"Tokenising the {name} split", partial(ShardJob.tokenise, hint=hint), jobs)
-    return jobs
+def tokenize_shards(name: str, jobs: list[ShardJob], fast_vocab: Vocab, stages: Stages) -> None:
+    stages.map(f"Tokenising the {name} split", partial(ShardJob.tokenize, fast_vocab=fast_vocab), jobs)
 
 
-def with_ids(name: str, split: Split, jobs: Sequence[ShardJob], vocab: Vocab, stages: Stages) -> Split:
+def write_id_files(name: str, split: Split, jobs: Sequence[ShardJob], vocab: Vocab, stages: Stages) -> Split:
     """Writes the two files, from the split's tokenised shards."""
     stages.map(f"Encoding the {name} split", partial(ShardJob.encode, vocab=vocab), jobs)
-    folder, fingerprint = (
-        jobs[0].shard.parent,
-        fingerprint_of(part for job in jobs for part in job.take_hashes()),
-    )
-    ids = write_stored(
-        folder / f"ids_{name}", store_content(piece for job in jobs for piece in job.take_blocks())
-    )
+    fingerprint = fingerprint_of(hashes for job in jobs for hashes in job.take_hashes())
+    folder, pieces = jobs[0].shard.parent, (piece for job in jobs for piece in job.take_blocks())
+    ids = write_stored(folder / f"ids_{name}", store_content(pieces, _salt(fingerprint, vocab)))
     sizes = (np.diff(spans_if_undamaged(job.shard)).astype("<u4").tobytes() for job in jobs)
     return replace(split, ids=[ids, write_stored(folder / f"sizes_{name}", sizes)], fingerprint=fingerprint)
 
 
 def indexed_shards(split: Split, folder: Path) -> Sequence[IndexedFile]:
     """Where the records lie in the shards, which are not read for it."""
-    sizes_file = split.ids[1]
+    _, sizes_file = split.ids
     if fault := sizes_file.fault(folder):
         raise DataError(fault.file, fault.cause, upgrade_advice(folder))
     sizes = np.fromfile(folder / sizes_file.file, "<u4").astype(np.int64)
@@ -52,5 +49,16 @@ def indexed_shards(split: Split, folder: Path) -> Sequence[IndexedFile]:
     ]
 
 
+def open_ids(split: Split, folder: Path, vocab: Vocab, kept: Schema) -> StoredIds:
+    store, _ = split.ids
+    salt = _salt(str(split.fingerprint), vocab)
+    return StoredIds(folder / store.file, split.records, vocab, kept, salt, upgrade_advice(folder))
+
+
 def upgrade_advice(folder: Path) -> str:
     return f"Run `tfpipe upgrade {shlex.quote(str(folder))}`, which writes it anew from the text."
+
+
+def _salt(fingerprint: str, vocab: Vocab) -> int:
+    """It ties a flat store to its records and its vocabulary."""
+    return int(fingerprint[:15], 16) ^ int(vocab.fingerprint[:15], 16)

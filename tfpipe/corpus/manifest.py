@@ -40,11 +40,8 @@ class Stored:
             return DataError(
                 path, f"it has {size:,} bytes, but the manifest says {self.bytes:,}", PREPARE_AGAIN
             )
-        if (
-            checksum(path) != self.sha256
-            if thorough
-            else self.tail_sha256 not in (None, _tail_checksum(path))
-        ):
+        expected, find = (self.sha256, checksum) if thorough else (self.tail_sha256, _tail_checksum)
+        if expected is not None and find(path) != expected:
             return DataError(path, "its checksum is not that in the manifest", PREPARE_AGAIN)
         return None
 
@@ -56,8 +53,12 @@ class Split:
     duplicates: dict[str, int]  # How many of its articles each earlier split has too.
     shards: list[Stored]
     # Articles and abstracts have the rest, from version 4. Earlier ones list ids in a form that is not read.
-    ids: list[Stored] = field(default_factory=list)  # See id_files.py.
+    ids: list[Stored] = field(default_factory=list)  # The flat store, and the records' sizes.
     fingerprint: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.fingerprint and [4 * self.records] != [sizes.bytes for sizes in self.ids[1:]]:
+            raise ValueError("a split's number of records is not that of its files")
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from tfpipe.corpus.beam_stages import BeamStages
-from tfpipe.corpus.id_files import tokenised, with_ids
+from tfpipe.corpus.id_files import tokenize_shards, write_id_files
 from tfpipe.corpus.manifest import Manifest, Split, Stored, list_skipped
 from tfpipe.corpus.mismatch import find_mismatches
 from tfpipe.corpus.options import PrepareOptions, Splits
@@ -70,18 +70,22 @@ def prepare(splits: Splits, out: Path, options: PrepareOptions) -> Manifest:
             )
         shutil.rmtree(scratch)  # Before the ids take room too.
 
-        # The text is tokenised once. The tokens are counted, and then get their ids.
-        hint = given or Vocab(commonest(count_words(sample, tokenizer), None, RESERVED), tokenizer, "default")
+        # The text is tokenised once, with a sample's words for speed. The tokens are counted, and get ids.
+        fast_vocab = given or Vocab(
+            commonest(count_words(sample, tokenizer), None, RESERVED), tokenizer, "default"
+        )
         jobs = {
-            name: tokenised(
-                name, [ShardJob(draft / shard.file, scratch, kept) for shard in split.shards], hint, stages
-            )
+            name: [ShardJob(draft / shard.file, scratch, kept) for shard in split.shards]
             for name, split in written.items()
         }
+        for name in jobs:
+            tokenize_shards(name, jobs[name], fast_vocab, stages)
         vocab = given or _build_vocab(stages, jobs["train"], tokenizer, options.most_ids)
         for problem in find_mismatches((record["article"] for record in sample[:_SAMPLE_SIZE]), vocab):
             warnings.warn(problem, DataWarning, stacklevel=2)
-        written = {name: with_ids(name, split, jobs[name], vocab, stages) for name, split in written.items()}
+        written = {
+            name: write_id_files(name, split, jobs[name], vocab, stages) for name, split in written.items()
+        }
 
         list_skipped(draft, [error for scan in scans.values() for error in scan.faults.errors])
         manifest = Manifest(

@@ -14,7 +14,7 @@ from tfpipe.formats.example import Schema, to_example
 from tfpipe.formats.kept import Kinds
 from tfpipe.formats.tfrecord import payloads_if_undamaged, to_tfrecord
 from tfpipe.sources.flat_store import Sizes
-from tfpipe.sources.tokenised import Tokenised, stored_blocks, tokenise
+from tfpipe.sources.token_groups import TokenGroup, stored_blocks, tokenize
 from tfpipe.storage import atomic
 from tfpipe.text.vocab import Vocab
 
@@ -34,26 +34,26 @@ class ShardJob(NamedTuple):
     scratch: Path
     kept: Kinds
 
-    def tokenise(self, hint: Vocab) -> None:
-        _save(self._path("tokens"), tokenise(payloads_if_undamaged(self.shard), hint, self.kept))
+    def tokenize(self, fast_vocab: Vocab) -> None:
+        _save(self._path("tokens"), tokenize(payloads_if_undamaged(self.shard), fast_vocab, self.kept))
 
-    def tokenised(self) -> Iterator[Tokenised]:
-        return map(Tokenised._make, _load(self._path("tokens"), len(Tokenised._fields)))
+    def load_tokens(self) -> Iterator[TokenGroup]:
+        return map(TokenGroup._make, _load(self._path("tokens"), len(TokenGroup._fields)))
 
     def encode(self, vocab: Vocab) -> None:
         schema = Schema.own(self.kept, texts=())
         kept = (to_example(schema.record(payload)) for payload in payloads_if_undamaged(self.shard))
-        pieces = stored_blocks(self.tokenised(), vocab, kept if self.kept else None)
+        pieces = stored_blocks(self.load_tokens(), vocab, kept if self.kept else None)
         _save(self._path("blocks"), ((np.frombuffer(blocks, np.uint8), sizes) for blocks, sizes in pieces))
 
     def take_blocks(self) -> Iterator[tuple[bytes, Sizes]]:
-        """For `store_content`. It then frees their room."""
+        """Yields what `store_content` takes, and then deletes its file."""
         yield from ((blocks.tobytes(), sizes) for blocks, sizes in _load(self._path("blocks"), 2))
         self._path("blocks").unlink()
 
     def take_hashes(self) -> Iterator[npt.NDArray[np.uint8]]:
-        """For `fingerprint_of`. It then frees the room of the tokens."""
-        yield from (group.hashes for group in self.tokenised())
+        """Yields what `fingerprint_of` takes, and then deletes the file of tokens."""
+        yield from (group.hashes for group in self.load_tokens())
         self._path("tokens").unlink()
 
     def _path(self, step: str) -> Path:

@@ -26,7 +26,9 @@ class Stages:
 
     def count(self, jobs: Sequence[ShardJob], limit: int) -> dict[str, int]:
         """The commonest words of some tokenised shards."""
-        counts = (group.word_counts() for job in _shown("Counting words", jobs) for group in job.tokenised())
+        counts = (
+            group.word_counts() for job in _shown("Counting words", jobs) for group in job.load_tokens()
+        )
         return commonest(summed(counts), limit, RESERVED)
 
     def map(self, label: str, function: Callable[[T], Any], jobs: Sequence[T]) -> list[Any]:

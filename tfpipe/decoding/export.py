@@ -33,7 +33,7 @@ def export(
 
     module = tf.Module()
     module.weights_used = [weight.value for weight in model.weights]
-    module.tables = [vocab.lexicon.ids, vocab.lexicon.common_chunks]
+    module.tables = vocab.tables
     module.serve = tf.function(serve, [tf.TensorSpec([None], tf.string, "text")], autograph=False)
     with atomic_folder(folder) as draft:
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)

@@ -30,7 +30,7 @@ def batches(plan: Plan, start: Start) -> Iterator[Arrays]:
         return ({name: np.array(array) for name, array in batch.items()} for batch in fetched)
     windows = plan.over_epochs(lambda epochs: pipeline.windows(plan, epochs, start), first_epoch, start)
     if plan.fixes_shapes:
-        windows = windows.map(lambda window: _with_room(plan, window)).prefetch(1)
+        windows = windows.map(lambda window: _with_padding_and_filler(plan, window)).prefetch(1)
     cut = (batch for window in _fetch(windows) for batch in _cut(plan, window))
     return itertools.islice(cut, start.dropped, None)
 
@@ -39,7 +39,7 @@ def _fetch(dataset: tf.data.Dataset) -> Iterator[Any]:
     return dataset.with_options(dataset_options()).as_numpy_iterator()
 
 
-def _with_room(plan: Plan, window: Encoded) -> Encoded:
+def _with_padding_and_filler(plan: Plan, window: Encoded) -> Encoded:
     """Padded to the widest boundary, and with a filler as its last row."""
     tensors, boundaries = window.tensors, plan.settings.boundaries
     if boundaries:
@@ -56,7 +56,10 @@ def _cut(plan: Plan, window: Encoded) -> Iterator[Arrays]:
 
     for start, end in itertools.pairwise(edges[window.first_batch :]):
         widths = {axis: max(values[start:end], default=1) for axis, values in lengths.items()}
-        rows = _fixed_rows(plan, start, end, widths) if plan.fixes_shapes else slice(start, end)
+        rows: slice | npt.NDArray[np.int64] = slice(start, end)
+        if plan.fixes_shapes:
+            widths |= _fixed_widths(plan, widths)
+            rows = _own_rows(plan, start, end, widths)
         batch = {}
         for axes, arrays in by_axes.items():
             index = (rows, *[slice(widths.get(axis)) for axis in axes])
@@ -65,12 +68,17 @@ def _cut(plan: Plan, window: Encoded) -> Iterator[Arrays]:
         yield batch
 
 
-def _fixed_rows(plan: Plan, start: int, end: int, widths: dict[str, int]) -> slice | npt.NDArray[np.int64]:
-    """This rank's rows of a batch, with the window's filler for those missing. It raises `widths` too."""
-    if boundaries := plan.settings.boundaries:
-        first, *others = plan.layout.axes
-        widths[first.name] = boundaries[bisect.bisect_left(boundaries, widths[first.name])]
-        widths |= {axis.name: axis.limit for axis in others if axis.limit is not None}
+def _fixed_widths(plan: Plan, widths: dict[str, int]) -> dict[str, int]:
+    """What `padding.pad_to_boundaries` would pad to."""
+    if not (boundaries := plan.settings.boundaries):
+        return {}
+    first, *others = plan.layout.axes
+    limits = {axis.name: axis.limit for axis in others if axis.limit is not None}
+    return limits | {first.name: boundaries[bisect.bisect_left(boundaries, widths[first.name])]}
+
+
+def _own_rows(plan: Plan, start: int, end: int, widths: dict[str, int]) -> slice | npt.NDArray[np.int64]:
+    """This rank's rows of a batch, with the window's filler for those that it lacks."""
     offset, share = plan.own_rows(end - start, widths)
     if (start := start + offset) + share <= end:
         return slice(start, start + share)

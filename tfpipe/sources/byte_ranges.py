@@ -59,7 +59,7 @@ def mapped_rows(path: Path, dtype: tf.DType, shape: list[int]) -> Callable[[tf.T
         mapped.op._set_attr("_scoped_allocator", tf.compat.v1.AttrValue(list={}))
         return tf.gather(mapped, numbers)
 
-    return tf.function(gather, [tf.TensorSpec([None], tf.int64)], autograph=False)
+    return tf.function(gather, autograph=False).get_concrete_function(tf.TensorSpec([None], tf.int64))
 
 
 def as_strings(values: tf.Tensor, starts: tf.Tensor, sizes: tf.Tensor) -> tf.Tensor:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -11,6 +12,8 @@ from typing import Any
 
 from tfpipe.errors import DataError
 from tfpipe.storage import atomic, checksum
+
+DELETE_IT = "Delete it and start again, and it is made anew."
 
 _VERSION = 4  # Raise it whenever the same file and options would give other records.
 
@@ -31,14 +34,18 @@ def cached_with_findings(
     records: Callable[[], Iterable[bytes]],
     findings: Callable[[], dict[str, Any]],
     folder: Path | None = None,
+    checks_itself: bool = False,
 ) -> tuple[Path, dict[str, Any]]:
-    """Also keeps the JSON that `findings` gives once the file is made."""
+    """Also keeps the JSON that `findings` gives once the file is made.
+
+    A file that `checks_itself` as it is read is not checked here.
+    """
     copy = _path_for(recipe, folder)
-    if (receipt := _receipt(copy)) is None:
+    if (receipt := _receipt(copy, checks_itself)) is None:
         with _writing(folder):
             with atomic(copy) as draft, draft.open("wb") as out:
                 out.writelines(records())
-            receipt = {"sha256": checksum(copy), **findings()}
+            receipt = {"sha256": checksum(copy), "bytes": copy.stat().st_size, **findings()}
             with atomic(copy.with_suffix(".json")) as draft:
                 draft.write_text(json.dumps(receipt))
     return copy, receipt
@@ -53,16 +60,23 @@ def cached_by_content(records: Iterable[bytes]) -> Path:
         return unnamed.replace(_path_for(checksum(unnamed)))
 
 
+def content_name(path: Path) -> str:
+    """What stands for a file's content. In the cache that is its name, and it need not be read."""
+    is_ours = path.parent == cache_folder().resolve() and re.fullmatch(r"[0-9a-f]{32}\.data", path.name)
+    return path.name if is_ours else checksum(path)
+
+
 def _path_for(recipe: object, folder: Path | None = None) -> Path:
     name = hashlib.sha256(repr((_VERSION, recipe)).encode()).hexdigest()[:32]
     return (folder or cache_folder()) / f"{name}.data"
 
 
-def _receipt(copy: Path) -> dict[str, Any] | None:
+def _receipt(copy: Path, checks_itself: bool) -> dict[str, Any] | None:
     """None if there is no undamaged copy."""
     with suppress(OSError, DataError, ValueError, KeyError, TypeError):
         stored = json.loads(copy.with_suffix(".json").read_bytes())
-        if stored["sha256"] == checksum(copy):
+        key, found = ("bytes", copy.stat().st_size) if checks_itself else ("sha256", checksum(copy))
+        if stored[key] == found:
             return stored
     return None
 

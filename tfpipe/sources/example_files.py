@@ -1,5 +1,6 @@
 """Files of `tf.train.Example`s whose places are known, read by number in the graph."""
 
+import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,6 +17,7 @@ from tfpipe.formats.detect import RecordFile
 from tfpipe.formats.example import Schema
 from tfpipe.formats.file import File
 from tfpipe.sources.alarms import Alarm
+from tfpipe.sources.cache import content_name
 from tfpipe.storage import reading
 
 _CHANGED, _COPY_AGAIN = "it was damaged or changed after it was checked", "Copy the file again, and restart."
@@ -75,6 +77,11 @@ class ExampleFiles(ABC):
         if not self._is_undamaged(framed):
             raise self._diagnose(int(index))
         return self.schema.record(framed[self.payload])
+
+    def cache_key(self) -> object:
+        return [
+            (content_name(path), hashlib.sha256(spans.tobytes()).hexdigest()) for path, spans in self._files
+        ], self.schema
 
     def _is_undamaged(self, framed: bytes) -> bool:
         """As far as the format can tell."""

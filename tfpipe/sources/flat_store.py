@@ -1,8 +1,10 @@
 """A flat file of records, each a few strings of bytes, which the graph maps and reads by number.
 
-The file is an array of blocks: 30 little-endian int32s, and then their 64-bit FarmHash, which every read
-checks. The first block is zeros. Each part of a record starts a block and ends in zeros, so gathering blocks
-pads it too. The last blocks are the index, with a row for each record: its first block, and its parts' sizes.
+The file is an array of blocks: 30 little-endian int32s, and a 64-bit checksum, which every read compares.
+That is their FarmHash, XOR the block's number, XOR a salt, so a block from elsewhere fails too.
+
+The first block is zeros. Each part of a record starts a block and ends in zeros, so gathering blocks pads it
+too. The last blocks are the index, with a row for each record: its first block, and its parts' sizes.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,8 +21,9 @@ from tfpipe.sources.byte_ranges import as_strings, mapped_rows
 
 Sizes = npt.NDArray[np.int64]  # [records, parts], in bytes
 
-_WORDS, _BLOCK_WORDS = 30, 32
-_BYTES, _BLOCK_BYTES = 4 * _WORDS, 4 * _BLOCK_WORDS
+_INTS, _BLOCK_INTS = 30, 32
+_BYTES, _BLOCK_BYTES = 4 * _INTS, 4 * _BLOCK_INTS
+_INDEX_BYTES_AT_ONCE = 2**13 * _BYTES
 _HALF = 2**31  # The number of a block takes two int32s.
 
 
@@ -30,19 +33,27 @@ def to_blocks(records: Sequence[Sequence[bytes]]) -> tuple[bytes, Sizes]:
     return _with_checksums(b"".join(padded)), np.array([list(map(len, record)) for record in records])
 
 
-def store_content(pieces: Iterable[tuple[bytes, Sizes]]) -> Iterator[bytes]:
+def store_content(pieces: Iterable[tuple[bytes, Sizes]], salt: int = 0) -> Iterator[bytes]:
     """The whole file, from the results of `to_blocks`."""
+    start = 0
+    for content in _unsalted_content(pieces):
+        blocks = np.frombuffer(content, "<i8").reshape(-1, _BLOCK_BYTES // 8).copy()
+        blocks[:, -1] ^= np.arange(start, start := start + len(blocks)) ^ salt
+        yield blocks.tobytes()
+
+
+def _unsalted_content(pieces: Iterable[tuple[bytes, Sizes]]) -> Iterator[bytes]:
     yield _with_checksums(bytes(_BYTES))
-    index, start = [], 1
+    index, start = bytearray(), 1
     for blocks, sizes in pieces:
         yield blocks
         counts = _blocks_for(sizes).sum(1)
         starts = start + np.cumsum(counts) - counts
-        index.append(np.column_stack([*np.divmod(starts, _HALF), sizes]).astype("<i4"))
+        index += np.column_stack([*np.divmod(starts, _HALF), sizes]).astype("<i4").tobytes()
         start += counts.sum()
-    rows = np.concatenate(index)
-    rows = np.pad(rows, [(0, -len(rows) % (_WORDS // rows.shape[1])), (0, 0)])
-    yield _with_checksums(rows.tobytes())
+    index += bytes(-len(index) % _BYTES)
+    for at in range(0, len(index), _INDEX_BYTES_AT_ONCE):
+        yield _with_checksums(bytes(index[at : at + _INDEX_BYTES_AT_ONCE]))
 
 
 class Places(NamedTuple):
@@ -57,16 +68,19 @@ class Places(NamedTuple):
 
 
 class FlatStore:
-    """Opening it reads nothing. `fix` says what to do about damage, and `alarm` rings for it."""
+    """A file of `store_content`, with so many `records` of so many `parts` each. Opening it reads nothing.
 
-    def __init__(self, path: Path, records: int, parts: int, fix: str) -> None:
-        self._path, self._records, self._row_words, self._fix = path, records, 2 + parts, fix
-        self._rows_in_a_block, spare = divmod(_WORDS, self._row_words)
+    Damage rings `alarm`, and `fix` says what to do about it.
+    """
+
+    def __init__(self, path: Path, records: int, parts: int, fix: str, salt: int = 0) -> None:
+        self._path, self._records, self._row_ints, self._fix = path, records, 2 + parts, fix
+        self._rows_in_a_block, spare = divmod(_INTS, self._row_ints)
         assert not spare, "The index's rows must fill its blocks."
         blocks = path.stat().st_size // _BLOCK_BYTES
         self._index_start = blocks - -(-records // self._rows_in_a_block)
-        self._gather = mapped_rows(path, tf.int32, [blocks, _BLOCK_WORDS])
-        self.alarm = Alarm(self._damage)
+        self._gather = mapped_rows(path, tf.int32, [blocks, _BLOCK_INTS])
+        self._salt, self.alarm = salt, Alarm(self._damage)
 
     def __len__(self) -> int:
         return self._records
@@ -75,7 +89,7 @@ class FlatStore:
         """Each part of the records with these [n] int64 numbers."""
         per_block = self._rows_in_a_block
         (blocks,) = self._read(self._index_start + numbers // per_block)
-        rows = tf.reshape(blocks, [-1, self._row_words])
+        rows = tf.reshape(blocks, [-1, self._row_ints])
         rows = tf.gather(rows, tf.range(tf.size(numbers, tf.int64)) * per_block + numbers % per_block)
         high, low, *sizes = tf.unstack(tf.cast(rows, tf.int64), axis=1)
         places = [Places(high * _HALF + low, sizes[0])]
@@ -90,11 +104,11 @@ class FlatStore:
         for part, each, most in zip(parts, lengths, longest, strict=True):
             steps = tf.range(_blocks_for(4 * most))
             numbers.append(
-                tf.where(steps * _WORDS < each[:, None], part.starts[:, None] + tf.cast(steps, tf.int64), 0)
+                tf.where(steps * _INTS < each[:, None], part.starts[:, None] + tf.cast(steps, tf.int64), 0)
             )
         return [
-            tf.reshape(words, tf.shape(blocks) * [1, _WORDS])[:, :most]
-            for words, blocks, most in zip(self._read(*numbers), numbers, longest, strict=True)
+            tf.reshape(ints, tf.shape(blocks) * [1, _INTS])[:, :most]
+            for ints, blocks, most in zip(self._read(*numbers), numbers, longest, strict=True)
         ]
 
     def strings(self, places: Places) -> tf.Tensor:
@@ -105,21 +119,21 @@ class FlatStore:
     def _read(self, *wanted: tf.Tensor) -> list[tf.Tensor]:
         """[blocks, 30] for each tensor of block numbers. They share one mapping, and so its page faults."""
         numbers = [tf.reshape(each, [-1]) for each in wanted]
-        gathered = tf.split(
-            self._gather(tf.concat(numbers, 0)), tf.stack([*map(tf.size, numbers)]), num=len(numbers)
-        )
-        words = [blocks[:, :_WORDS] for blocks in gathered]
-        found = tf.concat([tf.bitcast(tf.fingerprint(each), tf.int64) for each in words], 0)
-        stored = tf.concat([tf.bitcast(blocks[:, _WORDS:], tf.int64) for blocks in gathered], 0)
-        damaged = tf.gather_nd(tf.concat(numbers, 0), tf.where(found != stored))
-        message = f"{self._path}: it is corrupt (a checksum does not match). {self._fix}"
+        every = tf.concat(numbers, 0)
+        gathered = tf.split(self._gather(every), tf.stack([*map(tf.size, numbers)]), num=len(numbers))
+        ints = [blocks[:, :_INTS] for blocks in gathered]
+        found = tf.concat([tf.bitcast(tf.fingerprint(each), tf.int64) for each in ints], 0)
+        stored = tf.concat([tf.bitcast(blocks[:, _INTS:], tf.int64) for blocks in gathered], 0)
+        is_damaged = tf.bitwise.bitwise_xor(found, stored) != tf.bitwise.bitwise_xor(every, self._salt)
+        damaged = tf.gather_nd(every, tf.where(is_damaged))
+        message = f"{self._path}: it is corrupt, or was replaced while in use. {self._fix}"
         with tf.control_dependencies(
             [self.alarm.unless(tf.size(damaged) == 0, message, tf.reduce_min(damaged))]
         ):
-            return [*map(tf.identity, words)]
+            return [*map(tf.identity, ints)]
 
     def _damage(self, block: int) -> DataError:
-        cause = f"the {_BLOCK_BYTES} bytes from here are corrupt (their checksum does not match)"
+        cause = "it is corrupt here, or was replaced while in use (a checksum does not match)"
         return DataError(self._path, cause, self._fix, byte=block * _BLOCK_BYTES)
 
 

@@ -1,22 +1,23 @@
 """Rows of int32 that Python makes once, and the graph then reads from the cache."""
 
-from array import array
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 import tensorflow as tf
 
-from tfpipe.sources.byte_ranges import Mapped
-from tfpipe.sources.cache import cached_with_findings
+from tfpipe.sources.alarms import explained
+from tfpipe.sources.cache import DELETE_IT, cached_with_findings
+from tfpipe.sources.flat_store import FlatStore, Sizes, store_content, to_blocks
+from tfpipe.text.counting import groups
 
 
 class IdRows:
     """Made now or earlier: the `repr` of `recipe` says all that decides them.
 
     Attributes:
-        lengths: Of each row.
         findings: What `findings` gave once the rows were made.
     """
 
@@ -26,23 +27,36 @@ class IdRows:
         rows: Callable[[], Iterable[npt.ArrayLike]],
         findings: Callable[[], dict[str, Any]],
     ) -> None:
-        lengths = array("i")
+        count = 0
 
-        def content() -> Iterator[bytes]:
-            for row in map(packed, rows()):
-                lengths.append(len(row) // 4)
-                yield row
-            yield packed(np.append(lengths, len(lengths)))
+        def pieces() -> Iterator[tuple[bytes, Sizes]]:
+            nonlocal count
+            for group in groups(map(packed, rows())):
+                count += len(group)
+                yield to_blocks([(row,) for row in group])
 
-        path, self.findings = cached_with_findings(("rows", recipe), content, findings)
-        stored = np.memmap(path, "<i4", "r")
-        self.lengths = np.array(stored[-1 - stored[-1] : -1], np.int64)
-        self._file, self._edges = Mapped(path), tf.constant(4 * np.cumsum(np.append(0, self.lengths)))
+        path, self.findings = cached_with_findings(
+            ("flat rows", recipe),
+            lambda: store_content(pieces()),
+            lambda: findings() | {"rows": count},
+            checks_itself=True,
+        )
+        self._store = FlatStore(path, self.findings["rows"], 1, DELETE_IT)
+        self.alarms = [self._store.alarm]
+
+    def __len__(self) -> int:
+        return len(self._store)
+
+    @cached_property
+    def lengths(self) -> npt.NDArray[np.int64]:
+        """Of each row."""
+        with explained(self.alarms):
+            numbers = np.array_split(np.arange(len(self)), 1 + len(self) // 2**16)
+            return np.concatenate([self._store.locate(tf.constant(part))[0].sizes // 4 for part in numbers])
 
     def read(self, numbers: tf.Tensor) -> tf.Tensor:
         """[n] strings, for `decode_raw`."""
-        starts = tf.gather(self._edges, numbers)
-        return self._file.read(starts, tf.gather(self._edges, numbers + 1) - starts)
+        return self._store.strings(self._store.locate(numbers)[0])
 
 
 def packed(ids: npt.ArrayLike) -> bytes:

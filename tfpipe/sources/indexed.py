@@ -29,6 +29,9 @@ class IndexedSource(Source):
     def record(self, number: int) -> Texts:
         return self._files.record(number)
 
+    def cache_key(self) -> object:
+        return self._files.cache_key()
+
     def for_scattered_reads(self) -> Source:
         if not isinstance(self._files, LengthPrefixedFiles):
             return self

@@ -25,11 +25,12 @@ class PreparedSource(Source):
         schema: Schema,
         records: int,
         fingerprint: str,
+        checksums: Sequence[str],
         stored_ids: StoredIds,
     ) -> None:
         self._shards, self._schema, self._records = shards, schema, records
         self.fields, self.kept = tuple(schema.names), tuple(schema.kinds)
-        self.fingerprint, self.stored_ids = fingerprint, stored_ids
+        self.fingerprint, self.stored_ids, self._checksums = fingerprint, stored_ids, checksums
 
     def __len__(self) -> int:
         return self._records
@@ -39,6 +40,9 @@ class PreparedSource(Source):
 
     def record(self, number: int) -> Texts:
         return self._files.record(number)
+
+    def cache_key(self) -> object:
+        return self._checksums
 
     @cached_property
     def alarms(self) -> Sequence[Alarm]:  # type: ignore[override]

@@ -32,7 +32,7 @@ _BLOCKS_AT_ONCE = 64
 class Source(Stream):
     """Numbered records, which the graph can read in any order. A subclass gives the first three methods."""
 
-    has_stubs = False
+    knows_lengths = False
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -50,9 +50,9 @@ class Source(Stream):
         """`gather`, in a shuffled pass. Each record has the int64 key of its pass, to seed random choices."""
         return self.gather(numbers)
 
-    def stubs(self, numbers: tf.Tensor) -> Records:
-        """Records of which a task makes the same lengths. If it `has_stubs`, they cost almost nothing."""
-        return self.gather(numbers)
+    def lengths(self, numbers: tf.Tensor) -> Records:
+        """If it `knows_lengths`: the [n] numbers of tokens in each text, found without reading the texts."""
+        raise NotImplementedError
 
     def for_scattered_reads(self) -> "Source":
         """The same records, in a form in which a lone one is cheap to read."""
@@ -125,6 +125,10 @@ class Source(Stream):
             digest.update(repr(counted).encode())
         return digest.hexdigest()
 
+    def cache_key(self) -> object:
+        """Its `repr` changes whenever the `digest` does. Subclasses find it without reading records."""
+        return self.digest()
+
     def __repr__(self) -> str:
         return f"<Source of {len(self):,} records: {self.name}>"
 
@@ -150,7 +154,7 @@ class Concatenated(Source):
         self._derive_from(parts[0])
         self.parts, self.skipped, self.errors = parts, 0, ()
         self.alarms = [alarm for part in parts for alarm in part.alarms]
-        self.has_stubs = all(part.has_stubs for part in parts)
+        self.knows_lengths = all(part.knows_lengths for part in parts)
         self.starts = np.cumsum([0, *map(len, parts)], dtype=np.int64)
 
     def __len__(self) -> int:
@@ -177,8 +181,11 @@ class Concatenated(Source):
     def draw(self, numbers: tf.Tensor, keys: tf.Tensor) -> Records:
         return self._from_each(lambda part: part.draw, numbers, keys)
 
-    def stubs(self, numbers: tf.Tensor) -> Records:
-        return self._from_each(lambda part: part.stubs, numbers)
+    def cache_key(self) -> object:
+        return [part.cache_key() for part in self.parts]
+
+    def lengths(self, numbers: tf.Tensor) -> Records:
+        return self._from_each(lambda part: part.lengths, numbers)
 
     def _with_mapping(self, mapping: FieldMapping) -> Source:
         return Concatenated([part._with_mapping(mapping) for part in self.parts])

@@ -1,7 +1,8 @@
 """Articles and abstracts as codes in a flat store, so that an epoch needs no string work.
 
 A record has four parts: the codes of its whole article and of its abstract, the article's unknown words, and
-its kept fields. Extended ids go by first appearance, so they hold for any length that a text is cut to.
+its kept fields. Extended ids go by first appearance, so they hold wherever the article is cut, except that an
+abstract's id for a word that the article then lacks must become `[UNK]`.
 """
 
 from collections.abc import Iterator
@@ -11,11 +12,11 @@ import tensorflow as tf
 
 from tfpipe.formats.example import Schema, to_example
 from tfpipe.progress import Progress
-from tfpipe.sources.cache import cached
+from tfpipe.sources.cache import DELETE_IT, cached
 from tfpipe.sources.flat_store import FlatStore, Sizes, store_content
 from tfpipe.sources.records import Records
 from tfpipe.sources.source import Source
-from tfpipe.sources.tokenised import stored_blocks, tokenise
+from tfpipe.sources.token_groups import stored_blocks, tokenize
 from tfpipe.text.extended_ids import PaddedPairs, renumbered
 from tfpipe.text.tokenizers.tokenizer import split_at_spaces
 from tfpipe.text.vocab import Vocab
@@ -27,10 +28,10 @@ _PREFIX = "stored/"  # Of the keys of `PaddedPairs` among a record's fields.
 class StoredIds:
     """The codes of some records under `vocab`, with the `kept` fields."""
 
-    def __init__(self, path: Path, records: int, vocab: Vocab, kept: Schema, fix: str) -> None:
-        self.store, self.vocab, self.kept = FlatStore(path, records, _PARTS, fix), vocab, kept
+    def __init__(self, path: Path, records: int, vocab: Vocab, kept: Schema, salt: int, fix: str) -> None:
+        self.store, self.vocab, self.kept = FlatStore(path, records, _PARTS, fix, salt), vocab, kept
 
-    def obstacle(self, vocab: Vocab) -> str | None:
+    def rejection_reason(self, vocab: Vocab) -> str | None:
         """What keeps them from serving `vocab`."""
         if vocab.splitter.identity != self.vocab.splitter.identity:
             return "another tokenizer"
@@ -50,7 +51,7 @@ class StoredPairs(Source):
     def __init__(self, ids: StoredIds, vocab: Vocab, limits: tuple[int, int], texts: Source | None) -> None:
         self._ids, self._vocab, self._limits, self._texts = ids, vocab, limits, texts
         self.kept, self.alarms = tuple(ids.kept.kinds), [ids.store.alarm, *(texts.alarms if texts else ())]
-        self.has_stubs = texts is None  # Text is fast to read only in runs, so it cannot be sorted first.
+        self.knows_lengths = texts is None  # Text is fast to read only in runs, so it cannot be sorted first.
 
     def __len__(self) -> int:
         return len(self._ids.store)
@@ -66,21 +67,14 @@ class StoredPairs(Source):
                 pairs = pairs._replace(unknown=split_at_spaces(store.strings(unknown)))
         if len(self._vocab) < len(stored_vocab):
             pairs = renumbered(pairs, stored_vocab, self._vocab)
-        fields = _as_fields(pairs)
+        fields = {_PREFIX + name: value for name, value in pairs._asdict().items() if value is not None}
         if self._texts:
             return fields | self._texts.gather(numbers)
         return fields | (self._ids.kept.parse(store.strings(kept)) if self.kept else {})
 
-    def stubs(self, numbers: tf.Tensor) -> Records:
+    def lengths(self, numbers: tf.Tensor) -> Records:
         article, abstract, *_ = self._ids.store.locate(numbers)
-        none = tf.zeros([tf.size(numbers), 0], tf.int32)
-        return _as_fields(
-            PaddedPairs(none, article.lengths(self._limits[0]), none, abstract.lengths(self._limits[1]))
-        )
-
-
-def _as_fields(pairs: PaddedPairs) -> Records:
-    return {_PREFIX + name: value for name, value in pairs._asdict().items() if value is not None}
+        return {"article": article.lengths(self._limits[0]), "abstract": abstract.lengths(self._limits[1])}
 
 
 def stored_pairs_in(records: Records) -> PaddedPairs | None:
@@ -95,9 +89,9 @@ def cached_ids(source: Source, vocab: Vocab) -> StoredIds:
     def pieces() -> Iterator[tuple[bytes, Sizes]]:
         with Progress(f"Encoding {source.name}", len(source)) as progress:
             done = 0
-            for blocks, sizes in stored_blocks(tokenise(map(to_example, source), vocab, {}), vocab):
+            for blocks, sizes in stored_blocks(tokenize(map(to_example, source), vocab, {}), vocab):
                 yield blocks, sizes
                 progress.update(done := done + len(sizes))
 
     path = cached(("codes", source.fingerprint, vocab.fingerprint), lambda: store_content(pieces()))
-    return StoredIds(path, len(source), vocab, Schema({}), "Start again, and it is made anew.")
+    return StoredIds(path, len(source), vocab, Schema({}), 0, DELETE_IT)

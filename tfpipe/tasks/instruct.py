@@ -133,7 +133,7 @@ class Instruct:
                     tally["done"] += len(group)
                     progress.update(tally["done"])
 
-        recipe = "instruct", source.digest(), self.tokenizer.identity, self._width
+        recipe = "instruct", source.cache_key(), self.tokenizer.identity, self._width
         rows = IdRows(recipe, samples, lambda: {**tally, "empty": empty})
         report_unusable(source.name, "an empty answer", len(rows.findings["empty"]), len(source))
         if cut := rows.findings["prompt"]:
@@ -168,8 +168,8 @@ class _Rows(Source):
     holds, fields = "rows", ("stored",)
 
     def __init__(self, name: str, samples: IdRows, capacity: int | None) -> None:
-        self.name, self._samples = name, samples
-        rows = best_fit(samples.lengths, capacity) if capacity else np.arange(len(samples.lengths))
+        self.name, self._samples, self.alarms = name, samples, samples.alarms
+        rows = best_fit(samples.lengths, capacity) if capacity else np.arange(len(samples))
         self._members = tf.constant(np.argsort(rows, kind="stable"), tf.int64)
         self._edges = tf.constant(np.cumsum(np.append(0, np.bincount(rows))), tf.int64)
         self.skipped = len(samples.findings["empty"])

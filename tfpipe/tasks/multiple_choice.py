@@ -307,10 +307,10 @@ class _Stored(Source):
     holds, fields = "rows", (*_STORED, "seed")
 
     def __init__(self, name: str, rows: IdRows) -> None:
-        self.name, self._rows = name, rows
+        self.name, self._rows, self.alarms = name, rows, rows.alarms
 
     def __len__(self) -> int:
-        return len(self._rows.lengths) // len(_STORED)
+        return len(self._rows) // len(_STORED)
 
     def gather(self, numbers: tf.Tensor) -> Records:
         at = numbers[:, None] * len(_STORED) + tf.range(len(_STORED), dtype=tf.int64)

@@ -134,7 +134,8 @@ class Summarize:
 
         Without abstracts, the ports that come from them are left out.
         """
-        if isinstance(records, Mapping) and (pairs := stored_pairs_in(records)):
+        pairs = stored_pairs_in(records) if isinstance(records, Mapping) else None
+        if pairs:
             return self._tensors(pairs, records)
         texts = _texts_of(records)
         both = {"abstract": tf.zeros_like(texts["article"])} | texts
@@ -145,15 +146,24 @@ class Summarize:
         absent = [port.name for port in self.ports if port.for_training and "abstract" not in texts]
         return {name: tensor for name, tensor in tensors.items() if name not in absent}
 
+    def length_ports(self, lengths: Tensors) -> Tensors:
+        """What `encode` would give for texts of these lengths, so that stored ids can be sorted unread."""
+        return {
+            "enc_lens": lengths["article"],
+            "dec_lens": tf.minimum(lengths["abstract"] + 1, self.max_target),
+        }
+
     @property
     def _limits(self) -> tuple[int, int]:
         return int(self.max_enc_steps), int(self.max_dec_steps)
 
     def _stored_pairs(self, source: Stream, keep_text: bool) -> Source | None:
+        if type(self).encode is not Summarize.encode:  # It may want the text.
+            return None
         if not isinstance(source, Source) or (ids := stored_ids_of(source)) is None:
             return None
-        if obstacle := ids.obstacle(self.vocab):
-            message = f"The stored ids of {source.name} are for {obstacle}, so its text is encoded instead."
+        if reason := ids.rejection_reason(self.vocab):
+            message = f"The stored ids of {source.name} are for {reason}, so its text is encoded instead."
             warnings.warn(message, DataWarning, stacklevel=2)
             return None
         pairs = StoredPairs(ids, self.vocab, self._limits, source if keep_text else None)
@@ -187,7 +197,7 @@ class Summarize:
         return tf.where(tf.sequence_mask(lengths, tf.shape(ids)[1]), ids, pad_id) if pad_id else ids
 
     def _below(self, ids: tf.Tensor, limit: tf.Tensor | int) -> tf.Tensor:
-        """The others become `[UNK]`."""
+        """Replaces the ids from `limit` up by `[UNK]`."""
         return tf.where(ids < limit, ids, self.vocab.unk_id)
 
     def _decoder_tensors(self, plain_ids: tf.Tensor, target_ids: tf.Tensor, words: tf.Tensor) -> Tensors:

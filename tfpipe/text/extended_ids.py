@@ -19,7 +19,7 @@ class Extended(NamedTuple):
 
 
 class PaddedPairs(NamedTuple):
-    """The same, cut to two limits and padded with zeros. An abstract may have ids that its article lost."""
+    """`Extended` codes, cut and padded with zeros. An abstract may have ids that its cut article lacks."""
 
     articles: tf.Tensor  # [n, longest]
     article_lengths: tf.Tensor  # [n]

@@ -18,6 +18,8 @@ _OTHER = -1  # A chunk that is not in the table.
 
 
 class Coded(NamedTuple):
+    """The codes of n texts."""
+
     codes: tf.RaggedTensor  # [n, (tokens)]
     unknown_words: tf.Tensor  # What the numbers above the ids stand for.
 
@@ -49,9 +51,12 @@ class Lexicon:
 
     def encode(self, texts: tf.Tensor, needed: int | None = None, with_shapes: bool = False) -> Coded:
         """Codes [n] texts. After the first `needed` of a row, codes mean nothing."""
-        chunks = self._tokenizer.chunks(texts, needed)
+        tokenizer = self._tokenizer
+        if not (tokenizer.has_slow_rules or (tokenizer.has_chunks and with_shapes)):
+            return self._by_rule(texts, needed, with_shapes)
+        chunks = tokenizer.chunks(texts, needed)
         codes = self.common_chunks.lookup(chunks.values)  # [chunks]
-        if needed:
+        if needed and tokenizer.leaves_a_rest:  # Any code will do for it, and spare it the rules.
             rests = tf.boolean_mask(chunks.row_splits[1:], chunks.row_lengths() > needed) - 1
             codes = tf.tensor_scatter_nd_update(codes, rests[:, None], tf.zeros_like(rests, tf.int32))
         at = tf.where(codes == _OTHER)  # [others, 1]
@@ -66,6 +71,10 @@ class Lexicon:
         unknown_words, which = tf.unique(tf.gather_nd(words.values, at))
         numbers = tf.tensor_scatter_nd_update(ids, at, self.size + which)
         return Coded(words.with_values(pack(numbers)), unknown_words)
+
+    @property
+    def tables(self) -> list[tf.lookup.StaticHashTable]:
+        return [self.ids, self.common_chunks] if self._tokenizer.has_chunks else [self.ids]
 
     @cached_property
     def common_chunks(self) -> tf.lookup.StaticHashTable:
@@ -82,7 +91,12 @@ class Lexicon:
         if not with_shapes:
             return coded
         written = self._tokenizer.as_written(chunks, needed)
-        return coded._replace(codes=coded.codes.with_values(coded.codes.values + shapes(written.values)))
+        # In rare text, such as invalid UTF-8, the two differ in length. That must not shift other chunks.
+        starts, rows = written.row_starts(), coded.codes.value_rowids()
+        at = tf.ragged.range(starts, starts + coded.codes.row_lengths()).values
+        at = tf.where(at < tf.gather(written.row_limits(), rows), at + 1, 0)
+        found = tf.gather(tf.pad(shapes(written.values), [[1, 0]]), at)
+        return coded._replace(codes=coded.codes.with_values(coded.codes.values + found))
 
 
 def _spliced(codes: tf.RaggedTensor, at: tf.Tensor, replacements: tf.RaggedTensor) -> tf.RaggedTensor:

@@ -181,6 +181,11 @@ class Vocab:
     def table(self) -> tf.lookup.StaticHashTable:
         return self.lexicon.ids
 
+    @property
+    def tables(self) -> list[tf.lookup.StaticHashTable]:
+        """All that its graph code looks words up in. A `tf.Module` that is to be saved must hold them."""
+        return self.lexicon.tables
+
 
 def as_rows(values: Any, dtype: tf.DType) -> tuple[tf.RaggedTensor, bool]:
     """One row or many as [n, (items)], and whether it was one. Strings lose their padding."""

@@ -1,5 +1,6 @@
 """What `tfpipe train` is given: a prepared folder, or TFRecord shards."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
@@ -7,7 +8,7 @@ from typing import NamedTuple
 
 from tfpipe.corpus.corpus import Corpus, load
 from tfpipe.corpus.shard_corpus import ShardCorpus, are_shards
-from tfpipe.errors import ConfigError
+from tfpipe.errors import ConfigError, DataWarning
 from tfpipe.formats.paths import find_files
 from tfpipe.loader.loader import Loader
 from tfpipe.storage import local
@@ -44,6 +45,9 @@ class Location(NamedTuple):
         corpus = load(self.path, on_error=self.on_error, keep=(), weight_field=settings.weight_field)
         for name in given:
             raise ConfigError(f"{flag(name)} is for shards, and {self.path} has its own. Leave it out.")
+        if corpus.needs_upgrade:
+            message = f"{self.path} is of an older format. For faster input, run `tfpipe upgrade` on it."
+            warnings.warn(message, DataWarning, stacklevel=2)
         return corpus
 
 

@@ -78,8 +78,9 @@ class IndexedOrder:
             window = self._numbering.window(raw // count, raw % count)
             if self._layout.is_fixed and settings.shards < settings.world_size:
                 window = rows_of_rank(window, settings.batch_size or 0, settings.rank, settings.world_size)
-        if self._records.has_stubs and window.lanes is not None:
-            rows = batcher.rows(window, self._layout.task.encode(self._records.stubs(window.records)))
+        length_ports = getattr(self._layout.task, "length_ports", None)
+        if length_ports and self._records.knows_lengths and window.lanes is not None:
+            rows = batcher.rows(window, length_ports(self._records.lengths(window.records)))
             numbers, passes = (tf.gather(values, rows) for values in (window.records, window.passes))
             window = Window(numbers, window.batch_ends, passes=passes)
         if window.passes is None:

@@ -22,7 +22,16 @@ class Spelling(NamedTuple):
 
 
 class Tokenizer(ABC):
+    """Splits texts into tokens. A chunk is the text between two spaces, and may hold several.
+
+    Attributes:
+        has_slow_rules: Whether it is faster to look common chunks up than to `split` them.
+        has_chunks: Whether `chunks` splits at all.
+        leaves_a_rest: Whether every chunk holds a token, so that `chunks` stops after the `needed`.
+    """
+
     name: ClassVar[str]
+    has_slow_rules = has_chunks = leaves_a_rest = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         """TensorFlow's objects cannot be sent to another process, so they are made anew there."""
@@ -37,10 +46,7 @@ class Tokenizer(ABC):
         """[n] texts → [n, (tokens)]. What follows the first `needed` of a row may be left unsplit."""
 
     def chunks(self, texts: tf.Tensor, needed: int | None = None) -> tf.RaggedTensor:
-        """[n] texts → [n, (chunks)] that `split` may take one by one, with the same result.
-
-        A row has more than `needed` only if that many hold a token each.
-        """
+        """[n] texts → [n, (chunks)] that `split` may take one by one, with the same result."""
         return tf.RaggedTensor.from_row_splits(texts, tf.range(tf.size(texts, tf.int64) + 1), validate=False)
 
     def as_written(self, texts: tf.Tensor, needed: int | None = None) -> tf.RaggedTensor:

@@ -7,6 +7,7 @@ class Whitespace(Tokenizer):
     """For text that is already tokenised: splits on ASCII whitespace, and changes nothing."""
 
     name = "whitespace"
+    has_chunks = leaves_a_rest = True
 
     def split(self, texts: tf.Tensor, needed: int | None = None) -> tf.RaggedTensor:
         return split_at_spaces(texts, needed)

@@ -32,6 +32,7 @@ class WordPiece(FromFile):
     """
 
     name = "wordpiece"
+    has_slow_rules = has_chunks = True  # A chunk that is only an accent may hold no token.
 
     def __init__(self, path: Path) -> None:
         text = self.text_library()
@@ -54,7 +55,7 @@ class WordPiece(FromFile):
         return join_chunks(words, ids.with_values(pieces))
 
     def chunks(self, texts: tf.Tensor, needed: int | None = None) -> tf.RaggedTensor:
-        return self._words.chunks(texts)  # One that is only an accent may hold no token.
+        return self._words.chunks(texts)
 
     def as_written(self, texts: tf.Tensor, needed: int | None = None) -> tf.RaggedTensor:
         """Each piece stands for its whole word."""

@@ -15,6 +15,7 @@ class Words(Tokenizer):
     """
 
     name = "words"
+    has_slow_rules = has_chunks = leaves_a_rest = True
     word = "|".join(
         [
             r"\d+(?:[.,:]\d+)+",  # 3.5  1,000  9:30

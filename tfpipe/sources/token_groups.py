@@ -18,10 +18,10 @@ from tfpipe.text.lexicon import Coded, numbers_of, pack, shapes_of
 from tfpipe.text.marks import without_marks
 from tfpipe.text.vocab import Vocab
 
-_BYTES_AT_ONCE = 2**21  # With more, fewer chunks of text are new to their group, but memory grows.
+_BYTES_AT_ONCE = 2**22  # With more, fewer chunks of text are new to their group, but memory grows.
 
 
-class Tokenised(NamedTuple):
+class TokenGroup(NamedTuple):
     """A group of n records, as codes whose numbers are places in a list of its own."""
 
     words: npt.NDArray[np.uint8]  # That list, joined by spaces.
@@ -35,19 +35,19 @@ class Tokenised(NamedTuple):
         return {word: count for word, count in counted if count}
 
 
-def tokenise(examples: Iterable[bytes], hint: Vocab, kept: Kinds) -> Iterator[Tokenised]:
-    """Takes serialised Examples of our own. The words of `hint` are found faster; the result is the same."""
+def tokenize(examples: Iterable[bytes], fast_vocab: Vocab, kept: Kinds) -> Iterator[TokenGroup]:
+    """Takes serialised Examples of our own. `fast_vocab` only makes its own words faster to find."""
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
-    def in_graph(examples: tf.Tensor) -> Tokenised:
+    def in_graph(examples: tf.Tensor) -> TokenGroup:
         records = Schema.own(kept).parse(examples)
         articles, size = records["article"], 2 * tf.size(examples)
         # An article keeps its `<s>` marks, but is counted without them. So one with marks is coded twice.
         unmarked = without_marks(articles)
         has_marks = tf.strings.length(unmarked) < tf.strings.length(articles)
         texts = tf.concat([articles, without_marks(records["abstract"]), unmarked[has_marks]], 0)
-        codes, unknown_words = hint.lexicon.encode(texts, with_shapes=True)
-        words = tf.concat([hint.ids_to_words(tf.range(len(hint))), unknown_words], 0)
+        codes, unknown_words = fast_vocab.lexicon.encode(texts, with_shapes=True)
+        words = tf.concat([fast_vocab.ids_to_words(tf.range(len(fast_vocab))), unknown_words], 0)
 
         def count(codes: tf.RaggedTensor) -> tf.Tensor:
             return tf.raw_ops.Bincount(
@@ -58,7 +58,7 @@ def tokenise(examples: Iterable[bytes], hint: Vocab, kept: Kinds) -> Iterator[To
         counts = occurrences - count(tf.gather(codes, tf.where(has_marks)[:, 0]))
         places = tf.cumsum(tf.cast(occurrences > 0, tf.int32), exclusive=True)
         values = codes.values[: codes.row_splits[size]]
-        return Tokenised(
+        return TokenGroup(
             tf.io.decode_raw(tf.strings.reduce_join(words[occurrences > 0], separator=" "), tf.uint8),
             counts[occurrences > 0],
             pack(tf.gather(places, numbers_of(values)), shapes_of(values)),
@@ -68,13 +68,13 @@ def tokenise(examples: Iterable[bytes], hint: Vocab, kept: Kinds) -> Iterator[To
 
     traced = in_graph.get_concrete_function()
     return in_parallel(
-        lambda group: Tokenised._make(part.numpy() for part in traced(tf.constant(group))),
+        lambda group: TokenGroup._make(part.numpy() for part in traced(tf.constant(group))),
         groups(examples, _BYTES_AT_ONCE),
     )
 
 
 def stored_blocks(
-    tokenised: Iterable[Tokenised], vocab: Vocab, kept: Iterable[bytes] | None = None
+    tokenised: Iterable[TokenGroup], vocab: Vocab, kept: Iterable[bytes] | None = None
 ) -> Iterator[tuple[bytes, Sizes]]:
     """What `store_content` takes. `kept` has an Example of each record's kept fields."""
     specs = tf.TensorSpec([], tf.string), tf.TensorSpec([None], tf.int32), tf.TensorSpec([None], tf.int64)
@@ -92,7 +92,7 @@ def stored_blocks(
         )
         return articles, abstracts, joined
 
-    def encode(job: tuple[Tokenised, list[bytes]]) -> tuple[bytes, Sizes]:
+    def encode(job: tuple[TokenGroup, list[bytes]]) -> tuple[bytes, Sizes]:
         group, fields = job
         articles, abstracts, unknown = traced(
             *map(tf.constant, (group.words.tobytes(), group.codes, group.row_splits))
