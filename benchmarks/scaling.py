@@ -1,6 +1,6 @@
-"""The time and memory of `prepare`, and of training from its folder, at three sizes.
+"""The time and memory of `prepare`, and of training from its folder, at several sizes.
 
-    python -m benchmarks.scaling PATH [--megabytes 30 300 3000] [--against CHECKOUT]
+    python -m benchmarks.scaling PATH [--megabytes 30 300 1000 3000] [--against CHECKOUT]
 
 The real records at PATH are repeated as raw text in JSON Lines. Each copy has names of its own, so that the
 distinct words keep growing. Every job runs in a process of its own.
@@ -64,11 +64,11 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("path", type=Path)
-    parser.add_argument("--megabytes", type=float, nargs="+", default=[30, 300, 3000])
+    parser.add_argument("--megabytes", type=float, nargs="+", default=[30, 300, 1000, 3000])
     parser.add_argument("--against", type=Path, help="another checkout, to prepare the middle size too")
-    parser.add_argument("--rounds", type=int, default=5, help="of the first batch")
+    parser.add_argument("--rounds", type=int, default=3, help="of the first batch")
     args = parser.parse_args()
-    records, middle = raw_records(args.path), statistics.median_low(args.megabytes)
+    records, middle = raw_records(args.path), statistics.median_high(args.megabytes)
     results: dict[float, dict[str, Any]] = {size: {"first_batch_seconds": []} for size in args.megabytes}
     with tempfile.TemporaryDirectory() as scratch:
         for size, figures in results.items():

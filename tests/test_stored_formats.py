@@ -43,6 +43,7 @@ def test_the_folders_of_version_2():
     assert tfpipe.Predictor.load(V2 / "reader")(tfpipe.load(V2 / "questions")["train"]) == ["yes", "no"]
 
 
+@pytest.mark.slow
 def test_a_run_of_version_2_resumes_to_the_loss_that_its_own_release_reaches(cli, tmp_path):
     run = shutil.copytree(V2 / "unfinished", tmp_path / "run")
     output = cli("train", V2 / "prepared", "--out", run, "--steps", 6)

@@ -38,14 +38,18 @@ def local(path: PathLike) -> Path:
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Yields a hidden path to write a file at, and puts that at `path` on success."""
+def atomic(path: Path, is_scratch: bool = False) -> Iterator[Path]:
+    """Yields a hidden path to write a file at, and puts that at `path` on success.
+
+    A scratch file need not outlive a power cut, so it may never reach the disk.
+    """
     path = local(path).resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.stem}.{uuid.uuid4().hex[:8]}.partial{path.suffix}")
     try:
         yield draft
-        _flush(draft)
+        if not is_scratch:
+            _flush(draft)
         os.replace(draft, path)
     finally:
         draft.unlink(missing_ok=True)

@@ -54,6 +54,7 @@ def test_the_run_folder(folder):
     assert tfpipe.Predictor.load(folder / "run").task.max_enc_steps < 100
 
 
+@pytest.mark.slow
 def test_minutes_and_the_bucket_batcher_without_validation(cli, folder, tmp_path):
     cli("prepare", "--train", folder / "a", "--out", tmp_path / "data")
     output = cli(

@@ -30,6 +30,7 @@ def test_every_token_type(tmp_path, dtype):
     assert batch["labels"].numpy().ravel().tolist() == ids[1:].tolist()
 
 
+@pytest.mark.slow
 def test_a_file_far_larger_than_memory(tmp_path):
     lengths, tail = np.array([2**30] * 128 + [9]), np.arange(1, 10, dtype="<u2")
     with (tmp_path / "a.bin").open("wb") as file:  # Sparse, so it takes no room.

@@ -58,6 +58,7 @@ def test_unshuffled_is_file_order(loader, batching):
 
 
 @both_batchers
+@pytest.mark.slow
 def test_iterating_again_moves_on_and_a_new_dataset_starts_over(loader, batching):
     one = loader(batching=batching)
     dataset = one.dataset()
@@ -215,6 +216,7 @@ def real_numbers(batches):
 
 
 @pytest.mark.parametrize("size", [{"batch_size": 12}, pytest.param(BUDGET, marks=pytest.mark.slow)], ids=str)
+@pytest.mark.slow
 def test_ranks_share_each_batch_also_after_a_change_of_world_size(loader, size):
     whole = numbers(loader(**size, epochs=2).dataset())
     for world_size, start in ((2, 0), (4, 100)):

@@ -162,6 +162,7 @@ def test_padding_and_fillers_do_not_change_the_loss(loader):
     np.testing.assert_allclose(loss_of(model, wide), loss_of(model, tight), rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_metrics_are_weighted_by_tokens(loader, task):
     model = tiny()
     model.compile("adam")

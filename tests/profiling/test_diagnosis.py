@@ -46,6 +46,7 @@ def test_the_verdict(tmp_path, loader, input_seconds, model_seconds, verdict, ad
     assert tuple(diagnosis.stage_seconds) == tuple(stage for stage in trace.STAGES if stage != "unpack")
 
 
+@pytest.mark.slow
 def test_stored_ids_are_advised_for_word_shapes_too(tmp_path, loader):
     task = tfpipe.Summarize(loader.task.vocab, word_shapes=True)
     shaped = tfpipe.Loader(loader.source, task, batch_size=4, epochs=None)

@@ -61,7 +61,7 @@ class ShardJob(NamedTuple):
 
 
 def _save(path: Path, groups: Iterable[Sequence[npt.NDArray[Any]]]) -> None:
-    with atomic(path) as draft, draft.open("wb") as file:  # A runner may try one job twice at once.
+    with atomic(path, is_scratch=True) as draft, draft.open("wb") as file:  # A job may run twice.
         for arrays in groups:
             for array in arrays:
                 np.save(file, array)

@@ -31,7 +31,7 @@ class Spool:
     @classmethod
     def write(cls, path: Path, records: Iterable[Texts], seed: int) -> "Spool":
         sizes, hashes = array("i"), array("Q")
-        with atomic(path) as draft, draft.open("wb") as file:
+        with atomic(path, is_scratch=True) as draft, draft.open("wb") as file:
             for record in records:
                 sizes.append(file.write(to_tfrecord(record)))
                 hashes.append(_article_hash(record["article"], seed))

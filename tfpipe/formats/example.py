@@ -56,6 +56,9 @@ def to_example(record: Mapping[str, Any]) -> bytes:
     example = tf.train.Example()
     for name, value in record.items():
         feature = example.features.feature[name]
+        if isinstance(value, str):  # The usual case, at half the cost.
+            feature.bytes_list.value.append(value.encode())
+            continue
         items = value if isinstance(value, list) else [value]
         if any(isinstance(item, str | bytes) for item in items):
             feature.bytes_list.value.extend(
