@@ -20,9 +20,10 @@ from tfpipe.corpus.splitting import find_leaks, with_shares
 from tfpipe.corpus.spool import Spool
 from tfpipe.corpus.stages import Stages
 from tfpipe.errors import ConfigError, DataWarning
+from tfpipe.fields import Texts
 from tfpipe.formats.detect import RecordFile
 from tfpipe.formats.input import Record
-from tfpipe.formats.kept import KindsSeen
+from tfpipe.formats.kept import Kinds, KindsSeen
 from tfpipe.formats.length_prefixed import LENGTH_PREFIXED
 from tfpipe.formats.scan import Scan
 from tfpipe.sources.selection import report_unusable
@@ -60,32 +61,26 @@ def prepare(splits: Splits, out: Path, options: PrepareOptions) -> Manifest:
         kept = KindsSeen(pair for scan in scans.values() for pair in scan.kinds.pairs).widest()
         leaks = find_leaks(spools)
         sample = next(groups(spools["train"], _SAMPLE_CHARACTERS))
-        written = {}
-        for name, spool in spools.items():
-            shards = stages.map(
-                f"Writing the {name} split", partial(write_shard, kept), _shards(name, spool, draft)
+        written = {
+            name: Split(
+                len(spool), skipped.get(name, 0), leaks[name], _write_shards(name, spool, draft, kept, stages)
             )
-            written[name] = Split(
-                len(spool), skipped.get(name, 0), leaks[name], [Stored(**each) for each in shards]
-            )
+            for name, spool in spools.items()
+        }
         shutil.rmtree(scratch)  # Before the ids take room too.
 
-        # The text is tokenised once, with a sample's words for speed. The tokens are counted, and get ids.
-        fast_vocab = given or Vocab(
-            commonest(count_words(sample, tokenizer), None, RESERVED), tokenizer, "default"
-        )
+        # The text is tokenised once. Its tokens are counted, and then get their ids.
         jobs = {
             name: [ShardJob(draft / shard.file, scratch, kept) for shard in split.shards]
             for name, split in written.items()
         }
+        fast_vocab = given or _vocab_of(sample, tokenizer)
         for name in jobs:
             tokenize_shards(name, jobs[name], fast_vocab, stages)
         vocab = given or _build_vocab(stages, jobs["train"], tokenizer, options.most_ids)
         for problem in find_mismatches((record["article"] for record in sample[:_SAMPLE_SIZE]), vocab):
             warnings.warn(problem, DataWarning, stacklevel=2)
-        written = {
-            name: write_id_files(name, split, jobs[name], vocab, stages) for name, split in written.items()
-        }
+        written = {name: write_id_files(name, written[name], jobs[name], vocab, stages) for name in jobs}
 
         list_skipped(draft, [error for scan in scans.values() for error in scan.faults.errors])
         manifest = Manifest(
@@ -113,12 +108,19 @@ def default_tokenizer(scan: Scan) -> str:
     return "whitespace" if 2 * sum(votes) > len(votes) else "words"
 
 
-def _shards(name: str, spool: Spool, folder: Path) -> list[tuple[Path, Spool]]:
-    starts = enumerate(range(0, len(spool), _RECORDS_PER_SHARD))
-    return [
+def _write_shards(name: str, spool: Spool, folder: Path, kept: Kinds, stages: Stages) -> list[Stored]:
+    jobs = [
         (folder / f"{name}_{number:05}.tfrecord", spool.select(slice(start, start + _RECORDS_PER_SHARD)))
-        for number, start in starts
+        for number, start in enumerate(range(0, len(spool), _RECORDS_PER_SHARD))
     ]
+    return [
+        Stored(**each) for each in stages.map(f"Writing the {name} split", partial(write_shard, kept), jobs)
+    ]
+
+
+def _vocab_of(sample: Sequence[Texts], tokenizer: Tokenizer) -> Vocab:
+    """Unlike `Vocab.build`, it may have no words."""
+    return Vocab(commonest(count_words(sample, tokenizer), None, RESERVED), tokenizer, "default")
 
 
 def _build_vocab(stages: Stages, jobs: Sequence[ShardJob], tokenizer: Tokenizer, size: int) -> Vocab:
