@@ -3,7 +3,8 @@
 import math
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 from tfpipe.errors import ConfigError
@@ -30,6 +31,7 @@ _TARGETS = (
 )
 _USUALLY_REFERENCES = f"target targets tldr summaries outputs {_TARGETS[2]} {_TARGETS[3]}".split()
 _LISTED_NAMES = 20
+_PRINTED_LIST = re.compile(r"""(?s)\[[\[\s]*+[ub]?['"].*['"][\s\]]{0,20}\]\s*""")
 
 
 class BadRecordError(Exception):
@@ -57,6 +59,9 @@ class Field:
         usual: The names to look for otherwise, in tiers, best first.
         lists: What a list means: "sentences", "references", or None to go by the field's name.
         joint: What joins sentences.
+        further: The names of more references, which the user gave.
+        chosen: The usual name that a sample of all the input showed to be best.
+        ruled_out: Those that cannot stand in for it, in a file that lacks it.
     """
 
     key: str
@@ -65,13 +70,24 @@ class Field:
     usual: tuple[str, ...] = ()
     lists: str | None = "sentences"
     joint: str = "\n"
+    further: tuple[str, ...] = ()
+    chosen: str | None = None
+    ruled_out: tuple[str, ...] = ()
 
     def candidates(self, present: Collection[str]) -> list[str]:
         if self.name is not None and self.name in present:
             return [self.name]
-        tiers = map(str.split, self.usual) if self.name is None else [[_plain(self.name)]]
-        found = ([name for name in present if _plain(name) in tier] for tier in tiers)
-        return next(filter(None, found), [])
+        ranks = {name: rank for name in present if (rank := self.rank(name)) is not None}
+        best = min(ranks.values(), default=0)
+        return [name for name in ranks if ranks[name] == best]
+
+    def rank(self, name: str) -> int | None:
+        """The tier of a name that could hold it, from 0."""
+        return _ranks(self.usual if self.name is None else (plain_name(self.name),)).get(plain_name(name))
+
+    def is_last_resort(self, name: str) -> bool:
+        """Whether it is another text than the better names hold, as a title is, and no synonym of them."""
+        return self.name is None and self.rank(name) == len(self.usual) - 1 > 0
 
     @property
     def column(self) -> int | None:
@@ -79,15 +95,34 @@ class Field:
         return int(self.name) - 1 if self.name and re.fullmatch("[1-9][0-9]{0,5}", self.name) else None
 
     def meaning_of_lists(self, name: str) -> str:
-        return self.lists or ("references" if _plain(name) in _USUALLY_REFERENCES else "sentences")
+        return self.lists or ("references" if plain_name(name) in _USUALLY_REFERENCES else "sentences")
 
     def read(self, values: Mapping[str, object], name: str, announce: Callable[[str], None]) -> Texts:
+        texts = self._read_one(values, name, announce)
+        for other in (replace(self, name=name, further=()) for name in self.further):
+            name = choose([other], values)[self.key]
+            if values[name] is not None:  # Some records have fewer references than others.
+                more = other._read_one(values, name, announce)
+                references = (*texts.get(ALTERNATIVES, ()), more[self.key], *more.get(ALTERNATIVES, ()))
+                texts = self._references([texts[self.key], *references])
+        return texts
+
+    def _references(self, texts: Sequence[str]) -> Texts:
+        first, *others = [text for text in texts if text.strip()] or [""]
+        return {self.key: first, ALTERNATIVES: others} if others else {self.key: first}
+
+    def _read_one(self, values: Mapping[str, object], name: str, announce: Callable[[str], None]) -> Texts:
         if name not in values:
             raise self.missing(name, values)
         value = values[name]
         items = _items(value)
         if items is None:
-            return {self.key: text_of(value, name)}
+            if (text := text_of(value, name)).startswith("[") and _PRINTED_LIST.fullmatch(text):
+                announce(
+                    f"{name!r} holds lists that were printed as text, and is read with their brackets and "
+                    "quotes. Join the items first, or save real lists as JSON Lines or Parquet"
+                )
+            return {self.key: text}
         texts = [
             " ".join(text_of(word, name) for word in _items(item) or [item]) for item in items if item != []
         ]
@@ -104,8 +139,7 @@ class Field:
             )
         if meaning == "sentences":
             return {self.key: self.joint.join(texts)}
-        first, *others = [text for text in texts if text.strip()] or [""]
-        return {self.key: first, ALTERNATIVES: others} if others else {self.key: first}
+        return self._references(texts)
 
     def missing(self, name: str, present: Collection[str]) -> BadRecordError:
         cause = f"it has no field {name!r}, only {_listed(present)}" + " (columns count from 1)" * (
@@ -119,15 +153,20 @@ class Field:
 
 
 def summary_fields(
-    source_field: str | None = None, target_field: str | None = None, target_list: str | None = None
+    source_field: str | None = None,
+    target_field: str | Sequence[str] | None = None,
+    target_list: str | None = None,
 ) -> tuple[Field, Field]:
-    for name in (source_field, target_field):
+    """Several target fields are references, of which the first is trained on."""
+    targets = [*target_field] if isinstance(target_field, list | tuple) else [target_field]
+    names = [source_field, *(targets or [None])]
+    for name in names:
         if not isinstance(name, str | int | None):
             raise ConfigError(f"A field is given by its name or its column number, not {name!r}.")
-    source, target = (None if name is None else str(name) for name in (source_field, target_field))
+    source, target, *further = (None if name is None else str(name) for name in names)
     return (
         Field("article", "--source-field", source, _SOURCES, joint=" "),
-        Field("abstract", "--target-field", target, _TARGETS, target_list),
+        Field("abstract", "--target-field", target, _TARGETS, target_list, further=(*filter(None, further),)),
     )
 
 
@@ -146,11 +185,16 @@ def choose(fields: Sequence[Field], present: Collection[str]) -> dict[str, str]:
                 raise field.missing(field.name, present)
             chosen[field.key] = found[0]
     for field in fields:
-        found = field.candidates([name for name in present if name not in chosen.values()])
+        free = [name for name in present if name not in chosen.values()]
+        found = field.candidates(free)
+        if field.chosen:
+            same = [name for name in free if plain_name(name) == plain_name(field.chosen)]
+            if not (found := same or [name for name in found if plain_name(name) not in field.ruled_out]):
+                raise field.missing(field.chosen, present)
         if field.name is None and len(found) == 1:
             chosen[field.key] = found[0]
     if unclear := [field for field in fields if field.key not in chosen]:
-        if _plain(chosen.get("article", "")) == "abstract" and fields[0].name is None:
+        if plain_name(chosen.get("article", "")) == "abstract" and fields[0].name is None:
             unclear = list(fields)
         keys = " and which the ".join(field.key for field in unclear)
         flags = " ".join(f"{field.flag} NAME" for field in unclear)
@@ -235,16 +279,32 @@ def text_of(value: object, name: str) -> str:
             return value.decode()
         if isinstance(value, str):
             return value.encode().decode()  # Fails on the lone surrogates that stand for invalid bytes.
-    except UnicodeError:
-        fix = "Save the text as UTF-8, name its encoding with --encoding"
-        raise BadRecordError(f"it is not valid UTF-8, in the field {name!r}", fix) from None
+    except UnicodeError as error:
+        raise _not_unicode(error.object[error.start], name) from None  # type: ignore[attr-defined]
     if type(value) is int or (isinstance(value, float) and math.isfinite(value)):
         return str(value)
     kind = "null" if value is None or isinstance(value, float) else f"of type {type(value).__name__}"
     raise BadRecordError(f"its field {name!r} is {kind}, not text", "Make it a string")
 
 
-def _plain(name: str) -> str:
+def _not_unicode(fault: str | int, name: str) -> BadRecordError:
+    """Decoding spells the invalid byte 0xE9 as the surrogate DCE9, which JSON's escapes can spell too."""
+    code = ord(fault) if isinstance(fault, str) else 0xDC00 + fault
+    half = f"a lone surrogate, \\u{code:04x}: half of a character, as when an emoji is cut in two"
+    if not 0xDC80 <= code <= 0xDCFF:
+        return BadRecordError(f"it is not valid UTF-8: its field {name!r} has {half}", "Remove that half")
+    what = f"the byte 0x{code & 0xFF:02X}" + f", or the lone surrogate \\u{code:04x}" * isinstance(fault, str)
+    fix = "Save the text as UTF-8, name its encoding with --encoding"
+    return BadRecordError(f"it is not valid UTF-8, in the field {name!r} ({what})", fix)
+
+
+@cache
+def _ranks(tiers: tuple[str, ...]) -> dict[str, int]:
+    return {name: rank for rank, tier in enumerate(tiers) for name in tier.split(" ")}
+
+
+def plain_name(name: str) -> str:
+    """Case, spaces and hyphens do not count."""
     return re.sub(r"[\s_-]+", "_", name.replace("\ufeff", "").strip().lower())
 
 

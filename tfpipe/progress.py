@@ -1,5 +1,7 @@
 """Progress and time left on standard error: a bar on a terminal, an occasional line in a log."""
 
+import logging
+import re
 import time
 from datetime import timedelta
 
@@ -7,16 +9,23 @@ import rich.progress
 from rich.console import Console
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+log = logging.getLogger("tfpipe")  # For what was chosen. The command line shows it.
 
 _QUIET_SECONDS = 2  # Work that is over sooner shows nothing.
 _LOG_EVERY_SECONDS = 15
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """Spells out the characters that a terminal would obey, in a form that is also valid in JSON."""
+    return _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 class Progress:
     """A context manager that follows work in any unit, or counts it. With no label it is silent."""
 
     def __init__(self, label: str | None, total: float | None) -> None:
-        self._label = label
+        self._label = label = label and printable(label)
         self._total, self._done_before = total, 0.0
         self._started = time.monotonic()
         self._next_report = self._started + (_QUIET_SECONDS if console.is_terminal else _LOG_EVERY_SECONDS)

@@ -1,5 +1,6 @@
 """Files and folders that appear whole or not at all, versioned JSON, and files of settings."""
 
+import errno
 import hashlib
 import json
 import os
@@ -47,10 +48,11 @@ def atomic(path: Path, is_scratch: bool = False) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.stem}.{uuid.uuid4().hex[:8]}.partial{path.suffix}")
     try:
-        yield draft
-        if not is_scratch:
-            _flush(draft)
-        os.replace(draft, path)
+        with writing(path, draft):
+            yield draft
+            if not is_scratch:
+                _flush(draft)
+            os.replace(draft, path)
     finally:
         draft.unlink(missing_ok=True)
 
@@ -66,7 +68,10 @@ def atomic_folder(path: Path, replace: bool = False) -> Iterator[Path]:
     fills = path.is_dir() and not _content(path)
     (parent := path if fills else path.parent).mkdir(parents=True, exist_ok=True)
     lock, draft, old = (parent / f"{_OURS}-{path.name}.{role}" for role in ("lock", "partial", "old"))
-    with locked(lock, f"Another job is writing {path}.\nWait for it, or give another --out."):
+    with (
+        locked(lock, f"Another job is writing {path}.\nWait for it, or give another --out."),
+        writing(path, draft),
+    ):
         if not replace:
             require_unused(path)
         shutil.rmtree(draft, ignore_errors=True)
@@ -87,6 +92,18 @@ def atomic_folder(path: Path, replace: bool = False) -> Iterator[Path]:
                 shutil.rmtree(old, ignore_errors=True)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
+
+
+@contextmanager
+def writing(path: Path, draft: Path | None = None) -> Iterator[None]:
+    """Names `path` in an `OSError` that names nothing, as a full disk's does, or only its hidden `draft`."""
+    try:
+        yield
+    except OSError as error:
+        is_of_draft = draft is not None and str(error.filename).startswith(str(draft))
+        if error.errno and error.errno != errno.EPIPE and (error.filename is None or is_of_draft):
+            error.filename = str(path)
+        raise
 
 
 @contextmanager

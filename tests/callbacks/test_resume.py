@@ -125,3 +125,15 @@ def test_the_short_form_and_what_is_refused(tmp_path, loader):
         path.write_bytes(path.read_bytes()[:99])
     with pytest.raises(tfpipe.DataError, match="every checkpoint is damaged"):
         tfpipe.callbacks.Resume(tmp_path, one).restore(Small())
+
+
+def test_a_released_run_on_alpaca_is_still_known_by_its_data(tmp_path):
+    def resume(answer):
+        records = [{"instruction": "Do\n\nso", "input": text, "output": answer} for text in ("", "it")]
+        loader = tfpipe.Loader(tfpipe.read(records), tfpipe.Instruct("bytes", 32), batch_size=1)
+        (callback := tfpipe.callbacks.Resume(tmp_path, loader)).restore(Small())
+        callback._require_same({"data": "2 records with digest d17c1ab24f4a6b86"})  # As the release gives it.
+
+    resume("A")
+    with pytest.raises(tfpipe.ConfigError, match="data was 2 records"):
+        resume("B")

@@ -13,7 +13,7 @@ import pytest
 
 import tfpipe
 from tests.support import gzipped, pairs, scanned, write_jsonl, write_tfrecord
-from tfpipe.formats import file, json_text, lines
+from tfpipe.formats import file, json_cursor, lines
 
 RECORDS = pairs(*((f'Zoë said "{n}", ]}} twice \\', f"{n:03}") for n in range(5)))
 ARRAY = json.dumps(RECORDS, indent=1)
@@ -140,7 +140,7 @@ def test_a_line_over_the_limit(tmp_path, monkeypatch, start, end):
 
 
 def test_an_element_over_the_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(json_text, "MAX_RECORD_BYTES", 100_000)
+    monkeypatch.setattr(json_cursor, "MAX_RECORD_BYTES", 100_000)
     (tmp_path / "a").write_text(ARRAY.replace("002", "x" * 500_000))
     with pytest.warns(tfpipe.DataWarning, match="record 3: it is longer than the limit"):
         assert scanned(tmp_path / "a", on_error="skip") == RECORDS[:2] + RECORDS[3:]

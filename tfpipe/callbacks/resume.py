@@ -1,6 +1,7 @@
 import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import keras
@@ -10,7 +11,9 @@ from tfpipe.callbacks.interrupts import Interrupts
 from tfpipe.errors import ConfigError, Error, check_integer
 from tfpipe.loader.loader import Loader
 from tfpipe.runs.checkpoints import Checkpoints, State
+from tfpipe.sources.blend import described, parts_of
 from tfpipe.storage import PathLike, local
+from tfpipe.tasks.instruct import Instruct
 
 _RATE = "the optimizer's learning_rate"
 # What Keras's EarlyStopping, ModelCheckpoint and ReduceLROnPlateau remember.
@@ -249,6 +252,8 @@ class Resume(keras.callbacks.Callback):
 
     def _require_same(self, saved: State) -> None:
         now = self._settings or {}
+        if saved.get("data") != now.get("data") and saved.get("data") == _earlier_data(self._loader):
+            saved = saved | {"data": now["data"]}
         names = [name for name in saved | now if saved.get(name) != now.get(name)]
         # Another version of Keras may give its optimizers other settings.
         changes = [
@@ -261,6 +266,17 @@ class Resume(keras.callbacks.Callback):
                 f"The run in {self._checkpoints.folder} cannot be resumed with other data or settings:"
                 f"{''.join(changes)}\nChange them back, or start a new run in another folder."
             )
+
+
+def _earlier_data(loader: Loader) -> str | None:
+    """Earlier runs' digests leave out Alpaca's instructions, though `Instruct` gave the same batches."""
+    if isinstance(loader.task, Instruct):
+        with suppress(Error):  # A generator cannot be read twice.
+            parts, _ = parts_of(loader.source)
+            return described(
+                again() if (again := getattr(part, "without_instructions", None)) else part for part in parts
+            )
+    return None
 
 
 def _shown(value: object) -> object:

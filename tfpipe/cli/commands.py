@@ -7,8 +7,8 @@ from typer import Option
 
 import tfpipe
 from tfpipe.cli import service
-from tfpipe.cli.data_commands import cat, inspect, prepare, upgrade
-from tfpipe.cli.flags import TakesPathLists
+from tfpipe.cli.data_commands import cache, cat, inspect, prepare, upgrade
+from tfpipe.cli.flags import DropsNoRepeat, TakesPathLists
 from tfpipe.cli.run_commands import answer, evaluate, export, score, summarize
 from tfpipe.cli.training_commands import demo, profile, train
 
@@ -16,15 +16,15 @@ app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
 
-app.command()(demo)
+app.command(cls=DropsNoRepeat)(demo)
 app.command(cls=TakesPathLists, context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(
     prepare
 )
 for _command in (upgrade, cat, inspect):
-    app.command()(_command)
-app.command(context_settings={"allow_extra_args": True})(train)
-for _other in (profile, summarize, answer, evaluate, score, export):
-    app.command()(_other)
+    app.command(cls=DropsNoRepeat)(_command)
+app.command(cls=DropsNoRepeat, context_settings={"allow_extra_args": True})(train)
+for _other in (profile, summarize, answer, evaluate, score, export, cache):
+    app.command(cls=DropsNoRepeat)(_other)
 app.add_typer(service.app, name="service")
 
 

@@ -6,8 +6,10 @@ from shlex import quote
 from typing import Annotated, Literal
 
 import typer
+from rich.filesize import decimal
 from typer import Argument, Option
 
+from tfpipe.cache_folder import cache_folder, entries, size_cap, trim
 from tfpipe.cli.flags import (
     DataPaths,
     Encoding,
@@ -26,6 +28,7 @@ from tfpipe.cli.flags import (
 )
 from tfpipe.cli.output import print_json, print_outline, tell
 from tfpipe.errors import ConfigError, suggestion
+from tfpipe.progress import printable
 
 
 def prepare(
@@ -63,7 +66,8 @@ def prepare(
 ) -> None:
     """Turn your files into shuffled shards and a vocabulary.
 
-    It reads CSV, TSV, JSON, Parquet, .story folders, line-aligned text files, TFRecord and .bin.
+    It reads CSV, TSV, Excel, JSON, Parquet, Arrow, .story folders, line-aligned text files, TFRecord and
+    .bin, also compressed or in a zip.
     With --task lm it writes Megatron's indexed format, from a record or a line for each document.
     """
     from tfpipe.corpus.options import PrepareOptions
@@ -115,6 +119,34 @@ def upgrade(folder: Annotated[Path, Argument(metavar="DIR", help="A prepared fol
     print(f"Wrote the stored ids of {', '.join(splits)}." if splits else f"{folder} needs no upgrade.")
 
 
+def cache(
+    clear: Annotated[bool, Option("--clear", help="Remove all that no running job uses.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Show where the cache is, what it holds, and its size.
+
+    It keeps converted copies of your files, and indices. TFPIPE_CACHE moves it, and TFPIPE_CACHE_GB caps it.
+    """
+    folder, cap = cache_folder(), size_cap()
+    freed = trim(folder, -1) if clear else 0
+    listed = entries(folder)
+    size, in_use = sum(entry.bytes for entry in listed), sum(entry.is_in_use for entry in listed)
+    drafts = sum(bool(entry.drafts) and not entry.is_in_use for entry in listed)
+    if as_json:
+        counts = {"entries": len(listed), "in_use": in_use, "unfinished": drafts}
+        print_json(
+            {"path": str(folder), "bytes": size, "cap_bytes": round(cap), "freed_bytes": freed, **counts}
+        )
+        return
+    print(printable(str(folder)))
+    if clear:
+        print(f"Freed {decimal(freed)}.")
+    print(f"Size: {decimal(size)}, with a cap of {decimal(round(cap))}")
+    print(f"Copies and indices of your data: {len(listed):,}, of which running jobs use {in_use:,}")
+    if drafts:
+        print(f"Left unfinished by killed jobs: {drafts:,}. The next conversion, or --clear, removes them.")
+
+
 def cat(
     paths: DataPaths,
     source_field: SourceField = None,
@@ -129,12 +161,12 @@ def cat(
     """Print records as they are read, one JSON object a line."""
     from tfpipe.formats.scan import ReadOptions, Scan
     from tfpipe.sources.read import read_special
-    from tfpipe.sources.streaming import stream_if_unreadable
+    from tfpipe.sources.streaming import stream_if_remote
 
     options = ReadOptions(
         format, source_field, target_field, target_list, encoding, on_error, keep or (), weight_field
     )
-    records = stream_if_unreadable(paths, options) or read_special(paths, options)
+    records = stream_if_remote(paths, options) or read_special(paths, options)
     for texts in records or Scan(paths, options, label=None).texts():
         print_json(texts)
 

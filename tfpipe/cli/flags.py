@@ -2,6 +2,7 @@
 
 import inspect
 import typing
+from collections import Counter
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -9,6 +10,8 @@ from typing import Annotated, Any, Literal
 import typer
 from typer import Argument, Option
 
+from tfpipe.cli.output import tell
+from tfpipe.errors import ConfigError
 from tfpipe.training.settings import FIELDS
 
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="The folder that `tfpipe train` wrote.")]
@@ -16,7 +19,9 @@ DataPaths = Annotated[list[str], Argument(metavar="PATH...", help="Files, globs 
 SourceField = Annotated[
     str | None, Option(metavar="F", help="The article's field or column number. Usual names are found.")
 ]
-TargetField = Annotated[str | None, Option(metavar="F", help="The same for the summary.")]
+TargetField = Annotated[
+    list[str] | None, Option(metavar="F", help="The same for the summary. Repeat it for more references.")
+]
 TargetList = Annotated[
     Literal["sentences", "references"] | None, Option(help="What a list in the summary's field holds.")
 ]
@@ -25,7 +30,8 @@ WeightField = Annotated[
     str | None, Option(metavar="F", help="The field with each record's weight in the loss.")
 ]
 Format = Annotated[
-    Literal["csv", "tsv", "jsonl", "json", "parquet", "story", "tfrecord", "bin", "text"] | None,
+    Literal["csv", "tsv", "jsonl", "json", "xlsx", "parquet", "arrow", "story", "tfrecord", "bin", "text"]
+    | None,
     Option(help="By default each file's content tells."),
 ]
 Encoding = Annotated[str | None, Option(metavar="NAME", help="By default UTF-8, UTF-16 or Windows-1252.")]
@@ -45,7 +51,21 @@ OnError = Annotated[Literal["fail", "skip"], Option(help="Stop at a bad record, 
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 
-class TakesPathLists(typer.core.TyperCommand):
+class DropsNoRepeat(typer.core.TyperCommand):
+    """Click takes the last of a repeated flag in silence. For a number that is a usual way to override."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        values, _, given = self.make_parser(ctx).parse_args(list(args))
+        for option, times in Counter[Any](given).items():
+            if times > 1 and not (option.multiple or option.is_flag):
+                repeat, last = f"{option.opts[0]} is given {times} times", values[option.name]
+                if option.metavar not in ("N", "X", "S"):
+                    raise ConfigError(f"{repeat}, and takes one value.\nGive it once.")
+                tell("Warning", f"{repeat}. The last, {last}, is used.", "yellow")
+        return super().parse_args(ctx, args)
+
+
+class TakesPathLists(DropsNoRepeat):
     """Reads `--train a b`, which is what a shell makes of a glob, as `--train a --train b`."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:

@@ -2,7 +2,7 @@
 
 import textwrap
 
-from tfpipe.cli.output import printable
+from tfpipe.progress import printable
 from tfpipe.training.inspection import Inspection, Side, SplitReport
 
 _BAR_WIDTH = 24

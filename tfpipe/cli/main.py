@@ -1,6 +1,8 @@
 """The entry point: quiet logs, plain warnings, and a user's mistake as exit status 2."""
 
+import errno
 import io
+import logging
 import os
 import signal
 import sys
@@ -10,6 +12,12 @@ from tfpipe.cli.commands import app
 from tfpipe.cli.output import tell
 from tfpipe.cli.quiet import quieten_tensorflow
 from tfpipe.errors import DataWarning, Error
+from tfpipe.progress import log
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tell("Note", record.getMessage(), "dim")
 
 
 def main() -> None:
@@ -20,6 +28,8 @@ def main() -> None:
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     warnings.simplefilter("always", DataWarning)
     warnings.showwarning = lambda message, *_, **__: tell("Warning", message, "yellow")
+    log.setLevel(logging.INFO)
+    log.handlers, log.propagate = [_Notes()], False
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # So that drafts are removed.
     try:
         app(prog_name="tfpipe")
@@ -27,7 +37,8 @@ def main() -> None:
         tell("Error", error, "bold red")
         sys.exit(2)
     except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)  # Files that we write are named.
+        place = f"{error.filename}: " if error.filename else "standard output: " * is_full
         tell(
             "Error",
             f"{place}{error.strerror or error}.\nCheck the path, its permissions and the disk.",

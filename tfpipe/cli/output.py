@@ -1,24 +1,16 @@
 """Results on standard output, and messages on standard error."""
 
 import json
-import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from rich.text import Text
 
-from tfpipe.progress import console
+from tfpipe.progress import console, printable
 
 if TYPE_CHECKING:
     from tfpipe.metrics.scores import Scores
     from tfpipe.profiling.diagnosis import Diagnosis
-
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029]")
-
-
-def printable(text: str) -> str:
-    """Spells out the characters that a terminal would obey, in a form that is also valid in JSON."""
-    return _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def print_json(content: Mapping[str, Any]) -> None:

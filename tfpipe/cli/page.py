@@ -8,6 +8,7 @@ from importlib import resources
 from pathlib import Path
 
 from tfpipe.decoding.predictor import Explanation
+from tfpipe.progress import printable
 from tfpipe.storage import atomic
 
 
@@ -28,13 +29,17 @@ def attention_page(path: Path) -> Iterator[Callable[[Explanation], str]]:
         page.write(tail)
 
 
+def _text(text: str) -> str:
+    return escape(printable(text))
+
+
 def _section(explanation: Explanation) -> str:
     if not explanation.tokens:
         return '<section><p class="figures">There is no summary of this line.</p></section>\n'
-    article = " ".join(f"<span>{escape(token)}</span>" for token in explanation.article)
+    article = " ".join(f"<span>{_text(token)}</span>" for token in explanation.article)
     summary = " ".join(_word(explanation, step) for step in range(len(explanation.tokens)))
     return (
-        f'<section><h2 dir="auto">{escape(explanation.summary)}</h2>'
+        f'<section><h2 dir="auto">{_text(explanation.summary)}</h2>'
         f'<p class="summary" dir="auto">{summary}</p>'
         f'<p class="figures" aria-live="polite"></p><p class="article" dir="auto">{article}</p></section>\n'
     )
@@ -48,5 +53,5 @@ def _word(explanation: Explanation, step: int) -> str:
     return (
         f'<span tabindex="0" class="{"word unknown" if explanation.is_unknown[step] else "word"}" '
         f'data-attention="{attention}" data-copy="{1 - explanation.p_gen[step]:.0%}" '
-        f'data-copied="{explanation.copied[step]:.0%}">{escape(explanation.tokens[step])}</span>'
+        f'data-copied="{explanation.copied[step]:.0%}">{_text(explanation.tokens[step])}</span>'
     )

@@ -18,11 +18,12 @@ from tfpipe.cli.flags import (
     OnError,
     RunFolder,
     SourceField,
+    TargetField,
     with_decoding_settings,
 )
-from tfpipe.cli.output import print_json, print_scores, printable, scores_as_json
+from tfpipe.cli.output import print_json, print_scores, scores_as_json
 from tfpipe.errors import ConfigError
-from tfpipe.progress import console
+from tfpipe.progress import console, printable
 from tfpipe.training.settings import Settings
 
 if TYPE_CHECKING:
@@ -64,7 +65,7 @@ def summarize(
     from tfpipe.cli.page import attention_page
     from tfpipe.formats import articles
     from tfpipe.formats.scan import ReadOptions
-    from tfpipe.sources.streaming import stream_if_unreadable
+    from tfpipe.sources.streaming import stream_if_remote
 
     options = ReadOptions(format, source_field, encoding=encoding, on_error=on_error, keep=keep or ())
     if file == "-" and options != ReadOptions(encoding=encoding):
@@ -87,7 +88,7 @@ def summarize(
     if file == "-":
         records = ({"article": line} for line in articles.from_standard_input(encoding))
     else:
-        records = stream_if_unreadable([file], options) or articles.from_files(file, options)
+        records = stream_if_remote([file], options) or articles.from_files(file, options)
     typing = file == "-" and sys.stdin.isatty()
     _tell_device("Summarising")
     if typing:
@@ -134,8 +135,10 @@ def evaluate(
     split: Annotated[str, Option(metavar="NAME", help="train, val or test.")] = "test",
     limit: Annotated[int | None, Option(metavar="N", min=1, help="Use the first N records only.")] = None,
     data: Annotated[
-        str | None, Option(metavar="PATH", help="A prepared folder, or shards. By default the run's own.")
+        str | None, Option(metavar="PATH", help="A prepared folder, or data files. By default the run's own.")
     ] = None,
+    source_field: SourceField = None,
+    target_field: TargetField = None,
     on_error: OnError = "fail",
     as_json: Json = False,
     **decoding: Any,
@@ -145,7 +148,7 @@ def evaluate(
 
     opened, chosen = _open(run), Settings(**decoding)
     chosen.require_only(opened.subject)
-    source = open_split(opened, split, data, on_error)
+    source = open_split(opened, split, data, on_error, source_field, target_field)
     evaluation = evaluate(opened, source, limit, **chosen.given)
     count = len(evaluation.examples)
     _tell_device("Predicted")
@@ -179,7 +182,13 @@ def export(
 def score(
     file: Annotated[str, Argument(help="Records that hold a reference and a prediction.")],
     reference_field: Annotated[
-        list[str], Option(metavar="F", help="The field with the reference. Repeat it for more.")
+        list[str],
+        Option(
+            "--reference-field",
+            "--target-field",
+            metavar="F",
+            help="The field with the reference. Repeat it for more.",
+        ),
     ],
     prediction_field: Annotated[str, Option(metavar="F", help="The field with the summary to score.")],
     source_field: Annotated[
@@ -193,7 +202,7 @@ def score(
     on_error: OnError = "fail",
     as_json: Json = False,
 ) -> None:
-    """Print the ROUGE F1 of anyone's output. For rougeLsum, line breaks or <s> marks end sentences."""
+    """Print the ROUGE F1 of anyone's output. For rougeLsum, line breaks, <s> or <t> end sentences."""
     from tfpipe.fields import ALTERNATIVES, Field
     from tfpipe.formats.scan import ReadOptions, Scan
     from tfpipe.metrics.rouge import lead_length, rouge

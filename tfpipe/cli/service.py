@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
+from tfpipe.cli.flags import DropsNoRepeat
 from tfpipe.cli.output import tell
 from tfpipe.errors import ConfigError
 
@@ -25,7 +26,7 @@ app = typer.Typer(
 Port = Annotated[int, Option(metavar="N", min=0, max=65_535, help="0 takes any free one.")]
 
 
-@app.command()
+@app.command(cls=DropsNoRepeat)
 def dispatcher(port: Port = 5050) -> None:
     """Share the work out among the workers."""
     import tensorflow as tf
@@ -36,7 +37,7 @@ def dispatcher(port: Port = 5050) -> None:
     _serve(f"The dispatcher is at {server.target.removeprefix('grpc://')}")
 
 
-@app.command()
+@app.command(cls=DropsNoRepeat)
 def worker(
     dispatcher: Annotated[str, Option(metavar="ADDRESS", help="Its HOST:PORT.")],
     port: Port = 0,

@@ -15,8 +15,10 @@ from tfpipe.corpus.shard_jobs import ShardJob
 from tfpipe.corpus.spool import Spool
 from tfpipe.corpus.stages import Stages, usable
 from tfpipe.errors import ConfigError, DataError, import_extra
+from tfpipe.fields import Field
 from tfpipe.formats.kept import KindsSeen
 from tfpipe.formats.scan import ReadOptions, Scan
+from tfpipe.limits import MAX_VOCABULARY_WORD_BYTES
 from tfpipe.storage import atomic
 from tfpipe.text.counting import commonest
 from tfpipe.text.tokenizers import Tokenizer
@@ -54,7 +56,7 @@ class BeamStages(Stages):
             jobs[-1] += [file.path.absolute() for file in input.files]
             size += sum(file.size for file in input.files)
         paths = [path.with_name(f"{path.name}_{number}") for number in range(len(jobs))]
-        read = partial(_read, scan.options, tokenizer, seed)
+        read = partial(_read, scan.options, scan.fields, tokenizer, seed)
         files = {str(file.path.absolute()): file for file in scan.files}
         for found in self.map("Reading", read, list(zip(paths, jobs, strict=True))):
             for name, guess in found["guesses"]:
@@ -95,13 +97,17 @@ class BeamStages(Stages):
 
 
 def _read(
-    options: ReadOptions, tokenizer: Tokenizer, seed: int, job: tuple[Path, list[Path]]
+    options: ReadOptions,
+    fields: Sequence[Field],
+    tokenizer: Tokenizer,
+    seed: int,
+    job: tuple[Path, list[Path]],
 ) -> dict[str, Any]:
     """Bad input is returned, not raised: a runner would retry it, and then bury the message."""
     path, files = job
     found: dict[str, Any] = {"records": 0, "skipped": 0, "guesses": [], "stopped": False}
     try:
-        scan = Scan(files, options, label=None, announces=False)
+        scan = Scan(files, options, fields, label=None, announces=False)
         Spool.write(path, usable(scan.good_texts(), tokenizer), seed).save()
     except DataError as error:
         return found | {"stopped": True, "errors": [(error.file, *error.args[1:])]}
@@ -115,7 +121,12 @@ def _read(
 
 
 def _count(job: ShardJob) -> Iterator[tuple[bytes, int]]:
-    return (pair for group in job.load_tokens() for pair in group.word_counts().items())
+    return (
+        pair
+        for group in job.load_tokens()
+        for pair in group.word_counts().items()
+        if len(pair[0]) <= MAX_VOCABULARY_WORD_BYTES
+    )
 
 
 def _leave(path: Path, result: object) -> None:

@@ -42,7 +42,10 @@ _SAMPLE_SIZE = 200  # Of those records, the ones that are checked against the vo
 def prepare(splits: Splits, out: Path, options: PrepareOptions) -> Manifest:
     """Shards keep the text as it was read, so that references and other tokenizers stay possible."""
     options.refuse(["eod_id"], "summaries")
-    scans = {name: Scan(paths, options.read) for name, paths in splits.items()}
+    train = Scan(splits["train"], options.read)  # The other splits take the fields that it chooses.
+    scans = {
+        name: train if name == "train" else Scan(splits[name], options.read, train.fields) for name in splits
+    }
     options.check(splits, out, (file.path for scan in scans.values() for file in scan.files))
     tokenizer = get_tokenizer(options.tokenizer or default_tokenizer(scans["train"]))
     given = options.vocab and Vocab.load(options.vocab, max_size=options.most_ids, tokenizer=tokenizer)

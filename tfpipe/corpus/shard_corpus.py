@@ -9,7 +9,7 @@ from typing import Any
 from tfpipe.corpus.corpus import is_corpus
 from tfpipe.errors import ConfigError, DataWarning
 from tfpipe.formats.paths import splits_among
-from tfpipe.formats.shard import find_shards, first_shard, only_streams, shard_paths
+from tfpipe.formats.shard import find_shards, first_shard, shard_paths
 from tfpipe.progress import Progress
 from tfpipe.sources.head import Head
 from tfpipe.sources.read import read
@@ -100,7 +100,7 @@ def open_records(path: str, **fields: Any) -> Stream:
 
 def is_streamed(paths: Sequence[str]) -> bool:
     """Whether they are shards that `read` cannot take, or would take long over. It checks and keeps more."""
-    if any(map(is_remote, paths)) or only_streams(paths):
+    if any(map(is_remote, paths)):
         return True
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DataWarning)  # Whoever reads the files lists them again.

@@ -14,12 +14,15 @@ from tfpipe.models import PointerGenerator
 from tfpipe.tasks.summarize import Summarize
 from tfpipe.tasks.task import Tensors
 from tfpipe.text.prose import Prose
+from tfpipe.text.tokenizers.tokenizer import split_at_spaces
 from tfpipe.text.vocab import UNK
 
 _TINY = 1e-37  # A word whose probability underflows still ranks above a forbidden one.
+_LEAST_CHUNKS, _CHARACTERS_PER_CHUNK = 10_000, 100
 
 
 class _Found(NamedTuple):
+    articles: tf.Tensor  # [B]: as far as they matter
     conformed: tf.Tensor  # [B]: the articles as the tokenizer saw them
     batch: Tensors
     unknown_words: tf.Tensor  # [B, unknown]
@@ -42,12 +45,12 @@ class Summariser:
 
     def summaries(self, articles: tf.Tensor) -> tf.Tensor:
         """[B] → [B]"""
-        return self._written(self._find(articles), articles, 1)[:, 0]
+        return self._written(self._find(articles), 1)[:, 0]
 
     def ranked(self, articles: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """[B] → [B, K] summaries, and their scores."""
         found = self._find(articles)
-        return self._written(found, articles, self._search.beams), found.best.scores
+        return self._written(found, self._search.beams), found.best.scores
 
     def explained(self, articles: tf.Tensor) -> Tensors:
         """The summaries, and what the model did at each of their tokens. Tokens are padded with ""."""
@@ -63,7 +66,7 @@ class Summariser:
         copied = (1 - outputs["p_gen"]) * tf.reduce_sum(tf.where(holds_word, outputs["attention"], 0.0), 2)
         article = vocab.splitter.split(found.conformed).to_tensor("", shape=[None, self._task.max_enc_steps])
         return {
-            "summary": self._written(found, articles, 1)[:, 0],
+            "summary": self._written(found, 1)[:, 0],
             "tokens": self._tokens(ids, lengths, found.unknown_words).to_tensor("", shape=tf.shape(ids)),
             "article": tf.where(lengths[:, None] > 0, article, ""),
             "attention": outputs["attention"],
@@ -73,6 +76,7 @@ class Summariser:
         }
 
     def _find(self, articles: tf.Tensor) -> _Found:
+        articles = self._starts(articles)
         conformed = self._prose.conform(articles)
         blank = self._task.vocab.splitter.is_blank(conformed)
         conformed = tf.where(blank, ".", conformed)  # Attention needs a position; the result is thrown away.
@@ -87,7 +91,17 @@ class Summariser:
         best = Hypotheses(
             best.ids, tf.where(exists, best.lengths, 0), tf.where(exists, best.scores, -math.inf)
         )
-        return _Found(conformed, batch, unknown_words, best)
+        return _Found(articles, conformed, batch, unknown_words, best)
+
+    def _starts(self, articles: tf.Tensor) -> tf.Tensor:
+        """[B] → [B]: far more of each than the model reads, but so little that the rules are quick."""
+        needed = max(_LEAST_CHUNKS, 4 * self._task.max_enc_steps)
+        chunks = split_at_spaces(articles, needed)  # The last is all the rest, if there are enough.
+        rests = tf.reduce_sum(tf.strings.length(chunks[:, needed:]), 1)  # [B]
+        starts = tf.strings.substr(articles, tf.zeros_like(rests), tf.strings.length(articles) - rests)
+        return tf.strings.substr(
+            starts, 0, _CHARACTERS_PER_CHUNK * needed, unit="UTF8_CHAR"
+        )  # Chinese has no spaces.
 
     def _salience(self, ids: tf.Tensor, source_ids: tf.Tensor, memory: Memory) -> tf.Tensor | None:
         """For [B, K, T] ids, the chance that the right summary has each; 0 if the article lacks it."""
@@ -131,13 +145,13 @@ class Summariser:
         copyable = (unknown_words != "") & (unknown_words != UNK)
         return tf.concat([tf.tile(known[None], [tf.shape(copyable)[0], 1]), copyable], 1)
 
-    def _written(self, found: _Found, articles: tf.Tensor, count: int) -> tf.Tensor:
+    def _written(self, found: _Found, count: int) -> tf.Tensor:
         """[B, count]: the first hypotheses as text."""
         ids = tf.reshape(found.best.ids[:, :count], [-1, self._search.max_length])
         lengths = tf.reshape(found.best.lengths[:, :count], [-1])
         tokens = self._tokens(ids, lengths, tf.repeat(found.unknown_words, count, 0))
         if self._detokenize:
-            texts = self._prose.write(tokens, tf.repeat(articles, count))
+            texts = self._prose.write(tokens, tf.repeat(found.articles, count))
         else:
             texts = tf.strings.reduce_join(tokens, 1, separator=" ")
         return tf.reshape(texts, [-1, count])

@@ -11,13 +11,31 @@ from pathlib import Path
 
 from tfpipe.errors import DataError, Unit
 from tfpipe.fields import Field
-from tfpipe.formats.file import OVER_THE_LIMIT, BrokenFileError, File
+from tfpipe.formats.choice import Sample
+from tfpipe.formats.file import BrokenFileError, File
 from tfpipe.formats.format import Entry
 from tfpipe.formats.input import Input
 from tfpipe.formats.kept import KeptField
 from tfpipe.formats.lines import TOO_LONG, split_lines
+from tfpipe.formats.paths import files_beside
+from tfpipe.limits import over_the_limit
 
-_OTHER_FORMATS = {".bin", ".csv", ".json", ".jsonl", ".parquet", ".story", ".tfrecord", ".tfrecords", ".tsv"}
+_OTHER_FORMATS = {
+    f".{name}"
+    for name in [
+        "arrow",
+        "bin",
+        "csv",
+        "json",
+        "jsonl",
+        "parquet",
+        "story",
+        "tfrecord",
+        "tfrecords",
+        "tsv",
+        "xlsx",
+    ]
+}
 
 
 def names_a_format(path: Path) -> bool:
@@ -38,7 +56,7 @@ def find_partner(path: Path, listed: Sequence[Path], fields: Sequence[Field]) ->
     for at in (at for at, word in enumerate(words) if source.candidates([word])):
         before, after = "".join(words[:at]), "".join(words[at + 1 :])
         pattern = re.compile(rf"{re.escape(before)}([^._-]+){re.escape(after)}(?:\.tagged)?")
-        for others in (listed, path.parent.iterdir()):
+        for others in (listed, files_beside(path)):
             near = (other for other in others if other.parent == path.parent and other != path)
             by_field = {match[1]: other for other in near if (match := pattern.fullmatch(other.name))}
             if len(found := target.candidates(by_field)) == 1:
@@ -63,6 +81,9 @@ class AlignedFiles(Input):
         return f"aligned {self.files[0].encoding}"
 
     def entries(self, fields: Sequence[Field], kept: Sequence[KeptField]) -> Iterator[Entry]:
+        if further := fields[-1].further:
+            cause = f"a pair of files has one reference a line, so {further[0]!r} cannot be read too"
+            raise DataError(self.name, cause, "Join the files as the columns of a table.")
         self._check_alignment()
         self.names = {field.key: field.key for field in fields}
         lines = itertools.zip_longest(*(split_lines(file.text()) for file in self.files), fillvalue="")
@@ -72,6 +93,9 @@ class AlignedFiles(Input):
                 yield next(
                     filter(None, faults), Entry(number, fields=dict(zip(self.names, pair, strict=True)))
                 )
+
+    def sample(self, fields: Sequence[Field]) -> Sample:
+        return []  # The files' names have chosen.
 
     def _check_alignment(self) -> None:
         """After a lost line every pair is wrong, and nothing shows where. So it cannot be skipped."""
@@ -89,7 +113,7 @@ def _count_lines(file: File) -> tuple[int, int]:
     try:
         for count, line in enumerate(split_lines(file.text()), 1):
             if line == TOO_LONG:
-                raise BrokenFileError(OVER_THE_LIMIT)
+                raise BrokenFileError(over_the_limit())
             last_filled = count if line.strip() else last_filled
     except BrokenFileError as error:
         raise DataError(file.path, str(error), "Copy the file again.", max(count, 1)) from None

@@ -9,21 +9,19 @@ from tfpipe.errors import DataError
 from tfpipe.fields import Texts
 from tfpipe.formats.aligned import names_a_format
 from tfpipe.formats.detect import RecordFile
-from tfpipe.formats.file import OVER_THE_LIMIT
 from tfpipe.formats.input import Record
-from tfpipe.formats.lines import PLAIN_TEXT, TOO_LONG, split_lines
+from tfpipe.formats.lines import TOO_LONG, split_lines
 from tfpipe.formats.scan import ReadOptions, Scan
 from tfpipe.formats.table.table import TABLE, has_named_header
+from tfpipe.limits import over_the_limit
 from tfpipe.text.encodings import marked_encoding
 
 
 def scan_of_texts(paths: Path | Sequence[str], options: ReadOptions, label: str | None = None) -> Scan:
     """Of records with an article alone."""
-    scan = Scan(paths, options, options.fields[:1], label)
-    for input in scan.inputs:
-        if isinstance(input, RecordFile) and _is_plain_text(input, options):
-            input.format = PLAIN_TEXT
-    return scan
+    return Scan(
+        paths, options, options.fields[:1], label, is_prose=lambda input: _is_plain_text(input, options)
+    )
 
 
 def from_files(path: str | Sequence[str], options: ReadOptions) -> Iterator[Texts]:
@@ -50,7 +48,7 @@ def _is_plain_text(input: RecordFile, options: ReadOptions) -> bool:
 def from_standard_input(encoding: str | None) -> Iterator[str]:
     for number, line in enumerate(split_lines(_standard_input(encoding)), 1):
         if line == TOO_LONG:
-            raise DataError("standard input", OVER_THE_LIMIT, "Give one article a line.", number)
+            raise DataError("standard input", over_the_limit(), "Give one article a line.", number)
         try:
             yield line.encode().decode().removeprefix("\ufeff")
         except UnicodeError:

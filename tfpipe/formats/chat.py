@@ -11,27 +11,49 @@ CONVERSATIONS = ("messages", "conversations")
 _ROLES = {"human": "user", "gpt": "assistant"}  # ShareGPT's.
 
 
+class InputAlone(Field):
+    """An article without Alpaca's instruction, as the fingerprints of earlier runs have it."""
+
+
+def is_prompted(fields: Sequence[Field], values: Mapping[str, Any]) -> bool:
+    return _layout(fields, values) is not None
+
+
 def prompted_texts(fields: Sequence[Field], values: Mapping[str, Any]) -> Texts | None:
     """`TURNS` has each prompt and its answer. None for a record of another kind, or if fields are named."""
-    if fields[-1].key != "abstract" or any(field.name for field in fields):
+    if (name := _layout(fields, values)) is None:
         return None
-    if isinstance(values.get("instruction"), str) and values.keys() & {"output", "response"}:
+    if name != "instruction":
+        return _conversation(name, values[name])
+    if isinstance(fields[0], InputAlone) and "input" in values:
+        return _instruction(values) | {"article": text_of(values["input"] or "", "input")}
+    return (
+        _instruction(values)
+        if len(fields) > 1
+        else {"article": _instruction({**values, "output": ""})["article"]}
+    )
+
+
+def _layout(fields: Sequence[Field], values: Mapping[str, Any]) -> str | None:
+    """The field that shows an instruction or a conversation."""
+    if any(field.name for field in fields):
+        return None
+    if isinstance(values.get("instruction"), str) and (
+        len(fields) == 1 or values.keys() & {"output", "response"}
+    ):
         sources = fields[0].candidates(values)
-        return _instruction(values) if not sources or "input" in sources else None
+        return "instruction" if not sources or "input" in sources else None
     name = next(filter(values.__contains__, CONVERSATIONS), None)
-    return _conversation(name, values[name]) if name and recognised(fields, values) < len(fields) else None
+    return name if name and len(fields) > 1 and recognised(fields, values) < len(fields) else None
 
 
 def _instruction(values: Mapping[str, Any]) -> Texts:
-    """Alpaca's layout, and Dolly's. A summariser reads the input alone."""
+    """Alpaca's layout, and Dolly's. The article is the instruction, and then the input."""
     given = {name: text_of(values.get(name) or "", name) for name in ("instruction", "input", "context")}
     name = "output" if "output" in values else "response"
     prompt, answer = "".join(f"{text}\n\n" for text in given.values() if text), text_of(values[name], name)
-    return {
-        "article": given["input"] if "input" in values else prompt,
-        "abstract": answer,
-        TURNS: [prompt, answer],
-    }
+    article = prompt.removesuffix("\n\n") if "input" in values else prompt
+    return {"article": article, "abstract": answer, TURNS: [prompt, answer]}
 
 
 def _conversation(name: str, messages: object) -> Texts:

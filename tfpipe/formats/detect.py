@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from tfpipe.errors import DataError, Unit
 from tfpipe.fields import BadRecordError, Field
+from tfpipe.formats.columnar import ARROW, PARQUET
 from tfpipe.formats.file import BrokenFileError, File
 from tfpipe.formats.format import Entry, Format, damage
 from tfpipe.formats.input import Input
@@ -11,13 +12,13 @@ from tfpipe.formats.json_text import JSON, JSONL
 from tfpipe.formats.kept import KeptField
 from tfpipe.formats.length_prefixed import LENGTH_PREFIXED
 from tfpipe.formats.lines import PLAIN_TEXT
-from tfpipe.formats.parquet import PARQUET
 from tfpipe.formats.story import STORY
+from tfpipe.formats.table.excel import EXCEL, SAVE_AS
 from tfpipe.formats.table.table import SUFFIXES, TABLE, NotATableError
 from tfpipe.formats.tfrecord import TFRECORD
 
 EXAMPLE_FORMATS = (LENGTH_PREFIXED, TFRECORD)
-_IN_ORDER_OF_TRIAL = (*EXAMPLE_FORMATS, PARQUET, JSON, JSONL, STORY, TABLE)
+_IN_ORDER_OF_TRIAL = (*EXAMPLE_FORMATS, PARQUET, ARROW, EXCEL, JSON, JSONL, STORY, TABLE)
 FORMATS = {format.name: format for format in _IN_ORDER_OF_TRIAL} | {"tsv": TABLE, "text": PLAIN_TEXT}
 
 
@@ -27,13 +28,11 @@ class RecordFile(Input):
     def __init__(self, file: File, format: Format | None = None) -> None:
         super().__init__(str(file.path), [file])
         self.file = file
-        if file.compressed:  # A binary record's length can happen to start like gzip.
-            file.compressed = False
-            file.compressed = not any(binary.matches(file, file.head()) for binary in EXAMPLE_FORMATS)
-        try:
-            head = file.head()
-        except BrokenFileError:
-            head = b"?"  # Reading will report it.
+        if compression := file.compression:  # A binary record's length can happen to start like one.
+            file.compression = None
+            if not any(binary.matches(file, _head(file)) for binary in EXAMPLE_FORMATS):
+                file.compression = compression
+        head = _head(file)
         self.is_empty = not head
         self.format = format or next((f for f in _IN_ORDER_OF_TRIAL if head and f.matches(file, head)), None)
 
@@ -62,16 +61,15 @@ class RecordFile(Input):
             raise DataError(self.name, bad.cause, bad.fix_for_all) from None
 
     def _unknown_format(self) -> DataError:
-        head = self.file.head()
-        if (
-            head.startswith((b"PK\x03\x04", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"))
-            or head[257:262] == b"ustar"
-        ):
-            return DataError(self.name, "it is an archive or a workbook", "Unpack it, or save it as CSV.")
+        head = _head(self.file)
+        if head.startswith((b"7z\xbc\xaf", b"Rar!")) or head[257:262] == b"ustar":
+            return DataError(self.name, "it is a tar, 7z or RAR archive", "Unpack it, or pack it as zip.")
+        if head.startswith(b"\xd0\xcf\x11\xe0"):
+            return DataError(self.name, "it is an old or an encrypted Office file", f"{SAVE_AS}.")
         if head.startswith(b"version https://git-lfs"):
             return DataError(self.name, "it is a Git LFS pointer", "Fetch the data with `git lfs pull`.")
         cause = (
-            "it is not CSV, TSV, JSON, Parquet, a story, TFRecord or .bin, or is damaged: "
+            "it is not CSV, TSV, Excel, JSON, Parquet, Arrow, a story, TFRecord or .bin, or is damaged: "
             f"it starts {self.file.preview(head).lstrip()[:30]!r}"
         )
         fix = "If it is not data, name the other files with a glob."
@@ -80,3 +78,10 @@ class RecordFile(Input):
         elif self.format is not None:
             fix = f"Name line-aligned text files as in train.source and train.target. {fix}"
         return DataError(self.name, cause, fix)
+
+
+def _head(file: File) -> bytes:
+    try:
+        return file.head()
+    except BrokenFileError:
+        return b"?"  # Reading will report it.

@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 from google.protobuf.message import DecodeError
+from google.protobuf.unknown_fields import UnknownFieldSet
 
 from tfpipe.fields import ALTERNATIVES, OWN_FIELDS, Field, Texts, read_texts
-from tfpipe.formats.file import MAX_RECORD_BYTES
 from tfpipe.formats.format import Entry, damage
 from tfpipe.formats.kept import Kind, plain
+from tfpipe.limits import MAX_RECORD_BYTES
 
 CUT = "the file ends inside this record"
 
@@ -72,21 +73,13 @@ def to_example(record: Mapping[str, Any]) -> bytes:
 
 
 def from_example(payload: bytes, number: int, byte: int, end: int) -> Entry:
-    try:
-        features = tf.train.Example.FromString(payload).features.feature
-    except DecodeError:
-        features = None
-    # Protobuf passes over unknown fields, which the graph's parser would trip on in mid-epoch.
-    if not features or not starts_example(payload, len(payload)):
-        if from_any_example(payload)[1]:
-            return Entry(
-                number,
-                byte,
-                problem="it is a SequenceExample",
-                fix="Give it to tfpipe.stream or `tfpipe train`",
-            )
+    """Also takes a SequenceExample, and Examples that were joined to merge their features."""
+    values, lists = from_any_example(payload)
+    is_plain = starts_example(payload, len(payload))
+    # Protobuf passes over unknown fields, and so over some damage.
+    if not values or (not is_plain and UnknownFieldSet(tf.train.SequenceExample.FromString(payload))):
         return damage(number, "it is not a tf.train.Example with features", byte, ends_file=False)
-    return Entry(number, byte, end, {name: _value(name, features[name]) for name in sorted(features)})
+    return Entry(number, byte, end, values, payload=payload if is_plain and not lists else None)
 
 
 def from_any_example(payload: bytes) -> tuple[dict[str, object], set[str]]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tfpipe.errors import Unit
 from tfpipe.fields import Field
 from tfpipe.formats.file import File
+from tfpipe.limits import over_the_limit
 
 
 class Entry(NamedTuple):
@@ -21,10 +22,16 @@ class Entry(NamedTuple):
     fix: str = "Mend it"
     ends_file: bool = False  # The problem leaves no way to find the next record.
     path: Path | None = None  # Which file has the problem, if there are several.
+    payload: bytes | None = None  # A plain Example, which the graph can parse as it is.
+    is_too_large: bool = False
 
 
 def damage(number: int | None, problem: str, byte: int | None = None, ends_file: bool = True) -> Entry:
     return Entry(number, byte, problem=problem, fix="Copy the file again", ends_file=ends_file)
+
+
+def too_large(number: int | None, problem: str = over_the_limit(), ends_file: bool = False) -> Entry:
+    return Entry(number, problem=problem, fix="Split it", ends_file=ends_file, is_too_large=True)
 
 
 @dataclass(frozen=True)

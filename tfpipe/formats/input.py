@@ -1,15 +1,24 @@
 """Something that holds records, as a stream of checked ones."""
 
+import itertools
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from tfpipe.errors import DataError, Unit
 from tfpipe.fields import BadRecordError, Field, Texts, UnclearFieldsError, ambiguity, choose, read_texts
-from tfpipe.formats.chat import prompted_texts
+from tfpipe.formats.chat import is_prompted, prompted_texts
+from tfpipe.formats.choice import SAMPLED_RECORDS, Sample, require_no_better
 from tfpipe.formats.file import File
 from tfpipe.formats.format import Entry
 from tfpipe.formats.kept import KeptField, choose_kept, read_kept
+from tfpipe.formats.lines import size_in_bytes
+from tfpipe.limits import MAX_RECORD_BYTES, MAX_WORD_CHARACTERS, over_the_limit
+
+_SAMPLED_CHARACTERS = 2**22
+_LONG_WORD = re.compile(rf"(?<!\S)\S{{{MAX_WORD_CHARACTERS + 1}}}")
 
 
 class Record(NamedTuple):
@@ -52,7 +61,12 @@ class Input(ABC):
     ) -> Iterator[Record | DataError]:
         """Yields an error in the place of each bad record; whether to go on is the caller's choice."""
         good = 0
+        checked: Collection[str] = ()
+        chosen = {field.key: field.chosen for field in fields if field.chosen}
         for entry in self.entries(fields, kept):
+            if entry.fields.keys() != checked:
+                self._require_no_better(fields, chosen | self.names, entry)
+                checked = entry.fields.keys()
             try:
                 texts = self._texts(entry, fields) | self._kept(entry, kept)
             except BadRecordError as bad:
@@ -65,6 +79,24 @@ class Input(ABC):
                 good += 1
                 yield Record(texts, entry)
 
+    def sample(self, fields: Sequence[Field]) -> Sample:
+        """Faults are left for `records` to report."""
+        sample = []
+        with suppress(DataError):
+            for entry in first_entries(self.entries(fields, ())):
+                if not entry.problem and not is_prompted(fields, entry.fields):
+                    sample.append(tuple(entry.fields))
+        return sample
+
+    def _require_no_better(self, fields: Sequence[Field], names: Mapping[str, str], entry: Entry) -> None:
+        """Skipping cannot mend this: it would leave out the very records that are right."""
+        try:
+            require_no_better(fields, names, entry.fields)
+        except BadRecordError as bad:
+            raise DataError(
+                self.name, bad.cause, bad.fix_for_all, entry.number, entry.byte, self.unit
+            ) from None
+
     def _kept(self, entry: Entry, kept: Sequence[KeptField]) -> Texts:
         self.kept_names = self.kept_names or choose_kept(kept, entry.fields)
         return read_kept(kept, self.kept_names, entry.fields)
@@ -73,10 +105,30 @@ class Input(ABC):
         if entry.problem:
             raise BadRecordError(entry.problem, entry.fix)
         if prompted := prompted_texts(fields, entry.fields):
-            return prompted
+            return _within_limits(prompted)
         names = self.names or choose(fields, entry.fields)
-        texts = read_texts(fields, names, entry.fields, self.announce)
+        texts = _within_limits(read_texts(fields, names, entry.fields, self.announce))
         if not self.names and (guess := ambiguity(fields, names, entry.fields)):
             self.announce(guess)
         self.names = names  # Only now: a bad record must not choose the fields for the rest.
         return texts
+
+
+def first_entries(entries: Iterator[Entry]) -> Iterator[Entry]:
+    """Enough for a sample. It ends at a record over the limit, whose own end may be gigabytes away."""
+    size = 0
+    for entry in itertools.islice(entries, SAMPLED_RECORDS):
+        yield entry
+        size += sum(len(value) for value in entry.fields.values() if isinstance(value, str | bytes))
+        if entry.is_too_large or size > _SAMPLED_CHARACTERS:
+            return
+
+
+def _within_limits(texts: Texts) -> Texts:
+    long = [text for text in texts.values() if isinstance(text, str) and len(text) > MAX_WORD_CHARACTERS]
+    if sum(map(size_in_bytes, long)) > MAX_RECORD_BYTES:
+        raise BadRecordError(over_the_limit(), "Split it")
+    if any(map(_LONG_WORD.search, long)):
+        cause = f"it has a word longer than the limit of {MAX_WORD_CHARACTERS:,} characters"
+        raise BadRecordError(cause, "Remove any encoded image or file from it")
+    return texts

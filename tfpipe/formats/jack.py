@@ -1,4 +1,4 @@
-"""Jack the Reader's JSON, in which each question is a record."""
+"""Jack the Reader's JSON and SQuAD's, in which each question is a record."""
 
 import json
 import os
@@ -13,20 +13,22 @@ from typing import Any, cast
 
 from tfpipe.errors import DataError, DataWarning
 from tfpipe.fields import BadRecordError, Texts, recognised, text_of
-from tfpipe.formats.file import MAX_RECORD_BYTES, BrokenFileError, File
+from tfpipe.formats.file import BrokenFileError, File
 from tfpipe.formats.kept import KeptField, choose_kept, read_kept
 from tfpipe.formats.objects import objects_or_paths
-from tfpipe.formats.paths import find_files
+from tfpipe.formats.paths import find_data
 from tfpipe.formats.scan import Faults, ReadOptions
+from tfpipe.limits import MAX_QUESTION_FILE_BYTES, MAX_RECORD_BYTES, over_the_limit
 
 _SIGNS = re.compile(
     r'(?s)\s*\{.*?(?:"globals"\s*:\s*\{|"instances"\s*:\s*(?:\[\s*\]|.*?"(?:questions|support)"\s*:))'
 )
+_SQUAD_SIGNS = re.compile(r'(?s)\s*\{(?>.*?"data"\s*:\s*\[)(?>.*?"paragraphs"\s*:\s*\[\s*\{).*?"qas"\s*:')
 _META = re.compile(r'\s*\{\s*"meta"\s*:\s*')
 
 
 def holds_questions(paths: Any, options: ReadOptions) -> bool:
-    """Whether the first file is Jack's JSON. Summaries, too, may be wrapped in "instances"."""
+    """Whether the first file is Jack's JSON or SQuAD's. Summaries, too, may be wrapped in "instances"."""
     names = paths if isinstance(paths, list | tuple) else [paths]
     if not names or not all(isinstance(name, str | os.PathLike) for name in names):
         return False
@@ -39,6 +41,8 @@ def holds_questions(paths: Any, options: ReadOptions) -> bool:
         head = _after_meta(file, file.preview(file.head()))
     except BrokenFileError:
         return False
+    if _SQUAD_SIGNS.match(head):
+        return True
     return bool(_SIGNS.match(head)) and recognised(options.fields, set(re.findall(r'"(\w+)"\s*:', head))) < 2
 
 
@@ -55,13 +59,15 @@ def _after_meta(file: File, head: str) -> str:
 
 
 def files_of(paths: Any) -> list[Path]:
-    return find_files(cast(list[str], objects_or_paths(paths)))
+    return find_data(cast(list[str], objects_or_paths(paths)))
 
 
 def questions_in(file: File, kept: Sequence[KeptField], faults: Faults) -> Iterator[Texts]:
     """The good questions. A kept field is the question's own, or else its instance's."""
     try:
-        content = json.loads("".join(file.text(min_signs=2)), strict=False)
+        content = json.loads(_whole_text(file), strict=False)
+        if isinstance(content, dict) and "data" in content and "instances" not in content:
+            content = {"instances": _squad_instances(content["data"])}
         if not isinstance(content, dict) or not content.keys() & {"instances", "globals", "meta"}:
             raise DataError(file.path, "it is not Jack's JSON", 'Give an object with a list of "instances".')
         if not (instances := _many(content.get("instances"))):
@@ -85,6 +91,26 @@ def questions_in(file: File, kept: Sequence[KeptField], faults: Faults) -> Itera
             faults.add([DataError(file.path, bad.cause, fix, number, unit="instance")])
 
 
+def _whole_text(file: File) -> str:
+    pieces, size = [], 0
+    for piece in file.text(min_signs=2):
+        pieces.append(piece)
+        if (size := size + len(piece)) > MAX_QUESTION_FILE_BYTES:
+            raise DataError(
+                file.path, over_the_limit(MAX_QUESTION_FILE_BYTES), "Split it into several files."
+            )
+    return "".join(pieces)
+
+
+def _squad_instances(articles: Any) -> list[dict[str, Any]]:
+    """Each paragraph is an instance, with its article's title."""
+    return [
+        {**article, **paragraph, "support": paragraph.get("context"), "questions": paragraph.get("qas")}
+        for article in (_object(item, "article") for item in _many(articles))
+        for paragraph in (_object(item, "paragraph") for item in _many(article.get("paragraphs")))
+    ]
+
+
 def _kept(kept: Sequence[KeptField], instance: dict[str, Any], item: Any) -> Texts:
     values = instance | (item if isinstance(item, dict) else {})
     return read_kept(kept, choose_kept(kept, values), values)
@@ -105,7 +131,11 @@ def _question(item: Any, support: list[str], classes: list[str]) -> Texts:
 def _answer(item: Any, support: list[str], candidates: list[str]) -> Texts:
     item = item if isinstance(item, dict) else {"text": item}
     answer, text, index = dict[str, Any](), item.get("text"), item.get("index")
-    if (span := item.get("span")) not in (None, []):
+    span = item.get("span")
+    if "answer_start" in item and isinstance(text, str):  # SQuAD's way to say it.
+        start = item["answer_start"]
+        span = [start, start + len(text)] if type(start) is int else [start]
+    if span not in (None, []):
         passage = item.get("doc_idx") or 0
         if not isinstance(span, list) or len(span) != 2 or not all(type(n) is int for n in (*span, passage)):
             raise BadRecordError(f"the span {span!r:.40} is not [start, end] in a doc_idx", "Mend it")

@@ -22,6 +22,8 @@ _MAX_FLOAT = float(np.finfo(np.float32).max)
 class Number(str):
     """A number of JSON's, as it was spelled: text if it is a title, and a number if it is kept."""
 
+    __slots__ = ()
+
 
 class Kind(NamedTuple):
     """The type of a kept field."""
@@ -136,7 +138,8 @@ def plain(value: Any, name: str) -> Any:
     value = value.tolist() if hasattr(value, "tolist") else value
     if not isinstance(value, list | tuple):
         return _scalar(value, name)
-    return [_scalar(item, name) for item in value]
+    steps = (plain(item, name) if hasattr(item, "DESCRIPTOR") else _scalar(item, name) for item in value)
+    return [item for step in steps for item in (step if isinstance(step, list) else [step])]
 
 
 def _scalar(value: Any, name: str) -> Any:

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from tfpipe.fields import Field, Texts
 from tfpipe.formats.example import CUT, from_example, starts_example, to_example, too_long
-from tfpipe.formats.file import MAX_RECORD_BYTES, File
+from tfpipe.formats.file import File
 from tfpipe.formats.format import Entry, Format, damage
+from tfpipe.limits import MAX_RECORD_BYTES
 
 HEADER_BYTES = 8
 
@@ -16,7 +17,10 @@ def to_length_prefixed(texts: Texts) -> bytes:
 
 
 def _matches(file: File, head: bytes) -> bool:
-    return starts_example(head[HEADER_BYTES:], int.from_bytes(head[:HEADER_BYTES], "little"))
+    length, rest = int.from_bytes(head[:HEADER_BYTES], "little"), head[HEADER_BYTES:]
+    return starts_example(rest, length) or (
+        length <= len(rest) and not from_example(rest[:length], 1, 0, 0).problem
+    )
 
 
 def _scan(file: File, fields: Sequence[Field]) -> Iterator[Entry]:

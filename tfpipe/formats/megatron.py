@@ -3,6 +3,7 @@
 import glob
 import os
 import struct
+import warnings
 from array import array
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from tfpipe.errors import ConfigError, DataError
+from tfpipe.errors import ConfigError, DataError, DataWarning
 from tfpipe.formats.detect import EXAMPLE_FORMATS, RecordFile
 from tfpipe.formats.file import File
 from tfpipe.storage import PathLike, atomic, is_remote, local, reading
@@ -92,6 +93,9 @@ def read_index(prefix: Path) -> Index:
     expected = _HEADER.size + 12 * sequences + 8 * edges
     if size not in (expected, expected + sequences):  # A multimodal one has a byte more for each.
         raise DataError(path, f"it has {size:,} bytes, but its header promises {expected:,}", _COPY_AGAIN)
+    if size > expected:
+        message = f"{path} is multimodal. Its sequences are all read as text, and their modes are left out."
+        warnings.warn(message, DataWarning, stacklevel=2)
     if not sequences:
         raise DataError(path, "it has no sequences", "Check that it was written in full.")
     parts = np.split(

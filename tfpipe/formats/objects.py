@@ -13,8 +13,9 @@ import tensorflow as tf
 
 from tfpipe.errors import ConfigError, DataWarning, Unit
 from tfpipe.fields import Field, as_fields
+from tfpipe.formats.choice import Sample
 from tfpipe.formats.format import Entry
-from tfpipe.formats.input import Input
+from tfpipe.formats.input import Input, first_entries
 from tfpipe.formats.kept import KeptField
 
 _USE_STREAM = "Use tfpipe.stream, which takes any tf.data.Dataset, such as one from Dataset.from_generator."
@@ -28,6 +29,7 @@ class Objects(Input):
         super().__init__(name, [])
         self._objects, self._may_be_endless = objects, may_be_endless
         self._guesses: set[str] = set()
+        self._sampled: Iterator[Entry] | None = None
 
     @property
     def unit(self) -> Unit:
@@ -42,7 +44,19 @@ class Objects(Input):
             self._guesses.add(guess)
             warnings.warn(f"{self.name}: {guess}.", DataWarning, stacklevel=2)
 
+    def sample(self, fields: Sequence[Field]) -> Sample:
+        """A generator gives each record once, so those of the sample are held."""
+        rest = self._entries()
+        first = list(first_entries(rest))
+        self._sampled = iter(first)
+        sample = super().sample(fields)
+        self._sampled = itertools.chain(first, rest)
+        return sample
+
     def entries(self, fields: Sequence[Field], kept: Sequence[KeptField]) -> Iterator[Entry]:
+        return self._sampled or self._entries()
+
+    def _entries(self) -> Iterator[Entry]:
         for number, item in enumerate(self._objects, 1):
             if number == _SUSPICIOUSLY_MANY and self._may_be_endless:
                 self.announce(f"it has given {number:,} records. If it never ends, use tfpipe.stream")

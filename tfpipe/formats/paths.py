@@ -1,6 +1,7 @@
 """From what a user typed to a sorted list of local files."""
 
 import glob
+import json
 import os
 import re
 import warnings
@@ -8,18 +9,41 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from tfpipe.errors import DataError, DataWarning
+from tfpipe.formats.archive import archive_around, is_archive, members_matching
 from tfpipe.storage import is_remote, local, reading
 
 _SPLIT = re.compile(r"(?:^|[-_.])(train|val|dev|test)(?=(?:ing|id|idation)?(?![a-z]))")
 _NOT_RECORDS = re.compile(
     r"vocab|manifest\.json|tokenizer\.model|skipped\.txt|(ids|sizes)_(train|val|test)(_\d+)?"
 )
+_SAVED_SPLIT = ("state.json", "dataset_info.json")
+_IN_ARCHIVES = re.compile(r"(?i)(readme|licen[cs]e|copying)(\.\w+)?|state\.json|dataset_(info|dict)\.json")
 
 
 def find_files(patterns: Iterable[str]) -> list[Path]:
     """A file that is named twice is taken once."""
     found = [file for pattern in patterns for file in _expand(pattern)]
     return [file for _, file in sorted({os.path.abspath(file): file for file in found}.items())]
+
+
+def find_data(patterns: Iterable[str]) -> list[Path]:
+    """The same, with the members of each zip archive in its place."""
+    found = []
+    for file in find_files(patterns):
+        if is_archive(file):
+            members = [member for member in members_matching(file) if not _is_aside(member)]
+            if not members:
+                raise DataError(file, "the archive has no data files", "Name one, as in data.zip/NAME.")
+            warn_of_mixed_splits(str(file), list(map(str, members)))
+            found += sorted(members, key=str)
+        else:
+            found.append(file)
+    return found
+
+
+def files_beside(path: Path) -> Iterable[Path]:
+    archive = archive_around(path)
+    return members_matching(archive) if archive else path.parent.iterdir()
 
 
 def _expand(pattern: str) -> list[Path]:
@@ -32,12 +56,19 @@ def _expand(pattern: str) -> list[Path]:
     with reading(path):
         if path.is_file():
             return [path]
-        if path.is_dir():
+        if all((path / name).is_file() for name in _SAVED_SPLIT) or (path / "dataset_dict.json").is_file():
+            files, cause = _saved_dataset(path), "the saved dataset has no data files"
+        elif path.is_dir():
             files = [*filter(_is_data, path.glob("[!.]*"))]
             cause = "the folder has no data files"
             warn_of_mixed_splits(str(path), list(map(str, files)))
         elif path.exists():
             raise DataError(pattern, "it is a pipe or a device", "Save its content to a file, and give that.")
+        elif archive := archive_around(path):
+            files, cause = (
+                members_matching(archive, path.relative_to(archive).as_posix()),
+                "no member matches",
+            )
         else:
             files = [file for file in map(Path, glob.glob(str(path), recursive=True)) if _is_data(file)]
             cause = "no file matches" if re.search(r"[*?[]", pattern) else "there is no such file or folder"
@@ -46,6 +77,19 @@ def _expand(pattern: str) -> list[Path]:
             pattern, cause, f"Check the path{'' if path.is_absolute() else f', from {Path.cwd()}'}."
         )
     return files
+
+
+def _saved_dataset(folder: Path) -> list[Path]:
+    """What `datasets` saved. The results of its `map` may lie there too, and are not the data."""
+    if (folder / "dataset_dict.json").is_file():
+        splits = sorted(path.parent.name for path in folder.glob("*/state.json")) or ["train"]
+        fix = f"Choose one, as in {folder / ('train' if 'train' in splits else splits[0])}."
+        raise DataError(folder, f"it holds the splits {', '.join(splits)}", fix)
+    try:
+        state = json.loads((folder / "state.json").read_bytes())
+        return [folder / file["filename"] for file in state["_data_files"]]
+    except (ValueError, KeyError, TypeError):
+        raise DataError(folder / "state.json", "it is damaged", "Save the dataset again.") from None
 
 
 def splits_among(names: Iterable[str]) -> list[str]:
@@ -63,6 +107,10 @@ def warn_of_mixed_splits(folder: str, names: list[str]) -> None:
             f"{folder} holds {' and '.join(splits)} files, and all are read. For one split, give '{one}'."
         )
         warnings.warn(message, DataWarning, stacklevel=2)
+
+
+def _is_aside(member: Path) -> bool:
+    return any(names.fullmatch(member.name) for names in (_NOT_RECORDS, _IN_ARCHIVES))
 
 
 def _is_data(file: Path) -> bool:

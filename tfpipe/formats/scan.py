@@ -1,7 +1,7 @@
 """One pass over many inputs, with progress, and the rule for bad records."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,13 +9,15 @@ from typing import Any
 from tfpipe.errors import DataError, DataWarning, SkippedRecordsWarning, check_choice
 from tfpipe.fields import Field, Texts, summary_fields
 from tfpipe.formats.aligned import AlignedFiles, find_partner
+from tfpipe.formats.choice import Sample, settle, spread
 from tfpipe.formats.detect import EXAMPLE_FORMATS, FORMATS, RecordFile
 from tfpipe.formats.file import File
 from tfpipe.formats.input import Input, Record
 from tfpipe.formats.kept import KindsSeen, kept_fields, kept_names
+from tfpipe.formats.lines import PLAIN_TEXT
 from tfpipe.formats.objects import Objects, objects_or_paths
-from tfpipe.formats.paths import find_files
-from tfpipe.progress import Progress
+from tfpipe.formats.paths import find_data
+from tfpipe.progress import Progress, log
 from tfpipe.text.encodings import check_encoding
 
 MAX_ERRORS_KEPT = 10_000
@@ -29,7 +31,7 @@ class ReadOptions:
 
     format: str | None = None
     source_field: str | None = None
-    target_field: str | None = None
+    target_field: str | Sequence[str] | None = None
     target_list: str | None = None
     encoding: str | None = None
     on_error: str = "fail"
@@ -38,6 +40,8 @@ class ReadOptions:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "keep", kept_names(self.keep))
+        if isinstance(self.target_field, list):
+            object.__setattr__(self, "target_field", tuple(self.target_field) or None)
         check_choice("on_error", self.on_error, ("fail", "skip"))
         check_encoding(self.encoding)
         if self.format is not None:
@@ -77,8 +81,11 @@ class Faults:
 class Scan:
     """Stops at the first bad record, or with `on_error="skip"` counts them and warns once at the end.
 
+    Args:
+        is_prose: Tells the files that hold one text a line, whatever else they look like.
+
     Attributes:
-        fields: The texts that are read of each record.
+        fields: The texts that are read of each record, with the names that were chosen for them.
         kept: The other fields.
         kinds: Their types, in the records that `good_texts` has given.
     """
@@ -90,6 +97,7 @@ class Scan:
         fields: Sequence[Field] = (),
         label: str | None = "Reading",
         announces: bool = True,
+        is_prose: Callable[[RecordFile], bool] = lambda input: False,
     ) -> None:
         self.options, self.fields, self._announces = options, fields or options.fields, announces
         self.kept, self.kinds = kept_fields(options.keep, options.weight_field, self.fields), KindsSeen()
@@ -98,11 +106,18 @@ class Scan:
             self.name, self.inputs = given.name, [given]
         else:
             self.name = given[0] + (f" and {len(given) - 1:,} more" if len(given) > 1 else "")
-            self.inputs = _open(find_files(given), options, self.fields)
+            self.inputs = _open(find_data(given), options, self.fields)
+        for input in self.inputs:
+            if isinstance(input, RecordFile) and is_prose(input):
+                input.format = PLAIN_TEXT
+        self._samples: list[Sample] = []
+        if not all(field.name or field.chosen for field in self.fields):
+            self._samples = [input.sample(self.fields) for input in spread(self.inputs)]
+            self.fields = settle(self.fields, self._samples)
         self.found = 0
         self.faults = Faults(options.on_error)
         self.progress = Progress(label and f"{label} {self.name}", sum(file.size for file in self.files))
-        self._bytes_done = 0
+        self._bytes_done, self._is_labelled = 0, label is not None
         self._announced: dict[str, set[Path]] = {}
 
     @property
@@ -147,6 +162,8 @@ class Scan:
                     warnings.warn(f"{file.path}: {guess}.{more}", DataWarning, stacklevel=2)
 
     def finish(self) -> None:
+        if self.found and self._announces:
+            self._tell_choice()
         if not self.found and self.faults.count:
             fix = f"{self.faults.errors[0].remedy}:{self.faults.listing()}"
             raise DataError(self.name, "it has no good record", fix)
@@ -156,6 +173,20 @@ class Scan:
             listed = ", ".join(empty[:_FILES_SHOWN]) + (", ..." if len(empty) > _FILES_SHOWN else "")
             warnings.warn(f"{len(empty):,} of the files have no content: {listed}", DataWarning, stacklevel=3)
         self.faults.warn()
+
+    def _tell_choice(self) -> None:
+        """A scan with no label speaks only if there was another name to choose."""
+        present = {name for sample in self._samples for names in set(map(tuple, sample)) for name in names}
+        chosen = {field.chosen for field in self.fields}
+        rivals = sorted(
+            name
+            for name in present - chosen
+            if any(f.chosen and f.rank(name) is not None for f in self.fields)
+        )
+        taken = " and ".join(f"{field.chosen!r} as the {field.key}" for field in self.fields if field.chosen)
+        if present and taken and (rivals or self._is_labelled):
+            others = f" Other usual names in it: {', '.join(map(repr, rivals))}." * bool(rivals)
+            log.info("%s: took %s.%s", self.name, taken, others)
 
 
 def _open(paths: Sequence[Path], options: ReadOptions, fields: Sequence[Field]) -> list[Input]:

@@ -1,5 +1,6 @@
 """A TFRecord file that TensorFlow reads from start to end: local or remote, and plain, GZIP or ZLIB."""
 
+import os
 import posixpath
 import re
 import warnings
@@ -7,20 +8,19 @@ import zlib
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from tfpipe.errors import DataError, DataWarning
-from tfpipe.formats.example import CUT, from_any_example
+from tfpipe.formats.example import CUT
 from tfpipe.formats.paths import find_files, warn_of_mixed_splits
-from tfpipe.formats.tfrecord import FRAMING_BYTES, header_for, starts_with_header
+from tfpipe.formats.tfrecord import FRAMING_BYTES, starts_with_header
 from tfpipe.remote import reading_remotely
-from tfpipe.storage import is_remote
+from tfpipe.storage import is_remote, reading
 
 _GZIP_MAGIC = b"\x1f\x8b\x08"
-_PLAIN_BUT_LIKE_GZIP = header_for(int.from_bytes(_GZIP_MAGIC, "little"))
-_HEAD_BYTES, _TAIL_BYTES = 4096, 8
+_HEAD_BYTES, _TAIL_BYTES = 2**16, 8
 _LISTING_THREADS = 32  # Remote storage is slow to answer, but answers many at once.
 _LISTED_FILES = 3
 _NOT_SHARDS = re.compile(
@@ -33,36 +33,27 @@ class Shard(NamedTuple):
     path: str
     size: int
     tail: bytes  # It ends with a checksum: the last record's, or that of all that was compressed.
+    head_digest: int
+    compression: str | None  # "", "GZIP" or "ZLIB", by its first bytes. None if they are no TFRecord's.
 
     @classmethod
     def open(cls, path: str) -> "Shard":
-        with reading_remotely(path), tf.io.gfile.GFile(path, "rb") as file:
-            size = file.size()
+        opener: Any = tf.io.gfile.GFile if is_remote(path) else open  # A GFile reads 512 KB at the least.
+        with reading(path), reading_remotely(path), opener(path, "rb") as file:
+            size = file.size() if is_remote(path) else os.path.getsize(path)
+            head = file.read(_HEAD_BYTES) if size else b""
             file.seek(max(0, size - _TAIL_BYTES))
-            return cls(path, size, file.read(_TAIL_BYTES) if size else b"")
+            tail = file.read(_TAIL_BYTES) if size else b""
+        return cls(path, size, tail, int(_digest(head)), _compression(head))
 
     @property
     def gzip_size(self) -> int:
         """What a gzip file's last member unpacks to. In a cut file it is noise, and so too large."""
         return int.from_bytes(self.tail[-4:], "little")
 
-    def compression(self) -> str | None:
-        """ "", "GZIP" or "ZLIB", by its first bytes. None if they are no TFRecord's."""
-        with reading_remotely(self.path), tf.io.gfile.GFile(self.path, "rb") as file:
-            head = file.read(_HEAD_BYTES)
-        if starts_with_header(head):
-            return ""
-        with suppress(zlib.error):
-            either = zlib.decompressobj(zlib.MAX_WBITS + 32)
-            if starts_with_header(unpacked := either.decompress(head, FRAMING_BYTES)) or (
-                either.eof and not unpacked
-            ):
-                return "GZIP" if head.startswith(_GZIP_MAGIC) else "ZLIB"
-        return None
-
     def records(self, given: str | None) -> Iterator[tuple[int, int, bytes]]:
         """Each record's number, byte and payload, in Python. `given` is the user's `compression`."""
-        if (compression := self.compression()) is None:
+        if (compression := self.compression) is None:
             fix = "Copy it again if it is one. Give other formats to tfpipe.read or `tfpipe prepare`."
             raise DataError(self.path, "it is not TFRecord, or its start is damaged", fix)
         if given not in (None, compression):
@@ -91,15 +82,29 @@ def is_whole(compression: tf.Tensor, size: tf.Tensor, gzip_size: tf.Tensor, read
     return tf.where(compression == "", read == size, (compression != "GZIP") | (gzip_size <= read))
 
 
-def compression_in_graph(path: tf.Tensor) -> tf.Tensor:
-    """`Shard.compression` for a file that is taken for TFRecord. It spares reading from each at the start."""
-    first = tf.data.FixedLengthRecordDataset(path, 1, buffer_size=12).batch(12)
-    once = tf.data.Dataset.zip(tf.data.Dataset.range(1), first).ignore_errors()  # Reading will report them.
-    nothing = tf.data.Dataset.from_tensors((tf.zeros([], tf.int64), [""]))
-    head = tf.strings.reduce_join(once.concatenate(nothing).take(1).get_single_element()[1])
-    is_plain = tf.strings.substr(head + "....", 4, 4) == b"\0\0\0\0"  # The high half of a length.
-    is_gzip = (tf.strings.substr(head, 0, 3) == _GZIP_MAGIC) & (head != _PLAIN_BUT_LIKE_GZIP)
-    return tf.where(is_gzip, "GZIP", tf.where(is_plain, "", "ZLIB"))
+def starts_as_before(path: tf.Tensor, size: tf.Tensor, head_digest: tf.Tensor) -> tf.Tensor:
+    """Whether the file still has the first bytes that it had when it was listed."""
+    length = tf.minimum(size, _HEAD_BYTES)
+    head = tf.data.FixedLengthRecordDataset(path, length, footer_bytes=size - length, buffer_size=length)
+    once = tf.data.Dataset.zip(tf.data.Dataset.range(1), head).ignore_errors()
+    nothing = tf.data.Dataset.from_tensors((tf.zeros([], tf.int64), ""))
+    return _digest(once.concatenate(nothing).take(1).get_single_element()[1]) == head_digest
+
+
+def _digest(head: tf.Tensor | bytes) -> tf.Tensor:
+    return tf.strings.to_hash_bucket_fast(head, 2**63 - 1)
+
+
+def _compression(head: bytes) -> str | None:
+    if starts_with_header(head):
+        return ""
+    with suppress(zlib.error):
+        either = zlib.decompressobj(zlib.MAX_WBITS + 32)
+        if starts_with_header(unpacked := either.decompress(head, FRAMING_BYTES)) or (
+            either.eof and not unpacked
+        ):
+            return "GZIP" if head.startswith(_GZIP_MAGIC) else "ZLIB"
+    return None
 
 
 def find_shards(patterns: Sequence[str]) -> list[Shard]:
@@ -120,17 +125,8 @@ def first_shard(patterns: Sequence[str]) -> Shard | None:
     with suppress(DataError), warnings.catch_warnings():
         warnings.simplefilter("ignore", DataWarning)
         first = next((shard for shard in map(Shard.open, shard_paths(patterns)) if shard.size), None)
-        return first if first and first.compression() is not None else None
+        return first if first and first.compression is not None else None
     return None
-
-
-def only_streams(patterns: Sequence[str]) -> bool:
-    """Whether they start with ZLIB data or a SequenceExample, which `read` does not take."""
-    if (first := first_shard(patterns)) is None:
-        return False
-    with suppress(DataError, StopIteration):
-        return first.compression() == "ZLIB" or bool(from_any_example(next(first.records(None))[2])[1])
-    return False
 
 
 def shard_paths(patterns: Sequence[str]) -> list[str]:

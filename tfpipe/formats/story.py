@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 
 from tfpipe.fields import Field
-from tfpipe.formats.file import MAX_RECORD_BYTES, OVER_THE_LIMIT, File
-from tfpipe.formats.format import Entry, Format
+from tfpipe.formats.file import File
+from tfpipe.formats.format import Entry, Format, too_large
 from tfpipe.formats.lines import TOO_LONG, split_lines
 from tfpipe.formats.table import table
+from tfpipe.limits import MAX_RECORD_BYTES
 
 _MARK = "@highlight"
 
@@ -22,7 +23,7 @@ def _scan(file: File, fields: Sequence[Field]) -> Iterator[Entry]:
     size = 0
     for line in map(str.strip, split_lines(file.text())):
         if line == TOO_LONG or (size := size + len(line) + 100) > MAX_RECORD_BYTES:
-            yield Entry(None, problem=OVER_THE_LIMIT)
+            yield too_large(None)
             return
         if line == _MARK:
             blocks.append([])

@@ -15,8 +15,9 @@ import numpy.typing as npt
 
 from tfpipe.fields import Field, Texts
 from tfpipe.formats.example import CUT, from_example, starts_example, to_example, too_long
-from tfpipe.formats.file import MAX_RECORD_BYTES, File
+from tfpipe.formats.file import File
 from tfpipe.formats.format import Entry, Format, damage
+from tfpipe.limits import MAX_RECORD_BYTES
 from tfpipe.storage import reading
 
 _LENGTH = struct.Struct("<Q")
@@ -83,8 +84,9 @@ def _scan(file: File, fields: Sequence[Field]) -> Iterator[Entry]:
             if not (header := stream.read(_HEADER_BYTES)):
                 return
             if problem := _header_problem(header):
-                yield damage(number, problem, start, ends_file=problem == CUT)
-                if problem == CUT or (start := _find_next_record(stream, start + 1)) < 0:
+                ends_file = problem == CUT or not stream.seekable()
+                yield damage(number, problem, start, ends_file)
+                if ends_file or (start := _find_next_record(stream, start + 1)) < 0:
                     return
                 continue
             (length,) = _LENGTH.unpack_from(header)

@@ -18,9 +18,9 @@ from tfpipe.loader.plans.buckets import Unbatcher
 from tfpipe.loader.plans.plan import FOREVER, Plan, choose_plan
 from tfpipe.loader.settings import Settings, check_each
 from tfpipe.sources.alarms import explained
-from tfpipe.sources.blend import parts_of
+from tfpipe.sources.blend import described, parts_of
 from tfpipe.sources.selection import UsableStream
-from tfpipe.sources.source import BLOCK_SIZE, Source
+from tfpipe.sources.source import BLOCK_SIZE
 from tfpipe.sources.stream import Stream, dataset_options, without_autograph
 from tfpipe.sources.streaming import stream
 from tfpipe.tasks.task import Task
@@ -112,7 +112,7 @@ class Loader(Settings):
         is_scattered = self._plan.layout.is_fixed and self._plan.order.steps  # Then windows do not count.
         sizes = {} if is_scattered else {"block": BLOCK_SIZE, "window": self.window_batches}
         return {
-            "data": ", ".join(map(_described, parts)),
+            "data": described(parts),
             "weights": schedule.shares,
             **self.task.fingerprint,
             **{name: np.asarray(getattr(self, name)).tolist() for name in (*names, "boundaries")},
@@ -188,9 +188,3 @@ class Loader(Settings):
             yield from batches
         for part in self._counting_parts:
             part.warn()
-
-
-def _described(part: Stream) -> str:
-    if isinstance(part, Source):
-        return f"{len(part):,} records with digest {part.fingerprint[:16]}"
-    return part.fingerprint

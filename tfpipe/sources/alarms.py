@@ -11,6 +11,8 @@ import tensorflow as tf
 
 from tfpipe.errors import DataError
 
+CHANGED, COPY_AGAIN = "it was damaged or changed after it was checked", "Copy the file again, and restart."
+
 
 class Gauge:
     """A number that the graph sets and Python reads. A strategy would mirror a variable, so it is a table."""

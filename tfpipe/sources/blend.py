@@ -3,7 +3,7 @@
 import itertools
 import math
 import numbers
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar, overload
 
 import numpy as np
@@ -167,6 +167,16 @@ def blend_of(parts: Sequence[Any], schedule: Schedule) -> Stream:
 def parts_of(source: T) -> tuple[Sequence[T], Schedule]:
     """Any source is a blend, if only of itself."""
     return (source.parts, source.schedule) if isinstance(source, _Blended) else ([source], Schedule([1.0]))
+
+
+def described(parts: Iterable[Stream]) -> str:
+    """What stands for the data in a run's fingerprint."""
+    return ", ".join(
+        f"{len(part):,} records with digest {part.fingerprint[:16]}"
+        if isinstance(part, Source)
+        else part.fingerprint
+        for part in parts
+    )
 
 
 def _require_same_fields(parts: Sequence[Stream]) -> None:

@@ -3,13 +3,18 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
+import numpy.typing as npt
 import tensorflow as tf
 
+from tfpipe.errors import DataError
+from tfpipe.sources.alarms import CHANGED, COPY_AGAIN, Alarm
 from tfpipe.storage import reading
 
 _BLOCK = 256
+_WATCHED_BLOCKS = 16
 
 
 class Held:
@@ -25,14 +30,19 @@ class Held:
 
 
 class Mapped:
-    """A file of any size."""
+    """A file of any size. `alarm` rings if a few blocks from all over it are no longer as they were."""
 
     def __init__(self, path: Path) -> None:
         with reading(path), path.open("rb") as file:
             self._whole_blocks = file.seek(0, os.SEEK_END) // _BLOCK
-            file.seek(self._whole_blocks * _BLOCK)
-            self._last_block = np.frombuffer(file.read().ljust(_BLOCK, b"\0"), np.uint8)
+            self._last_block = _block(file, self._whole_blocks)
+            self._watched = np.unique(
+                np.linspace(0, max(self._whole_blocks - 1, 0), _WATCHED_BLOCKS, dtype=np.int64)
+            )
+            self._expected = np.stack([_block(file, number) for number in self._watched])
         self._whole = mapped_rows(path, tf.uint8, [self._whole_blocks, _BLOCK])
+        self._changed = DataError(path, CHANGED, COPY_AGAIN)
+        self.alarm = Alarm(lambda _: self._changed)
 
     def read(self, starts: tf.Tensor, sizes: tf.Tensor) -> tf.Tensor:
         """[n] and [n] int64 → [n] strings."""
@@ -44,9 +54,17 @@ class Mapped:
     def _blocks(self, numbers: tf.Tensor) -> tf.Tensor:
         if not self._whole_blocks:
             return tf.gather(self._last_block[None], numbers)
-        blocks = self._whole(tf.minimum(numbers, self._whole_blocks - 1))
+        found = self._whole(tf.concat([self._watched, tf.minimum(numbers, self._whole_blocks - 1)], 0))
+        is_same = tf.reduce_all(found[: len(self._watched)] == self._expected)
+        with tf.control_dependencies([self.alarm.unless(is_same, str(self._changed))]):
+            blocks = found[len(self._watched) :]
         at = tf.where(numbers == self._whole_blocks)
         return tf.tensor_scatter_nd_update(blocks, at, tf.tile(self._last_block[None], [tf.shape(at)[0], 1]))
+
+
+def _block(file: BinaryIO, number: int) -> npt.NDArray[np.uint8]:
+    file.seek(number * _BLOCK)
+    return np.frombuffer(file.read(_BLOCK).ljust(_BLOCK, b"\0"), np.uint8)
 
 
 def mapped_rows(path: Path, dtype: tf.DType, shape: list[int]) -> Callable[[tf.Tensor], tf.Tensor]:

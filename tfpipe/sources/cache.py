@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import re
 import uuid
 from collections.abc import Callable, Iterable, Iterator
@@ -10,18 +9,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from tfpipe.cache_folder import cache_folder, claim, size_cap, trim
 from tfpipe.errors import DataError
 from tfpipe.storage import atomic, checksum
 
 DELETE_IT = "Delete it and start again, and it is made anew."
 
-_VERSION = 4  # Raise it whenever the same file and options would give other records.
-
-
-def cache_folder() -> Path:
-    if chosen := os.environ.get("TFPIPE_CACHE"):
-        return Path(chosen).expanduser()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tfpipe"
+_VERSION = 5  # Raise it whenever the same file and options would give other records.
+_untrimmed_bytes: dict[Path, float] = {}
 
 
 def cached(recipe: object, records: Callable[[], Iterable[bytes]], folder: Path | None = None) -> Path:
@@ -48,6 +43,8 @@ def cached_with_findings(
             receipt = {"sha256": checksum(copy), "bytes": copy.stat().st_size, **findings()}
             with atomic(copy.with_suffix(".json")) as draft:
                 draft.write_text(json.dumps(receipt))
+        if folder is None:
+            _keep_under_cap(copy)
     return copy, receipt
 
 
@@ -57,7 +54,9 @@ def cached_by_content(records: Iterable[bytes]) -> Path:
     with _writing():
         with atomic(unnamed) as draft, draft.open("wb") as out:
             out.writelines(records)
-        return unnamed.replace(_path_for(checksum(unnamed)))
+        copy = unnamed.replace(_path_for(checksum(unnamed)))
+    _keep_under_cap(copy)
+    return copy
 
 
 def content_name(path: Path) -> str:
@@ -67,8 +66,22 @@ def content_name(path: Path) -> str:
 
 
 def _path_for(recipe: object, folder: Path | None = None) -> Path:
+    """A `folder` of the user's own choice is theirs to tidy."""
     name = hashlib.sha256(repr((_VERSION, recipe)).encode()).hexdigest()[:32]
-    return (folder or cache_folder()) / f"{name}.data"
+    path = (folder or cache_folder()) / f"{name}.data"
+    if folder is None:
+        claim(path)
+    return path
+
+
+def _keep_under_cap(new: Path) -> None:
+    """Trimming lists the whole cache, so after a job's first file it waits for a hundredth of the cap."""
+    cap, folder = size_cap(), new.parent
+    _untrimmed_bytes[folder] = _untrimmed_bytes.get(folder, cap) + new.stat().st_size
+    if _untrimmed_bytes[folder] >= cap / 100:
+        _untrimmed_bytes[folder] = 0
+        with suppress(OSError):  # Other users' files may not be ours to remove.
+            trim(folder, cap)
 
 
 def _receipt(copy: Path, checks_itself: bool) -> dict[str, Any] | None:

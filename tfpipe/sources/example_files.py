@@ -16,17 +16,22 @@ from tfpipe.formats import length_prefixed, tfrecord
 from tfpipe.formats.detect import RecordFile
 from tfpipe.formats.example import Schema
 from tfpipe.formats.file import File
-from tfpipe.sources.alarms import Alarm
+from tfpipe.sources.alarms import CHANGED, COPY_AGAIN, Alarm
 from tfpipe.sources.cache import content_name
 from tfpipe.storage import reading
 
-_CHANGED, _COPY_AGAIN = "it was damaged or changed after it was checked", "Copy the file again, and restart."
 _NO_FILE = ""  # It is read after a file that ends too soon, to make an error of that.
 
 
 class IndexedFile(NamedTuple):
     path: Path
     spans: npt.NDArray[np.int64]  # [records, 2]: where each good record starts and ends
+    digests: npt.NDArray[np.int64] | None = None  # [records]. A user's file has them, since it may change.
+
+
+def digests_of(examples: tf.Tensor) -> tf.Tensor:
+    """[n] strings → [n] int64."""
+    return tf.bitcast(tf.fingerprint(examples), tf.int64)
 
 
 def index_if_undamaged(path: Path) -> IndexedFile:
@@ -49,13 +54,19 @@ class ExampleFiles(ABC):
     payload: ClassVar[slice]  # Of a framed record.
 
     def __init__(self, files: Sequence[IndexedFile], schema: Schema) -> None:
-        self._files = [IndexedFile(file.path.resolve(), file.spans) for file in files]
+        self._files = [file._replace(path=file.path.resolve()) for file in files]
         self.schema, self.alarm = schema, Alarm(self._diagnose)
         self._file_starts = np.cumsum([0, *(len(file.spans) for file in files)])
         self._paths = tf.constant([bytes(file.path) for file in self._files])
         self._file_sizes = tf.constant([file.path.stat().st_size for file in files], tf.int64)
         self._file_ends = tf.constant(self._file_starts[1:], tf.int64)
         self._spans = tf.constant(np.concatenate([file.spans for file in files]))
+        self._digests = None
+        if any(file.digests is not None for file in files):
+            each = [
+                np.zeros(len(spans), np.int64) if digests is None else digests for _, spans, digests in files
+            ]
+            self._digests = tf.constant(np.concatenate(each))
 
     def __len__(self) -> int:
         return self._spans.shape[0]
@@ -65,22 +76,28 @@ class ExampleFiles(ABC):
             file_ids = tf.searchsorted(self._file_ends, numbers, side="right")  # [n]
             starts, ends = tf.unstack(tf.gather(self._spans, numbers), 2, axis=1)  # [n], [n]
             examples = self._read(_find_runs(file_ids, starts, ends), file_ids, ends - starts)
+            if self._digests is not None:
+                expected = tf.gather(self._digests, numbers)  # [n], with 0 for none
+                is_same = (expected == digests_of(examples)) | (expected == 0)
+                examples = self._unless_changed(examples, tf.boolean_mask(file_ids, ~is_same))
         return self.schema.parse(examples)
 
     def record(self, number: int) -> Texts:
         index = np.searchsorted(self._file_starts, number, side="right") - 1
-        path, spans = self._files[index]
-        start, end = spans[number - self._file_starts[index]]
+        (path, spans, digests), place = self._files[index], number - self._file_starts[index]
+        start, end = spans[place]
         with reading(path), path.open("rb", buffering=0) as file:
             file.seek(start)
             framed = file.read(end - start)
-        if not self._is_undamaged(framed):
+        is_same = digests is None or digests[place] == digests_of(tf.constant([framed[self.payload]])).numpy()
+        if not (is_same and self._is_undamaged(framed)):
             raise self._diagnose(int(index))
         return self.schema.record(framed[self.payload])
 
     def cache_key(self) -> object:
         return [
-            (content_name(path), hashlib.sha256(spans.tobytes()).hexdigest()) for path, spans in self._files
+            (content_name(path), hashlib.sha256(spans.tobytes()).hexdigest())
+            for path, spans, _ in self._files
         ], self.schema
 
     def _is_undamaged(self, framed: bytes) -> bool:
@@ -100,17 +117,21 @@ class ExampleFiles(ABC):
             numbered.batch(tf.maximum(wanted, 1)).concatenate(nothing).take(1).get_single_element()
         )
         before_gap = tf.math.count_nonzero(numbers == tf.range(tf.size(numbers, tf.int64)))
-        file = tf.gather(tf.pad(file_ids, [[0, 1]]), before_gap)
-        message = tf.strings.join([tf.gather(self._paths, file), f": {_CHANGED}. {_COPY_AGAIN}"])
-        with tf.control_dependencies([self.alarm.unless(before_gap == wanted, message, file)]):
-            return tf.identity(found)
+        return self._unless_changed(found, file_ids[before_gap:])
+
+    def _unless_changed(self, values: tf.Tensor, changed_files: tf.Tensor) -> tf.Tensor:
+        """Passes `values` on if there are no `changed_files`, and otherwise names the first."""
+        file = tf.pad(changed_files, [[0, 1]])[0]
+        message = tf.strings.join([tf.gather(self._paths, file), f": {CHANGED}. {COPY_AGAIN}"])
+        with tf.control_dependencies([self.alarm.unless(tf.size(changed_files) == 0, message, file)]):
+            return tf.identity(values)
 
     def _diagnose(self, file: int) -> DataError:
         path = self._files[file].path
         for entry in RecordFile(File(path)).entries((), ()):
             if entry.problem:
-                return DataError(path, entry.problem, _COPY_AGAIN, entry.number, entry.byte, "record")
-        return DataError(path, _CHANGED, _COPY_AGAIN)
+                return DataError(path, entry.problem, COPY_AGAIN, entry.number, entry.byte, "record")
+        return DataError(path, CHANGED, COPY_AGAIN)
 
 
 class TFRecordFiles(ExampleFiles):

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import tensorflow as tf
 
 from tfpipe.errors import DataError
 from tfpipe.formats.detect import RecordFile
@@ -22,9 +23,9 @@ from tfpipe.sources.example_files import (
     IndexedFile,
     LengthPrefixedFiles,
     TFRecordFiles,
+    digests_of,
     index_if_undamaged,
 )
-from tfpipe.storage import checksum
 
 _SMALL_BYTES = 2**20
 
@@ -63,7 +64,7 @@ def _is_small_and_needs_a_copy(input: Input) -> bool:
 
 
 def _reader(input: Input) -> type[ExampleFiles] | None:
-    if not isinstance(input, RecordFile) or input.file.compressed:
+    if not isinstance(input, RecordFile) or input.file.is_packed:
         return None
     if input.format is LENGTH_PREFIXED and input.file.size <= LengthPrefixedFiles.MAX_BYTES:
         return LengthPrefixedFiles
@@ -72,21 +73,30 @@ def _reader(input: Input) -> type[ExampleFiles] | None:
 
 def _in_place(input: Input, scan: Scan) -> _Part | None:
     """None if the graph cannot read the file itself."""
-    if (reader := _reader(input)) is None:
+    if (reader := _reader(input)) is None or scan.fields[-1].further:
         return None
     faults, kinds, spans = Faults(scan.faults.on_error), KindsSeen(), array("q")
-    for record in scan.good_records([input], faults, kinds):
-        if not _is_stored_as_read(record, input):
+    digests = array("q")
+    for records in _in_groups(scan.good_records([input], faults, kinds)):
+        if not all(_is_stored_as_read(record, input) for record in records):
             return None
-        spans.extend((record.entry.byte or 0, record.entry.end))
+        spans.extend(edge for record in records for edge in (record.entry.byte or 0, record.entry.end))
+        digests.extend(digests_of(tf.constant([record.entry.payload for record in records])).numpy())
     scan.faults.add(faults.errors, faults.count)
-    file = IndexedFile(input.files[0].path, np.reshape(spans, (-1, 2)))
+    file = IndexedFile(input.files[0].path, np.reshape(spans, (-1, 2)), np.array(digests))
     return _Part(reader, file, input.names | input.kept_names, kinds)
+
+
+def _in_groups(records: Iterator[Record]) -> Iterator[list[Record]]:
+    """Those that start in the same megabyte."""
+    return (list(group) for _, group in itertools.groupby(records, lambda each: (each.entry.byte or 0) >> 20))
 
 
 def _is_stored_as_read(record: Record, input: Input) -> bool:
     """A list in the place of a text must be joined, and a whole number that is a weight must be cast."""
     stored = record.entry.fields
+    if record.entry.payload is None or not input.names:
+        return False
     return all(isinstance(stored[name], bytes) for name in input.names.values()) and all(
         Kind.of(plain(stored[name], name)) == Kind.of(record.texts[key])
         for key, name in input.kept_names.items()
@@ -112,7 +122,7 @@ def _copied(inputs: Sequence[Input], scan: Scan) -> _Part:
             "kinds": sorted(kinds.pairs),
         }
 
-    checksums = [checksum(file.path) for file in files]
+    checksums = [file.checksum() for file in files]
     recipe = checksums, [input.kind for input in inputs], scan.fields, scan.kept
     copy, found = cached_with_findings(recipe, lambda: records, findings)
     for at, guess in found["guesses"]:

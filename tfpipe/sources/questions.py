@@ -19,7 +19,6 @@ from tfpipe.sources.cache import cached_by_content, cached_with_findings
 from tfpipe.sources.indexed import own_files
 from tfpipe.sources.records import Records
 from tfpipe.sources.source import Source, joined
-from tfpipe.storage import checksum
 
 _FIELDS = ("instance", "question", "support", "candidates", "classes", "answers")
 _PACKED = "json"
@@ -91,7 +90,7 @@ def _copied(file: File, kept: Sequence[KeptField], faults: Faults) -> tuple[Path
         errors = [error.args[1:] for error in own.errors]
         return {"skipped": own.count, "errors": errors, "kinds": sorted(kinds.pairs)}
 
-    recipe = "jack", checksum(file.path), file.encoding, kept
+    recipe = "jack", file.checksum(), file.encoding, kept
     shard, found = cached_with_findings(recipe, lambda: framed(questions()), findings)
     faults.add([DataError(file.path, *args) for args in found["errors"]], found["skipped"])
     if not shard.stat().st_size:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tfpipe.errors import ConfigError
+from tfpipe.formats.chat import InputAlone
 from tfpipe.formats.jack import holds_questions
 from tfpipe.formats.megatron import prefixes_in
 from tfpipe.formats.scan import ReadOptions, Scan
@@ -19,7 +20,7 @@ def read(
     *,
     format: str | None = None,
     source_field: str | None = None,
-    target_field: str | None = None,
+    target_field: str | Sequence[str] | None = None,
     target_list: str | None = None,
     encoding: str | None = None,
     on_error: str = "fail",
@@ -37,12 +38,13 @@ def read(
         source = tfpipe.read([("An article.", "Its summary.")])
 
     Args:
-        paths: A path, a glob, a folder, or a list of them; files are taken in sorted order. Or records:
-            dicts or pairs in any iterable, a Hugging Face `Dataset`, or a `DataFrame`.
-        format: "csv", "tsv", "jsonl", "json", "parquet", "story", "tfrecord" or "bin". By default each
-            file's content tells.
+        paths: A path, a glob, a folder, a zip, or a list of them; files are taken in sorted order. Or
+            records: dicts or pairs in any iterable, a Hugging Face `Dataset`, or a `DataFrame`.
+        format: "csv", "tsv", "jsonl", "json", "xlsx", "parquet", "arrow", "story", "tfrecord" or "bin".
+            By default each file's content tells.
         source_field: The field that holds the article, or its column number. Usual names are recognised.
-        target_field: The same for the abstract.
+        target_field: The same for the abstract. A list of fields holds several references: the first is
+            trained on, and scoring takes the best.
         target_list: What a list in that field holds: "sentences", or alternative "references".
         encoding: That of text files. By default UTF-8, UTF-16 or Windows-1252, by content.
         on_error: "fail" raises a `DataError` at the first bad record. "skip" counts it and goes on.
@@ -53,7 +55,13 @@ def read(
         format, source_field, target_field, target_list, encoding, on_error, keep, weight_field
     )
     special = read_special(paths, options)
-    return read_scan(Scan(paths, options)) if special is None else special
+    if special is not None:
+        return special
+    source, (article, abstract) = read_scan(Scan(paths, options)), options.fields
+    source.without_instructions = lambda: read_scan(
+        Scan(paths, options, (InputAlone(**vars(article)), abstract), None)
+    )
+    return source
 
 
 def read_special(paths: Any, options: ReadOptions) -> Source | None:

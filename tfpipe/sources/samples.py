@@ -62,7 +62,7 @@ class Samples(Source):
 
     def __init__(self, source: TokenSource, stride: int, width: int, keeps_short: bool) -> None:
         self.name, self._source, self._stride, self._width = source.name, source, stride, width
-        self._tokens = source.weight
+        self._tokens, self.alarms = source.weight, source.alarms
         self._count = max(0, (self._tokens - (width - stride) + keeps_short * (stride - 1)) // stride)
         self.groups = cache(lambda dealt: Groups(source, dealt))
 

@@ -4,15 +4,18 @@ import hashlib
 import itertools
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 import tensorflow as tf
 
 from tfpipe.errors import ConfigError, DataError, DataWarning
 from tfpipe.fields import BadRecordError, Field
+from tfpipe.formats.choice import require_no_better, spread
+from tfpipe.formats.example import from_any_example
 from tfpipe.formats.example_parser import ExampleParser
 from tfpipe.formats.kept import WEIGHT, KeptField
-from tfpipe.formats.shard import Shard, compression_in_graph, find_shards, is_whole
+from tfpipe.formats.shard import Shard, find_shards, is_whole, starts_as_before
 from tfpipe.formats.tfrecord import FRAMING_BYTES
 from tfpipe.seeds import key, permute
 from tfpipe.sources.alarms import Alarm
@@ -26,8 +29,8 @@ _ERROR, _END = np.int64(-1), np.int64(-2)
 _BUFFER_BYTES = 2**16
 _MEND = "Mend it. Or try tfpipe.read or `tfpipe prepare`, which widen types and can skip records."
 _FAULT = (
-    ": it is damaged or cut short, or a record's fields differ from the first records'. Copy the file again. "
-    "To find the record, run `tfpipe cat` on it."
+    ": it is damaged or cut short, was changed, or a record's fields differ from the first records'. "
+    "Copy the file again. To find the record, run `tfpipe cat` on it."
 )
 
 _Placed = tuple[Shard, int, int, bytes]  # A record's file, number, byte and payload.
@@ -55,6 +58,7 @@ class ShardStream(Stream):
         except BadRecordError as bad:
             raise DataError(first, bad.cause, bad.fix_for_all) from None
         self._check(sample)
+        self._require_no_better_fields(texts)
         self.field_specs = specs_of(self._parser(tf.constant([sample[0][-1]])))
         for guess in guesses:
             warnings.warn(f"{first}: {guess}.", DataWarning, stacklevel=3)
@@ -66,7 +70,10 @@ class ShardStream(Stream):
             raise ConfigError(
                 f'{len(self._shards)} files are too few for {epoch.shards} ranks. Use sharding="batch".'
             )
-        own = [(number, shard.path, shard.size, shard.gzip_size) for number, shard in enumerate(self._shards)]
+        own = [
+            (number, shard.path, shard.size, shard.gzip_size, shard.head_digest, self._compression_of(shard))
+            for number, shard in enumerate(self._shards)
+        ]
         own = own[epoch.shard :: epoch.shards]
         order = tf.range(len(own), dtype=tf.int64)
         if epoch.shuffle:
@@ -87,12 +94,16 @@ class ShardStream(Stream):
         return f"{len(self._shards):,} files with digest {digest}"
 
     def _read_file(
-        self, number: tf.Tensor, path: tf.Tensor, size: tf.Tensor, gzip_size: tf.Tensor
+        self,
+        number: tf.Tensor,
+        path: tf.Tensor,
+        size: tf.Tensor,
+        gzip_size: tf.Tensor,
+        head_digest: tf.Tensor,
+        compression: tf.Tensor,
     ) -> tf.data.Dataset:
         """Each file has a thread, which reads, unpacks and parses a chunk ahead."""
-        compression = (
-            compression_in_graph(path) if self._compression is None else tf.constant(self._compression)
-        )
+        is_same = starts_as_before(path, size, head_digest)
 
         def parse(examples: tf.Tensor) -> tuple[Records, tf.Tensor]:
             sizes = tf.cast(tf.strings.length(examples), tf.int64) + FRAMING_BYTES
@@ -100,7 +111,9 @@ class ShardStream(Stream):
 
         def check(read: tf.Tensor, chunk: tuple[Records, tf.Tensor]) -> tuple[tf.Tensor, Records]:
             records, mark = chunk  # Its bytes, or else what it marks.
-            is_fine = (mark >= 0) | ((mark == _END) & is_whole(compression, size, gzip_size, read))
+            is_fine = is_same & (
+                (mark >= 0) | ((mark == _END) & is_whole(compression, size, gzip_size, read))
+            )
             with tf.control_dependencies([self._damage.unless(is_fine, path + _FAULT, number)]):
                 return read + mark, records
 
@@ -115,6 +128,24 @@ class ShardStream(Stream):
         )
         return turns.ignore_errors().shard(2, 0).concatenate(end).scan(np.int64(0), check).prefetch(1)
 
+    def _compression_of(self, shard: Shard) -> str:
+        """If it is no TFRecord, reading it as plain will say so."""
+        return (shard.compression or "") if self._compression is None else self._compression
+
+    def _require_no_better_fields(self, texts: Sequence[Field]) -> None:
+        """Titles were chosen if the first records have nothing better, but those of other files may."""
+        if not any(field.is_last_resort(self._parser.names.get(field.key, "")) for field in texts):
+            return
+        for shard in spread(self._shards):
+            sample = []
+            with suppress(DataError):  # Damage is reported when it is reached.
+                sample = list(itertools.islice(shard.records(self._compression), _SAMPLED_RECORDS))
+            for number, byte, payload in sample:
+                try:
+                    require_no_better(texts, self._parser.names, from_any_example(payload)[0])
+                except BadRecordError as bad:
+                    raise shard.error(bad.cause, bad.fix_for_all, number, byte) from None
+
     def _records(self, shards: Iterable[Shard]) -> Iterator[_Placed]:
         return ((shard, *record) for shard in shards for record in shard.records(self._compression))
 
@@ -128,8 +159,10 @@ class ShardStream(Stream):
     def _diagnose(self, number: int) -> DataError:
         """Reads the file again, in Python, to name the record."""
         try:
-            self._check(self._records([self._shards[number]]))
+            self._check(self._records([now := Shard.open(self._shards[number].path)]))
         except DataError as error:
             return error
+        if now != self._shards[number]:
+            return DataError(now.path, "it was changed after the stream began", "Put it back, or start anew.")
         cause = "it could not be read, though it can be now"
         return DataError(self._shards[number].path, cause, "Check its storage, and resume.")

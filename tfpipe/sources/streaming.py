@@ -10,7 +10,6 @@ from tfpipe.errors import ConfigError
 from tfpipe.fields import summary_fields
 from tfpipe.formats.kept import kept_fields
 from tfpipe.formats.scan import ReadOptions
-from tfpipe.formats.shard import only_streams
 from tfpipe.sources.dataset import DatasetStream
 from tfpipe.sources.shards import ShardStream
 from tfpipe.sources.stream import Stream
@@ -23,7 +22,7 @@ def stream(
     data: Any,
     *,
     source_field: str | None = None,
-    target_field: str | None = None,
+    target_field: str | Sequence[str] | None = None,
     keep: Sequence[str] = (),
     weight_field: str | None = None,
     compression: str | None = None,
@@ -45,6 +44,8 @@ def stream(
         compression: "GZIP", "ZLIB" or "". By default each file's first bytes tell.
     """
     texts = summary_fields(source_field, target_field)
+    if texts[1].further:
+        raise ConfigError("A stream carries one reference. Name one target field, or use tfpipe.read.")
     kept = kept_fields(keep, weight_field, texts)
     if isinstance(data, tf.data.Dataset):
         if compression is not None:
@@ -61,9 +62,9 @@ def stream(
     return ShardStream([os.fspath(path) for path in paths], texts, kept, compression)
 
 
-def stream_if_unreadable(paths: Sequence[str], options: ReadOptions) -> Stream | None:
-    """For commands that go through records in order: a stream, if nothing else can read the files."""
-    if not any(map(is_remote, paths)) and not only_streams(paths):
+def stream_if_remote(paths: Sequence[str], options: ReadOptions) -> Stream | None:
+    """For commands that go through records in order: a stream, if the files are remote."""
+    if not any(map(is_remote, paths)):
         return None
     if (
         options.format not in (None, "tfrecord")

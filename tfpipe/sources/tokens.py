@@ -9,9 +9,10 @@ import numpy as np
 import numpy.typing as npt
 import tensorflow as tf
 
-from tfpipe.errors import ConfigError
+from tfpipe.errors import ConfigError, DataError
 from tfpipe.fields import Texts
 from tfpipe.formats.megatron import Index, pair, read_index
+from tfpipe.sources.alarms import CHANGED, COPY_AGAIN
 from tfpipe.sources.byte_ranges import Held, Mapped
 from tfpipe.sources.records import Records
 from tfpipe.sources.source import Source
@@ -46,6 +47,8 @@ class TokenSource(Source):
         else:
             with reading(tokens):
                 self.content = Mapped(tokens) if mmap else Held(tokens.read_bytes())
+                self._written = tokens.stat().st_mtime_ns
+        self.alarms = [self.content.alarm] if isinstance(self.content, Mapped) else []
 
     @classmethod
     def open(cls, prefix: Path, mmap: bool = True, cache: Path | None = None) -> "TokenSource":
@@ -124,5 +127,7 @@ class TokenSource(Source):
         if self.path is None:
             return self._held[start : start + size]
         with reading(self.path), self.path.open("rb") as file:
+            if self.path.stat().st_mtime_ns != self._written:
+                raise DataError(self.path, CHANGED, COPY_AGAIN)
             file.seek(start)
             return file.read(size)

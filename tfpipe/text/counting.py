@@ -9,10 +9,13 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from operator import itemgetter
+from pathlib import Path
 from typing import IO, Any, TypeVar
 
 import tensorflow as tf
 
+from tfpipe.limits import MAX_VOCABULARY_WORD_BYTES
+from tfpipe.storage import writing
 from tfpipe.text.marks import without_marks
 from tfpipe.text.tokenizers import Tokenizer
 
@@ -82,7 +85,8 @@ def summed(parts: Iterable[Mapping[bytes, int]]) -> Counts:
             counts.update(part)
             if len(counts) > _WORDS_IN_MEMORY:
                 spilled.append(file := stack.enter_context(tempfile.TemporaryFile()))
-                file.writelines(b"%s %d\n" % (word, counts[word]) for word in sorted(counts))
+                with writing(Path(tempfile.gettempdir())):
+                    file.writelines(b"%s %d\n" % (word, counts[word]) for word in sorted(counts))
                 counts.clear()
         merged = heapq.merge(sorted(counts.items()), *map(_read_back, spilled))
         for word, pairs in itertools.groupby(merged, itemgetter(0)):
@@ -90,8 +94,9 @@ def summed(parts: Iterable[Mapping[bytes, int]]) -> Counts:
 
 
 def commonest(counts: Counts, limit: int | None, reserved: Collection[str]) -> dict[str, int]:
-    """Ties go in code point order."""
-    ranked = ((-count, word.decode()) for word, count in counts if word.decode() not in reserved)
+    """Ties go in code point order. A very long word is an address or encoded data, and stays unknown."""
+    usable = ((word.decode(), count) for word, count in counts if len(word) <= MAX_VOCABULARY_WORD_BYTES)
+    ranked = ((-count, word) for word, count in usable if word not in reserved)
     return {word: -count for count, word in (heapq.nsmallest(limit, ranked) if limit else sorted(ranked))}
 
 

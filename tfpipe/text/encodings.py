@@ -3,6 +3,8 @@
 import codecs
 import re
 
+from charset_normalizer import from_bytes
+
 from tfpipe.errors import ConfigError
 
 # UTF-32's little-endian mark starts with UTF-16's, so it comes first.
@@ -14,10 +16,9 @@ _MARKS = {
     codecs.BOM_UTF8: "utf-8-sig",
 }
 
-_ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
-_HIGH_BYTES = re.compile(rb"[\x80-\xff]+")
-# Not what Western text holds: unassigned bytes, þ and ÿ, long runs, and the first byte of a cut UTF-8 letter.
-_NOT_WESTERN = re.compile(rb"[\x81\x8d\x8f\x90\x9d\xfe\xff]|[\xc0-\xff]{4}|[\xc2\xc3]$")
+_WIDE = ["utf_16_le", "utf_16_be"]
+_INVALID_BYTE = re.compile("[\udc80-\udcfd]")  # Without þ and ÿ, which damage leaves more often than writers.
+_UTF8_LETTER = re.compile("[^\x00-\x7f\udc80-\udcff]")
 
 
 def check_encoding(name: str | None) -> None:
@@ -31,20 +32,22 @@ def marked_encoding(head: bytes) -> str | None:
     return next((name for mark, name in _MARKS.items() if head.startswith(mark)), None)
 
 
-def unmarked_utf16(head: bytes) -> str | None:
-    """Spaces and ASCII letters leave a NUL in every other byte."""
-    even, odd = head[:512:2].count(0), head[1:512:2].count(0)
-    if max(even, odd) > len(head[:512]) / 16 + 8 * min(even, odd):
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return None
+def guessed_encoding(sample: bytes, min_signs: int = 1) -> str:
+    """That of bytes with no mark: "utf-8", "utf-16-le", "utf-16-be" or "cp1252".
+
+    Any bytes can pass for Windows-1252, so it is on offer only if at least `min_signs` are invalid in UTF-8
+    and next to none are valid. Otherwise one damaged byte would garble every letter of the file.
+    """
+    if sample.isascii() and 0 not in sample:
+        return "utf-8"
+    text = codecs.getincrementaldecoder("utf-8")("surrogateescape").decode(sample)
+    invalid = len(_INVALID_BYTE.findall(text))
+    is_western = invalid >= min_signs and invalid > 50 * len(_UTF8_LETTER.findall(text))
+    if not (others := _WIDE * (sample.count(0, 0, 512) >= 8) + ["cp1252"] * is_western):
+        return "utf-8"
+    best = from_bytes(sample + b" " * (len(sample) % 2), cp_isolation=["utf_8", *others]).best()
+    return best.encoding.replace("_", "-") if best else "utf-8"
 
 
-def looks_like_windows_1252(data: bytes, min_signs: int = 1) -> bool:
-    """Whether `data` is Western text in that encoding, and not damaged UTF-8 or another script."""
-    text, invalid = _ESCAPED_BYTE.subn("", data.decode("utf-8", "surrogateescape"))
-    valid = len(text) - len(text.encode("ascii", "ignore"))
-    if invalid <= 50 * valid:  # A few valid sequences, such as É”, arise by chance.
-        return False
-    runs = _HIGH_BYTES.findall(data)
-    western = sum(not _NOT_WESTERN.search(run) for run in runs)
-    return western >= max(min_signs, 0.9 * len(runs))
+def guess_in_words(encoding: str) -> str:
+    return f"it is not UTF-8, so it is read as {'Windows-1252' if encoding == 'cp1252' else encoding.upper()}"

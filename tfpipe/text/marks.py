@@ -1,4 +1,4 @@
-"""The `<s>` and `</s>` around the sentences of tokenised abstracts."""
+"""The `<s>` and `</s>`, or `<t>` and `</t>`, around the sentences of tokenised abstracts."""
 
 import tensorflow as tf
 

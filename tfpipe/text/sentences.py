@@ -1,8 +1,8 @@
-"""Where sentences end: the `<s>` marks of tokenised abstracts, line breaks and punctuation."""
+"""Where sentences end: the `<s>` or `<t>` marks of tokenised abstracts, line breaks and punctuation."""
 
 import regex
 
-SENTENCE_MARK = "</?s>"
+SENTENCE_MARK = "</?[st]>"  # Many published outputs have <t> for <s>.
 
 _MARKED_END = regex.compile(rf"{SENTENCE_MARK}|\n")
 _ABBREVIATION = r"\b(?:\pL|mrs?|ms|dr|prof|st|jr|sr|gen|gov|sen|rep|lt|sgt|vs)\."
@@ -22,7 +22,7 @@ def guessed_sentences(text: str) -> list[str]:
 
 
 def has_marks(text: str) -> bool:
-    return "<s>" in text and "</s>" in text
+    return any(f"<{tag}>" in text and f"</{tag}>" in text for tag in "st")
 
 
 def _stripped(parts: list[str]) -> list[str]:

@@ -13,14 +13,15 @@ import tensorflow as tf
 from tfpipe.errors import DataError, DataWarning
 from tfpipe.remote import reading_remotely
 from tfpipe.storage import PathLike, atomic
-from tfpipe.text.encodings import looks_like_windows_1252, marked_encoding, unmarked_utf16
+from tfpipe.text.encodings import guess_in_words, guessed_encoding, marked_encoding
+from tfpipe.text.foreign_vocabs import as_word_list, refuse_binary
 
 _FIX = "Give a UTF-8 file with one `word count` pair a line, most frequent first."
 
 
 def read_entries(path: PathLike, limit: int | None, reserved: Collection[str]) -> dict[str, int | None]:
     """Returns the first `limit` usable words with their counts, and warns once of the lines passed over."""
-    lines = [line.split() for line in _utf8_bytes(path).splitlines()]  # Bytes split on ASCII whitespace.
+    lines = as_word_list(path, _utf8_bytes(path))
     has_counts = _has_counts(lines)
     entries: dict[str, int | None] = {}
     skipped: dict[str, list[int]] = defaultdict(list)
@@ -41,6 +42,8 @@ def read_entries(path: PathLike, limit: int | None, reserved: Collection[str]) -
     report = "; ".join(_describe(kind, numbers) for kind, numbers in skipped.items())
     if not entries:
         raise DataError(path, "the vocabulary has no words" + (f": {report}" if report else ""), _FIX)
+    if len(skipped.get("malformed", ())) > 10 * len(entries):
+        raise DataError(path, f"it is no vocabulary: {report}", _FIX)
     if skipped:
         warnings.warn(f"{path}: skipped vocabulary lines: {report}.", DataWarning, stacklevel=3)
     return entries
@@ -67,11 +70,10 @@ def warn_of_other_tokenizer(path: Path, tokenizer: str) -> None:
 def _utf8_bytes(path: PathLike) -> bytes:
     with reading_remotely(path), tf.io.gfile.GFile(path, "rb") as file:
         content = file.read()
-    encoding = marked_encoding(content) or unmarked_utf16(content)
-    if encoding is None and looks_like_windows_1252(content):
-        warnings.warn(f"{path}: it is not UTF-8, so it is read as Windows-1252.", DataWarning, stacklevel=4)
-        encoding = "cp1252"
-    if encoding is None or encoding == "utf-8-sig":
+    refuse_binary(path, content)
+    if (encoding := marked_encoding(content) or guessed_encoding(content)) == "cp1252":
+        warnings.warn(f"{path}: {guess_in_words(encoding)}.", DataWarning, stacklevel=4)
+    if encoding.startswith("utf-8"):
         return content.removeprefix(codecs.BOM_UTF8)
     try:
         return content.decode(encoding).encode()

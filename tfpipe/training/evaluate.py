@@ -1,9 +1,10 @@
 """The scores of a run on a split."""
 
 import itertools
+from collections.abc import Sequence
 from typing import Any
 
-from tfpipe.corpus.corpus import load
+from tfpipe.corpus.corpus import is_corpus, load
 from tfpipe.corpus.shard_corpus import are_shards, open_records
 from tfpipe.decoding.predictor import Predictor
 from tfpipe.errors import ConfigError
@@ -26,8 +27,15 @@ def evaluate(run: Run, source: Stream, limit: int | None = None, **decoding: Any
     return predictor._evaluate(records, run.lead_sentences)
 
 
-def open_split(run: Run, split: str, data: str | None, on_error: str) -> Stream:
-    """A split of a prepared folder, by default the run's own. Shards are one split, whatever its name."""
+def open_split(
+    run: Run,
+    split: str,
+    data: str | None,
+    on_error: str,
+    source_field: str | None = None,
+    target_field: Sequence[str] | None = None,
+) -> Stream:
+    """A split of a prepared folder, by default the run's own. Other files are one split, of any name."""
     if data is None and split == "val" and run.training.get("val"):
         data = run.training["val"]
     elif data is None and are_shards([run.data]) and split != "train":
@@ -39,9 +47,12 @@ def open_split(run: Run, split: str, data: str | None, on_error: str) -> Stream:
             f"{run.folder} was trained on {run.data}, which is gone.\nSay where it is with --data."
         )
     path = data or run.data
-    if not are_shards([path]) and path != run.training.get("val"):
+    given = {"source_field": source_field, "target_field": target_field}
+    if not are_shards([path]) and path != run.training.get("val") and (not data or is_corpus(local(path))):
+        if any(given.values()):
+            raise ConfigError(f"{path} has its own fields and references. Leave those flags out.")
         return load(path, on_error=on_error, keep=())[split]
-    fields: dict[str, Any] = {name: run.training.get(name) for name in ("source_field", "target_field")}
+    fields: dict[str, Any] = {name: value or run.training.get(name) for name, value in given.items()}
     return open_records(path, **fields) if on_error == "fail" else read(path, on_error=on_error, **fields)
 
 

@@ -1,1 +1,1 @@
-"""CSV and TSV."""
+"""CSV, TSV and workbooks."""

@@ -38,7 +38,22 @@ def named_header(sample: Sequence[Row], fields: Sequence[Field], lone: bool) -> 
     )
 
 
-def guessed_header(sample: Sequence[Row], fields: Sequence[Field], announce: Callable[[str], None]) -> Header:
+def settled_header(
+    named: Header | None, sample: Sequence[Row], fields: Sequence[Field], announce: Callable[[str], None]
+) -> Header:
+    """What `named_header` found, or else a guess."""
+    header = named or _guessed_header(sample, fields, announce)
+    if header.row is None:
+        return header._replace(names=_guess_columns(header, fields, announce))
+    above = sample[: sample.index(header.row)]
+    if any(len(row.cells) == len(header.names) and all(row.cells) for row in above):
+        announce(f"the header is line {header.row.lines.stop}, and the lines above it are left out")
+    return header
+
+
+def _guessed_header(
+    sample: Sequence[Row], fields: Sequence[Field], announce: Callable[[str], None]
+) -> Header:
     """A first full row is a header if it is much shorter than the data, unless columns go by number."""
     width = usual_width(sample)
     at = next((at for at, row in enumerate(sample) if _filled(row) > 1), 0)
@@ -57,7 +72,7 @@ def guessed_header(sample: Sequence[Row], fields: Sequence[Field], announce: Cal
     return Header([str(column) for column in range(1, width + 1)], None, list(sample))
 
 
-def guess_columns(header: Header, fields: Sequence[Field], announce: Callable[[str], None]) -> list[str]:
+def _guess_columns(header: Header, fields: Sequence[Field], announce: Callable[[str], None]) -> list[str]:
     """Names a headerless table's columns: of its two columns of text, the longer is the source."""
     rows = [row.cells for row in header.data if len(row.cells) == len(header.names)]
     columns = dict(enumerate(zip(*rows, strict=True)))
@@ -91,8 +106,9 @@ def _header(row: Row, data: Sequence[Row]) -> Header:
     names = [cell.strip().removeprefix("\ufeff") for cell in row.cells]
     if data and all(len(row.cells) == len(names) + 1 and row.cells[0].isdigit() for row in data):
         names.insert(0, "")  # R gives its index column no cell in the header.
+    counts = Counter(names)
     unique = [
-        f"{name} (column {column})" if name and names.count(name) > 1 else name
+        f"{name} (column {column})" if name and counts[name] > 1 else name
         for column, name in enumerate(names, 1)
     ]
     return Header(unique, row, list(data))

@@ -8,11 +8,13 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tfpipe.formats.file import MAX_RECORD_BYTES, BrokenFileError
+from tfpipe.formats.file import BrokenFileError
+from tfpipe.formats.lines import TOO_LONG
+from tfpipe.limits import MAX_COLUMNS, MAX_RECORD_BYTES
 
 _OPENING = re.compile(' *"')
-_STRICT = re.compile('[^"]*(?:""[^"]*)*')
-_WITH_INNER_QUOTES = re.compile(r'(?:[^"\\]+|""|\\"(?=.)|\\|(?<=[\s(\[])"[^"]*")*')
+_STRICT = re.compile('[^"]*+(?:""[^"]*+)*+')
+_WITH_INNER_QUOTES = re.compile(r'(?:[^"\\]+|""|\\"(?=.)|\\|(?<=[\s(\[])"[^"]*")*+')
 
 
 class Lines:
@@ -56,6 +58,10 @@ class Row(NamedTuple):
     unclosed: bool = False  # A quote is open when the file ends.
 
 
+class _TooLongError(Exception):
+    """A quote is still open at the limit."""
+
+
 class _Cell(NamedTuple):
     text: str
     line: int  # Where it ends.
@@ -70,20 +76,23 @@ class RowReader:
     def rows(self, first_line: int) -> Iterator[Row]:
         """Leaves out the rows that hold nothing."""
         while self.lines.has(first_line):
+            if not self.lines[first_line].strip(f"{self.delimiter} "):
+                first_line += 1
+                continue
             row = self._row(first_line)
             first_line = row.lines.stop
             if any(map(str.strip, row.cells)):
                 yield row
 
     def unquoted(self, index: int) -> Row:
-        return Row(range(index, index + 1), self.lines[index].split(self.delimiter))
+        return Row(range(index, index + 1), self.lines[index].split(self.delimiter, MAX_COLUMNS))
 
     def _row(self, first: int) -> Row:
         if not self.quoted or '"' not in self.lines[first]:
             return self.unquoted(first)
-        cells, bare_quotes, unclosed = [], False, False
+        cells, bare_quotes, unclosed = list[str](), False, False
         index, column = first, 0
-        while column <= len(line := self.lines[index]):
+        while column <= len(line := self.lines[index]) and len(cells) <= MAX_COLUMNS:
             cell = None
             if opening := _OPENING.match(line, column):
                 try:
@@ -92,6 +101,8 @@ class RowReader:
                     cell = cell or self._in_quotes(index, opening.end(), _WITH_INNER_QUOTES)
                 except IndexError:
                     unclosed = not bare_quotes
+                except _TooLongError:
+                    return Row(range(first, first + 1), [TOO_LONG], unclosed=True)
             if cell is None:
                 end = len(line) if (found := line.find(self.delimiter, column)) < 0 else found
                 cell = _Cell(line[column:end], index, end)
@@ -103,8 +114,7 @@ class RowReader:
     def _in_quotes(self, index: int, column: int, body: re.Pattern[str]) -> _Cell | None:
         """The cell that starts here, if a quote closes it just before a delimiter or a line's end."""
         parts, size = [], 0
-        while size <= MAX_RECORD_BYTES:
-            line = self.lines[index]
+        while size <= MAX_RECORD_BYTES and (line := self.lines[index]) != TOO_LONG:
             end = match.end() if (match := body.match(line, column)) else column
             parts.append(line[column:end])
             if end < len(line):
@@ -112,5 +122,5 @@ class RowReader:
                     return None
                 text = "\n".join(parts).replace('""', '"')
                 return _Cell(text if body is _STRICT else text.replace('\\"', '"'), index, closing.end())
-            index, column, size = index + 1, 0, size + len(line) + 100  # A line costs memory even if empty.
-        return None
+            index, column, size = index + 1, 0, size + len(line) + 32  # A line costs memory even if empty.
+        raise _TooLongError

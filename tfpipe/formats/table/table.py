@@ -5,16 +5,17 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tfpipe.fields import BadRecordError, Field, recognised
-from tfpipe.formats.file import OVER_THE_LIMIT, File
-from tfpipe.formats.format import Entry, Format, damage
+from tfpipe.formats.file import File
+from tfpipe.formats.format import Entry, Format, damage, too_large
 from tfpipe.formats.lines import TOO_LONG, split_lines
-from tfpipe.formats.table.header import Header, guess_columns, guessed_header, named_header, usual_width
+from tfpipe.formats.table.header import Header, named_header, settled_header, usual_width
 from tfpipe.formats.table.rows import Lines, Row, RowReader
+from tfpipe.limits import MAX_COLUMNS
 
 SUFFIXES = (".csv", ".tsv")
 
 _DELIMITERS = "\t,;|"
-_SAMPLE_ROWS = 100
+SAMPLE_ROWS = 100
 _SAMPLE_CHARACTERS = 4 * 2**20
 
 
@@ -57,18 +58,16 @@ def _matches(file: File, head: bytes) -> bool:
 
 def _scan(file: File, fields: Sequence[Field]) -> Iterator[Entry]:
     lines = Lines(split_lines(file.text()))
-    if lines.has(0) and lines[0] == TOO_LONG:
-        yield Entry(1, problem=OVER_THE_LIMIT, ends_file=True)
-    elif (trials := _trials(file, lines, fields))[0].sample:
-        trial = trials[0]
+    trial = (trials := _trials(file, lines, fields))[0]
+    if trial.sample and trial.sample[0].cells == [TOO_LONG]:
+        yield too_large(trial.sample[0].lines.stop, ends_file=True)
+    elif trial.sample:
+        if len(trial.sample[0].cells) > MAX_COLUMNS:
+            raise BadRecordError(f"it has more columns than the limit of {MAX_COLUMNS:,}", "Leave some out")
         if trial.header is None:
             _check_delimiter(file, trials)
-        header = trial.header or guessed_header(trial.sample, fields, file.announce)
-        if header.row is None:
-            header = header._replace(names=guess_columns(header, fields, file.announce))
-        elif any(len(row.cells) == len(header.names) and all(row.cells) for row in _above(header.row, trial)):
-            file.announce(f"the header is line {header.row.lines.stop}, and the lines above it are left out")
-        yield from _entries(_data_rows(file, trial.reader, header), header)
+        header = settled_header(trial.header, trial.sample, fields, file.announce)
+        yield from entries_under(_data_rows(file, trial.reader, header), header)
     if lines.fault:
         raise lines.fault
 
@@ -81,8 +80,10 @@ def _trials(file: File, lines: Lines, fields: Sequence[Field]) -> list[_Trial]:
         reader, sample, size = RowReader(lines, delimiter), [], 0
         for row in reader.rows(1 if declared else 0):
             sample.append(row)
-            size += sum(map(len, row.cells))
-            if len(sample) == _SAMPLE_ROWS or (size > _SAMPLE_CHARACTERS and len(sample) > 2):
+            if row.cells == [TOO_LONG]:  # Its end may be gigabytes away.
+                break
+            size += sum(map(len, row.cells)) + 16 * len(row.cells)
+            if len(sample) == SAMPLE_ROWS or (size > _SAMPLE_CHARACTERS and len(sample) > 2):
                 break
         lone = file.suffix in SUFFIXES and delimiter == ("\t" if file.suffix == ".tsv" else ",")
         trials.append(_Trial(reader, sample, named_header(sample, fields, lone)))
@@ -101,10 +102,6 @@ def _check_delimiter(file: File, trials: Sequence[_Trial]) -> None:
             f"it has no header, and either {first!r} or {second!r} could part its columns",
             f"Add a header line, or a first line such as sep={second}",
         )
-
-
-def _above(header: Row, trial: _Trial) -> list[Row]:
-    return trial.sample[: trial.sample.index(header)]
 
 
 def _data_rows(file: File, reader: RowReader, header: Header) -> Iterator[Row]:
@@ -127,12 +124,12 @@ def _data_rows(file: File, reader: RowReader, header: Header) -> Iterator[Row]:
         else:
             # A quote that never closes is bare, if no row before was quoted and the last line is whole.
             is_cut = uses_quotes or not (file.ends_a_line or is_whole_lines(row))
-            yield row._replace(unclosed=row.unclosed and is_cut)
+            yield row._replace(unclosed=row.unclosed and (is_cut or row.cells == [TOO_LONG]))
         uses_quotes = uses_quotes or (not row.bare_quotes and '"' in lines[row.lines.start] and reader.quoted)
         lines.release(row.lines.stop)
 
 
-def _entries(rows: Iterator[Row], header: Header) -> Iterator[Entry]:
+def entries_under(rows: Iterator[Row], header: Header) -> Iterator[Entry]:
     names = [name or f"column {column}" for column, name in enumerate(header.names, 1)]
     needed = max(column for column, name in enumerate(header.names, 1) if name)
     widest = max(len(names), usual_width(header.data))  # Each row may end with a separator.
@@ -143,7 +140,9 @@ def _entries(rows: Iterator[Row], header: Header) -> Iterator[Entry]:
         if cells == ["\x1a"]:  # DOS ends a file so.
             continue
         if cells == [TOO_LONG]:
-            yield Entry(number, problem=OVER_THE_LIMIT)
+            yield too_large(number, ends_file=row.unclosed)
+            if row.unclosed:  # No line after it can be told from the text in its quotes.
+                return
         elif row.unclosed:
             yield damage(number, "the file ends inside this row's quotes")
             return

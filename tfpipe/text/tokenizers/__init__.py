@@ -10,7 +10,7 @@ from tfpipe.text.tokenizers.chars import Chars
 from tfpipe.text.tokenizers.sentencepiece import SentencePiece
 from tfpipe.text.tokenizers.tokenizer import FromFile, Tokenizer
 from tfpipe.text.tokenizers.whitespace import Whitespace
-from tfpipe.text.tokenizers.wordpiece import WordPiece
+from tfpipe.text.tokenizers.wordpiece import OWN_SPELLING, BertWordPiece, WordPiece
 from tfpipe.text.tokenizers.words import Words
 
 __all__ = ["STORED_MODEL", "FromFile", "Tokenizer", "get_tokenizer", "stored_tokenizer"]
@@ -19,6 +19,7 @@ STORED_MODEL = "tokenizer.model"  # The copy of its file that a prepared folder 
 
 _BY_RULE: dict[str, type[Tokenizer]] = {kind.name: kind for kind in (Whitespace, Words, Chars)}
 _BY_FILE: dict[str, type[FromFile]] = {kind.name: kind for kind in (WordPiece, SentencePiece)}
+_STORED = _BY_FILE | {WordPiece.name: BertWordPiece, OWN_SPELLING: WordPiece}
 
 
 def get_tokenizer(spec: str | Tokenizer) -> Tokenizer:
@@ -34,5 +35,5 @@ def get_tokenizer(spec: str | Tokenizer) -> Tokenizer:
     raise ConfigError(f"tokenizer must be one of {', '.join(choices)}, not {spec!r}.")
 
 
-def stored_tokenizer(name: str, folder: Path) -> str:
-    return f"{name}:{folder / STORED_MODEL}" if name in _BY_FILE else name
+def stored_tokenizer(name: str, folder: Path) -> str | Tokenizer:
+    return _STORED[name](folder / STORED_MODEL) if name in _STORED else name

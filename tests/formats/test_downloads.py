@@ -1,0 +1,274 @@
+"""What people download: archives, workbooks, saved datasets, and every layout of JSON and of Examples."""
+
+import bz2
+import gzip
+import io
+import json
+import lzma
+import random
+import tarfile
+import warnings
+import zipfile
+import zlib
+
+import openpyxl
+import pandas
+import pyarrow.feather
+import pytest
+import tensorflow as tf
+
+import tfpipe
+from tests.support import example_bytes, feature, pairs, scanned, write_bin, write_jsonl, write_tfrecord
+from tfpipe.formats.compression import zstd
+
+ROWS = [(f'Zoë said "{n}", and left;\nat once', f"Zoë left {n}") for n in range(3)]
+RECORDS = pairs(*ROWS)
+FRAME = pandas.DataFrame(ROWS, columns=["Text", "Summary"])
+CSV = FRAME.to_csv(index=False).encode()
+
+
+def zipped(members):
+    with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in members.items():
+            archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
+    return content.getvalue()
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(content := io.BytesIO())
+    return content.getvalue()
+
+
+def saved(tmp_path, content, name="a"):
+    (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return tmp_path / name
+
+
+PACKERS = {
+    "bz2": bz2.compress,
+    "xz": lzma.compress,
+    "zst": zstd.compress,
+    "zlib": zlib.compress,
+    "zip": lambda data: zipped({"in/a": data, "__MACOSX/in/._a": b"\0\5", "README.md": "About"}),
+    "gzip in zip": lambda data: zipped({"a.gz": gzip.compress(data)}),
+}
+
+
+@pytest.mark.parametrize("packer", PACKERS)
+def test_every_format_in_every_packing(tmp_path, packer):
+    contents = [
+        CSV,
+        ("A title\n\n" + FRAME.to_csv(sep=";").upper()[:13] + FRAME.to_csv(sep=";")[13:]).encode("utf-16"),
+        FRAME.to_json(orient="records", lines=True).encode(),
+        FRAME.to_parquet(),
+        write_tfrecord(tmp_path / "b", RECORDS).read_bytes(),
+        write_bin(tmp_path / "b", RECORDS).read_bytes(),
+    ]
+    for content in contents[:3] + contents[4:] if packer == "zlib" else contents:
+        assert scanned(saved(tmp_path, PACKERS[packer](content))) == RECORDS
+    assert list(tfpipe.read(tmp_path / "a")) == RECORDS
+
+
+@pytest.mark.parametrize("packer", PACKERS)
+def test_a_cut_download_is_named(tmp_path, packer):
+    with pytest.raises(tfpipe.DataError, match="cut short"):
+        scanned(saved(tmp_path, PACKERS[packer](CSV)[:-3]))
+
+
+@pytest.mark.parametrize("packer", ["bz2", "xz", "zst", "zlib"])
+def test_joined_downloads_are_read_to_the_end(tmp_path, packer):
+    assert scanned(saved(tmp_path, PACKERS[packer](CSV) * 2)) == RECORDS * 2
+
+
+def test_a_zip_is_a_folder(tmp_path):
+    members = {"d/train.source": "a\nb\n", "d/train.target": "x\ny\n", "d/test.csv": CSV}
+    path = saved(tmp_path, zipped(members), "data.zip")
+    with pytest.warns(tfpipe.DataWarning, match="holds test and train files"):
+        assert scanned(path) == RECORDS + pairs("ax", "by")
+    assert scanned(path / "d/test.csv") == RECORDS
+    assert scanned(f"{path}/*train*") == scanned(path / "d/train.source") == pairs("ax", "by")
+    with pytest.raises(tfpipe.DataError, match="no member matches"):
+        scanned(path / "val.csv")
+
+
+def test_what_cannot_be_opened_is_named(tmp_path):
+    with tarfile.open(tmp_path / "a.tgz", "w:gz") as archive:
+        archive.add(saved(tmp_path, CSV), "a.csv")
+    with pytest.raises(tfpipe.DataError, match="it is a tar"):
+        scanned(tmp_path / "a.tgz")
+    with pytest.raises(tfpipe.DataError, match=r"(?s)old .* Office file.*\.xlsx or CSV"):
+        scanned(saved(tmp_path, b"\xd0\xcf\x11\xe0" + bytes(600), "a.xls"))
+
+
+@pytest.mark.parametrize(
+    "sheets",
+    [
+        {"a": [["article", "summary"], *ROWS]},
+        {
+            "a": [
+                ["Report"],
+                [],
+                [None, "SUMMARY ", "Text"],
+                *([n, b, a] for n, (a, b) in enumerate(ROWS)),
+                [],
+                [" "],
+            ]
+        },
+        {
+            "about": [["Made in May"]],
+            "empty": [],
+            "b": [["text", "summary"], (*ROWS[0], "a note"), *ROWS[1:]],
+        },
+    ],
+    ids=range(3),
+)
+def test_workbooks(tmp_path, sheets):
+    assert scanned(saved(tmp_path, workbook(**sheets))) == RECORDS
+
+
+def test_the_cells_and_sheets_of_a_workbook(tmp_path):
+    header = ["text", "title"]
+    path = saved(tmp_path, workbook(train=[header, ["007", 2020]], test=[header, ["a_x000D_\nb"]]))
+    with pytest.warns(tfpipe.DataWarning, match="sheets 'train', 'test' are all read"):
+        assert scanned(path) == pairs(("007", "2020"), ("a\nb", ""))
+    with pytest.raises(tfpipe.DataError, match=r"which of its sheets \('a', 'b'\)"):
+        scanned(saved(tmp_path, workbook(a=[["x", "y"]], b=[["x", "y"]])))
+
+
+def test_a_saved_dataset(tmp_path):
+    import datasets
+
+    dataset = datasets.Dataset.from_pandas(FRAME)
+    datasets.DatasetDict(train=dataset, test=dataset).save_to_disk(
+        tmp_path, num_shards={"train": 2, "test": 1}
+    )
+    datasets.load_from_disk(tmp_path / "train").map(lambda row: {"Text": "other"})  # It leaves a file there.
+    assert list(tfpipe.read(tmp_path / "train")) == RECORDS
+    with pytest.raises(tfpipe.DataError, match=r"(?s)splits test, train.*Choose one"):
+        tfpipe.read(tmp_path)
+    pyarrow.feather.write_feather(FRAME, tmp_path / "a")
+    assert scanned(tmp_path / "a") == RECORDS
+
+
+@pytest.mark.parametrize("orient", ["split", "records", "index", "columns", "values", "table"])
+@pytest.mark.parametrize(("rows", "indent"), [(1, 0), (3, 2), (250, 0)])
+@pytest.mark.parametrize("ids", [int, "n{}".format])
+def test_each_orient_of_pandas(tmp_path, orient, rows, indent, ids):
+    frame = pandas.DataFrame([ROWS[n % 3] for n in range(rows)], [ids(n) for n in range(rows)], FRAME.columns)
+    path = saved(tmp_path, frame.to_json(orient=orient, indent=indent))
+    assert scanned(path) == [RECORDS[n % 3] for n in range(rows)]
+    if orient != "values":
+        path = saved(tmp_path, frame.set_axis(["x", "y"], axis=1).to_json(orient=orient, indent=indent))
+        assert scanned(path, source_field="x", target_field="y") == [RECORDS[n % 3] for n in range(rows)]
+
+
+def test_json_by_id(tmp_path):
+    path = saved(tmp_path, json.dumps({"title": RECORDS[0], "b": RECORDS[1]}))
+    assert [record["id"] for record in scanned(path, keep=["id"])] == ["title", "b"]
+    path = saved(tmp_path, json.dumps({"text": {"0": "a", "1": "b"}, "summary": {"1": "y", "0": "x"}}))
+    assert scanned(path) == pairs("ax", "by")
+    with pytest.raises(tfpipe.DataError, match="key 'a' twice"):
+        scanned(saved(tmp_path, json.dumps({"a": RECORDS[0], "b": RECORDS[1]}).replace('"b"', '"a"')))
+
+
+def test_squad(tmp_path):
+    qas = [
+        {"id": "q1", "question": "Who?", "answers": [{"text": "Ann", "answer_start": 8}]},
+        {"id": "q2", "question": "Why?", "answers": [], "is_impossible": True},
+    ]
+    content = {
+        "data": [{"title": "T", "paragraphs": [{"context": "Zoë met Ann.", "qas": qas}]}],
+        "version": "2",
+    }
+    first, second = tfpipe.read(saved(tmp_path, json.dumps(content)), keep=["id", "title"])
+    assert (first["question"], first["support"], first["id"], first["title"]) == (
+        "Who?",
+        ["Zoë met Ann."],
+        "q1",
+        "T",
+    )
+    assert (first["answers"], second["answers"]) == ([{"text": "Ann", "span": [8, 11], "doc_idx": 0}], [])
+
+
+@pytest.mark.parametrize("compression", ["", "GZIP", "ZLIB"])
+def test_all_that_tensorflow_parses(tmp_path, compression):
+    joined = example_bytes({"article": "old", "abstract": "x", "n": [1]}) + example_bytes({"article": "a b"})
+    steps = {"article": ["c", "d"], "n": [2, 3]}
+    sequence = tf.train.SequenceExample(
+        context={"feature": {"abstract": feature("y")}},
+        feature_lists={"feature_list": {name: {"feature": map(feature, steps[name])} for name in steps}},
+    )
+    assert (
+        tf.io.parse_single_example(joined, {"article": tf.io.FixedLenFeature([], tf.string)})["article"]
+        == "a b"
+    )
+    source = tfpipe.read(
+        write_tfrecord(tmp_path / "a", [joined, sequence.SerializeToString()], compression), keep=["n"]
+    )
+    assert list(source) == [
+        {"article": "a b", "abstract": "x", "n": [1]},
+        {"article": "c d", "abstract": "y", "n": [2, 3]},
+    ]
+    assert source.gather(tf.constant([0, 1], tf.int64))["article"].numpy().tolist() == [b"a b", b"c d"]
+
+
+@pytest.mark.parametrize("escape", ["ud83d", "udc4d", "udca9"])
+def test_a_lone_surrogate_is_called_one(tmp_path, escape):
+    with pytest.raises(tfpipe.DataError, match=rf"line 1: .*'text'.*lone surrogate.*{escape}"):
+        scanned(saved(tmp_path, f'{{"text": "a \\{escape}", "summary": "b"}}\n'))
+
+
+def test_one_damaged_byte_does_not_garble_the_other_letters(tmp_path):
+    with pytest.warns(tfpipe.DataWarning, match="line 8: it is not valid UTF-8"):
+        assert scanned(saved(tmp_path, CSV + b"caf\xe9,x\n"), on_error="skip") == RECORDS
+
+
+def test_damaged_bytes_give_records_or_a_data_error(tmp_path):
+    squad = {
+        "data": [
+            {
+                "paragraphs": [
+                    {
+                        "context": "a b",
+                        "qas": [{"question": "c", "answers": [{"text": "a", "answer_start": 0}]}],
+                    }
+                ]
+            }
+        ]
+    }
+    pyarrow.feather.write_feather(FRAME, tmp_path / "b", compression="uncompressed")
+    sound = [
+        *(pack(CSV) for pack in PACKERS.values()),
+        *(FRAME.to_json(orient=orient).encode() for orient in ("split", "index", "columns", "table")),
+        (tmp_path / "b").read_bytes(),
+        workbook(a=[["article", "summary"], *ROWS]),
+        write_tfrecord(tmp_path / "b", RECORDS, "ZLIB").read_bytes(),
+        write_tfrecord(tmp_path / "b", RECORDS).read_bytes(),
+        write_bin(tmp_path / "b", RECORDS).read_bytes(),
+        write_jsonl(tmp_path / "b", [{"instruction": "a", "input": "b", "output": "c"}] * 2).read_bytes(),
+    ]
+    readers = [(content, lambda path: scanned(path, on_error="skip")) for content in sound]
+    readers.append((json.dumps(squad).encode(), tfpipe.read))
+    readers += [
+        (content, tfpipe.Vocab.load) for content in (b'{"a": 0, "b": 1}', b"a 2\nb 1\n", b'["a", "b"]')
+    ]
+    chance, outcomes = random.Random(0), set()
+    for number in range(1500):
+        content, read = chance.choice(readers)
+        damaged, at = bytearray(content), chance.randrange(len(content))
+        damaged[at : at + chance.choice([0, 1, 1, 1, 9, 9999])] = chance.choice(
+            [chance.randbytes(1), b"\xff", b"]", b"1"]
+        )
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                outcomes.add(len(read(saved(tmp_path, bytes(damaged), str(number)))) > 0)
+        except tfpipe.DataError:
+            outcomes.add("error")
+    assert outcomes == {True, "error"}

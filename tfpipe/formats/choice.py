@@ -1,0 +1,58 @@
+"""Choosing the fields once for all the input, so that every file gives the same kind of text."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import TypeVar
+
+from tfpipe.fields import BadRecordError, Field, UnclearFieldsError, choose, plain_name
+
+SAMPLED_RECORDS = 100
+SAMPLED_FILES = 16
+
+Sample = Sequence[Collection[str]]  # The names in each of an input's first records.
+T = TypeVar("T")
+
+
+def spread(files: Sequence[T]) -> list[T]:
+    """A few, from the first to the last."""
+    places = {(len(files) - 1) * step // (SAMPLED_FILES - 1) for step in range(SAMPLED_FILES)}
+    return [files[at] for at in sorted(places)] if files else []
+
+
+def settle(fields: Sequence[Field], samples: Sequence[Sample]) -> tuple[Field, ...]:
+    """Gives each field that has no name the best one that any sampled record offers.
+
+    A file that lacks it may use a synonym, as `highlights` is of `summary`. But a title is no synonym, and
+    nor is a name that some file has beside the chosen one.
+    """
+    choices: list[dict[str, str]] = []
+    for names, times in Counter(tuple(names) for sample in samples for names in sample).items():
+        with suppress(BadRecordError):  # It is reported when it is read.
+            choices += [choose(fields, names)] * times
+    names_by_input = [
+        {plain_name(name) for names in set(map(tuple, each)) for name in names} for each in samples
+    ]
+
+    def settled(field: Field) -> Field:
+        votes = Counter(choice[field.key] for choice in choices)
+        best = min(votes, key=lambda name: (field.rank(name), -votes[name]))
+        beside = {name for names in names_by_input if plain_name(best) in names for name in names}
+        others = {name for tier in field.usual for name in tier.split()} - {plain_name(best)}
+        is_other_text = {name for name in others if field.is_last_resort(name) != field.is_last_resort(best)}
+        return replace(field, chosen=best, ruled_out=tuple(sorted(others & beside | is_other_text)))
+
+    return tuple(
+        settled(field) if choices and not (field.name or field.chosen) else field for field in fields
+    )
+
+
+def require_no_better(fields: Sequence[Field], names: Mapping[str, str], present: Collection[str]) -> None:
+    """A sample can miss a summary that comes late, and would leave the run training on titles."""
+    for field in fields:
+        if field.is_last_resort(taken := names.get(field.key, "")):
+            for name in field.candidates([name for name in present if name not in names.values()]):
+                if not field.is_last_resort(name):
+                    cause = f"it has {name!r}, which the records before it lack, so {taken!r} was chosen"
+                    raise UnclearFieldsError(f"{cause} as the {field.key}", f"Pass {field.flag} NAME")
