@@ -47,6 +47,7 @@ def test_a_synonym_stands_in_only_if_no_file_has_both(tmp_path, cli):
     output = cli("cat", tmp_path)
     assert list(map(json.loads, output.out.splitlines())) == pairs("as", "as", "bh")
     assert "'Summary' as the abstract. Other usual names in it: 'highlights', 'text'" in output.err
+    assert cli("cat", tmp_path / "a").err == ""
     write_jsonl(tmp_path / "c", [{"article": "a", "text": "b", "summary": "s"}])
     with pytest.raises(tfpipe.DataError, match=r"b, line 1: it has no field 'article'"):
         scanned(tmp_path)

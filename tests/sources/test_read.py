@@ -185,7 +185,7 @@ def test_a_bad_line(tmp_path, line, cause):
 
 
 def test_a_bad_first_record_does_not_choose_the_fields(tmp_path):
-    assert_fault(write_jsonl(tmp_path / "a", [{"source": None, "title": "x"}, *RECORDS]), 1, "null", RECORDS)
+    assert_fault(write_jsonl(tmp_path / "a", [{"source": None, "title": "x"}, *RECORDS]), 1, "no field 'article'", RECORDS)
 
 
 def test_an_empty_file_and_mixed_splits_are_pointed_out(tmp_path):
@@ -242,6 +242,6 @@ def test_only_a_large_bin_is_copied(tmp_path, monkeypatch):
     monkeypatch.setenv("TFPIPE_CACHE", str(tmp_path / "cache"))
     tfpipe.read(write_bin(tmp_path / "a", RECORDS))
     assert not cache.cache_folder().exists()
-    large = pairs(*((str(n) * 2**21, "b") for n in range(9)))
+    large = pairs(*((f"{n} " * 2**20, "b") for n in range(9)))
     assert list(tfpipe.read(write_bin(tmp_path / "a", large))) == large
     assert cache.cache_folder().exists()

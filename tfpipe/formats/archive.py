@@ -63,7 +63,8 @@ def _listed(path: Path, *version: int) -> dict[str, Member]:
     try:
         archive = zipfile.ZipFile(path)
     except (zipfile.BadZipFile, NotImplementedError, ValueError, OSError):
-        raise DataError(path, "the zip archive is cut short or damaged", "Copy the file again.") from None
+        cause = "it is a workbook or a zip archive that is cut short or damaged"
+        raise DataError(path, cause, "Copy the file again.") from None
     files = [info for info in archive.infolist() if info.filename and not info.is_dir()]
     members = {Path(info.filename.lstrip("/")).as_posix(): Member(archive, info) for info in files}
     if len(members) < len(files):

@@ -24,15 +24,16 @@ def spread(files: Sequence[T]) -> list[T]:
 def settle(fields: Sequence[Field], samples: Sequence[Sample]) -> tuple[Field, ...]:
     """Gives each field that has no name the best one that any sampled record offers.
 
-    A file that lacks it may use a synonym, as `highlights` is of `summary`. But a title is no synonym, and
-    nor is a name that some file has beside the chosen one.
+    A file that lacks it may use a synonym, as `highlights` is of `summary`. But a name that some file has beside
+    the chosen one is no synonym. Nor is a title, except in a file that shares no usual name with the others.
     """
     choices: list[dict[str, str]] = []
     for names, times in Counter(tuple(names) for sample in samples for names in sample).items():
         with suppress(BadRecordError):  # It is reported when it is read.
             choices += [choose(fields, names)] * times
+    usual = {name for field in fields for tier in field.usual for name in tier.split()}
     names_by_input = [
-        {plain_name(name) for names in set(map(tuple, each)) for name in names} for each in samples
+        usual & {plain_name(name) for names in set(map(tuple, each)) for name in names} for each in samples
     ]
 
     def settled(field: Field) -> Field:
@@ -41,6 +42,8 @@ def settle(fields: Sequence[Field], samples: Sequence[Sample]) -> tuple[Field, .
         beside = {name for names in names_by_input if plain_name(best) in names for name in names}
         others = {name for tier in field.usual for name in tier.split()} - {plain_name(best)}
         is_other_text = {name for name in others if field.is_last_resort(name) != field.is_last_resort(best)}
+        related = {name for names in names_by_input if names & beside for name in names}
+        is_other_text -= set().union(*names_by_input) - related
         return replace(field, chosen=best, ruled_out=tuple(sorted(others & beside | is_other_text)))
 
     return tuple(

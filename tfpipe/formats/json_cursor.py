@@ -39,11 +39,11 @@ class Cursor:
         self._held_characters = self._held_values = 0
         self._fault: BrokenFileError | None = None
 
-    def find(self, pattern: re.Pattern[str]) -> str:
+    def find(self, pattern: re.Pattern[str], is_limited: bool = True) -> str:
         """Moves to the next match, and returns its first character: none at the end of the file."""
         passed = 0
         while not (match := pattern.search(self._text, self._at)):
-            if (passed := passed + len(self._text) - self._at - 256) > MAX_RECORD_BYTES:
+            if (passed := passed + len(self._text) - self._at - 256) > MAX_RECORD_BYTES and is_limited:
                 raise BrokenFileError(
                     f"it has no record for more than the limit of {MAX_RECORD_BYTES >> 20} MiB"
                 )

@@ -172,7 +172,7 @@ class _Document:
                 value = cursor.value()
             except ValueError as error:
                 yield self._fault(error)
-                if not cursor.find(self._record_start):
+                if not cursor.find(self._record_start, is_limited=False):  # The later records are not lost.
                     return
                 continue
             if isinstance(value, list):

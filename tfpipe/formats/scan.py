@@ -117,7 +117,7 @@ class Scan:
         self.found = 0
         self.faults = Faults(options.on_error)
         self.progress = Progress(label and f"{label} {self.name}", sum(file.size for file in self.files))
-        self._bytes_done, self._is_labelled = 0, label is not None
+        self._bytes_done = 0
         self._announced: dict[str, set[Path]] = {}
 
     @property
@@ -175,7 +175,7 @@ class Scan:
         self.faults.warn()
 
     def _tell_choice(self) -> None:
-        """A scan with no label speaks only if there was another name to choose."""
+        """Only if there was another name to choose, or if a title had to stand in for a summary."""
         present = {name for sample in self._samples for names in set(map(tuple, sample)) for name in names}
         chosen = {field.chosen for field in self.fields}
         rivals = sorted(
@@ -184,7 +184,7 @@ class Scan:
             if any(f.chosen and f.rank(name) is not None for f in self.fields)
         )
         taken = " and ".join(f"{field.chosen!r} as the {field.key}" for field in self.fields if field.chosen)
-        if present and taken and (rivals or self._is_labelled):
+        if present and (rivals or any(field.is_last_resort(field.chosen or "") for field in self.fields)):
             others = f" Other usual names in it: {', '.join(map(repr, rivals))}." * bool(rivals)
             log.info("%s: took %s.%s", self.name, taken, others)
 

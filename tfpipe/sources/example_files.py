@@ -79,7 +79,7 @@ class ExampleFiles(ABC):
             if self._digests is not None:
                 expected = tf.gather(self._digests, numbers)  # [n], with 0 for none
                 is_same = (expected == digests_of(examples)) | (expected == 0)
-                examples = self._unless_changed(examples, tf.boolean_mask(file_ids, ~is_same))
+                examples = self._unless_changed(examples, tf.gather_nd(file_ids, tf.where(~is_same)))
         return self.schema.parse(examples)
 
     def record(self, number: int) -> Texts:
