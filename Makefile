@@ -4,7 +4,7 @@ INSTALLED := .venv/installed
 
 .PHONY: demo test test-slow lint
 
-demo: $(INSTALLED)
+demo: $(BIN)/tfpipe
 	$(BIN)/tfpipe demo
 
 test: $(INSTALLED)
@@ -18,6 +18,11 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+$(BIN)/tfpipe: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --editable .
+	touch $@
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv

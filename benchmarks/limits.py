@@ -143,7 +143,7 @@ def main() -> None:
                     [case.command, *arguments[case.command]], Path(scratch), size > (case.limit or size)
                 )
             cells, all_right = [*cells, cell], all_right and is_right
-        print(f"| {name.capitalize()} | {' | '.join(cells)} |", flush=True)
+        print(f"| {name[0].upper()}{name[1:]} | {' | '.join(cells)} |", flush=True)
     sys.exit(not all_right)
 
 

@@ -71,7 +71,8 @@ class WithTokenizers:
     def _tokenizer(self) -> Any:
         from tokenizers import Tokenizer
 
-        return Tokenizer.from_str(self._stored).compile()
+        uncompiled: Any = Tokenizer.from_str(self._stored)
+        return uncompiled.compile()
 
     def _ids(self, texts: Sequence[bytes], limit: int) -> list[tight.Ids]:
         """It would tokenise what it then truncates, so texts are cut first."""

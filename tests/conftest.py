@@ -1,3 +1,4 @@
+import functools
 import io
 import os
 import sys
@@ -32,6 +33,21 @@ def gpt2(tmp_path_factory):
         pytest.skip(f"GPT-2's tokenizer cannot be downloaded: {error}")
     tokenizer.save(str(path := tmp_path_factory.mktemp("gpt2") / "tokenizer.json"))
     return path
+
+
+@pytest.fixture(scope="session")
+def pretrained():
+    """Gives the tokenizer of `transformers` for a model's name."""
+    from transformers import AutoTokenizer
+
+    @functools.cache
+    def load(name):
+        try:
+            return AutoTokenizer.from_pretrained(name)
+        except OSError as error:
+            pytest.skip(f"The tokenizer of {name} cannot be downloaded: {error}")
+
+    return load
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -30,13 +30,17 @@ def test_every_public_name_resolves():
     assert not hasattr(tfpipe, "nothing")
 
 
-@pytest.mark.parametrize("page", ["pipeline", "language-models", "instruct", "questions"])
+@pytest.mark.parametrize(
+    "page", ["pipeline", "language-models", "instruct", "pretrained", "packed", "questions"]
+)
 def test_ports_are_what_the_batches_hold_and_what_the_docs_list(tmp_path, page):
     source = tfpipe.read([("a b", "c")])
     if page == "pipeline":
         task = tfpipe.Summarize(make_vocab(tmp_path, "a"))
     elif page == "instruct":
         page, task = "language-models", tfpipe.Instruct("bytes", 8, create_attention_mask=True)
+    elif page in ("pretrained", "packed"):
+        page, task = "pretrained", tfpipe.TextToText("bytes", pack=page == "packed")
     elif page == "language-models":
         source = tfpipe.read(tfpipe.write_indexed([[1, 2, 3]], tmp_path / "a")[0])
         task = tfpipe.LanguageModel(2, create_attention_mask=True)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from tfpipe.errors import ConfigError, DataError, DataWarning, Error
 
 if TYPE_CHECKING:
-    from tfpipe import callbacks, compat, layers, models
+    from tfpipe import callbacks, compat, layers, metrics, models
     from tfpipe.config.from_config import from_config
     from tfpipe.corpus.corpus import load
     from tfpipe.decoding.predictor import Predictor
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from tfpipe.tasks.multiple_choice import MultipleChoice
     from tfpipe.tasks.summarize import Summarize
     from tfpipe.tasks.task import Task
+    from tfpipe.tasks.text_to_text import TextToText
     from tfpipe.text.extended_ids import extend_ids
     from tfpipe.text.vocab import Vocab
 
@@ -51,6 +52,7 @@ __all__ = [
     "Stream",
     "Summarize",
     "Task",
+    "TextToText",
     "Vocab",
     "blend",
     "bucket_and_pad",
@@ -61,6 +63,7 @@ __all__ = [
     "from_config",
     "layers",
     "load",
+    "metrics",
     "models",
     "read",
     "stream",
@@ -80,6 +83,7 @@ _HOMES = {
     "Stream": "sources.stream",
     "Summarize": "tasks.summarize",
     "Task": "tasks.task",
+    "TextToText": "tasks.text_to_text",
     "Vocab": "text.vocab",
     "blend": "sources.blend",
     "bucket_and_pad": "loader.plans.buckets",
@@ -95,7 +99,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("callbacks", "compat", "layers", "models"):
+    if name in ("callbacks", "compat", "layers", "metrics", "models"):
         return importlib.import_module(f"tfpipe.{name}")
     if name in _HOMES:
         return getattr(importlib.import_module(f"tfpipe.{_HOMES[name]}"), name)

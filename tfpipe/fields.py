@@ -13,6 +13,7 @@ from tfpipe.errors import ConfigError
 Texts = dict[str, Any]
 ALTERNATIVES = "alternatives"
 TURNS = "turns"  # A conversation has its prompts and answers in a list, under this key.
+CHAT = "chat"  # For a chat template, it has its messages and its tools in another, each as JSON.
 OWN_FIELDS = {"article": "article", "abstract": "abstract"}  # The features of the files that we write.
 
 # Usual names, in tiers, best first.
@@ -264,6 +265,8 @@ def read_texts(
             and all(isinstance(turn, str) for turn in turns)
         ):
             texts[TURNS] = turns
+            if len(chat := _items(values.get(CHAT)) or ()) == 2:
+                texts[CHAT] = [text_of(part, CHAT) for part in chat]
     return texts
 
 

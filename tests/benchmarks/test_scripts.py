@@ -37,3 +37,9 @@ def test_the_streaming_benchmark_runs(data):
 def test_the_scaling_benchmark_runs(data):
     figures = report("scaling", data / "cnndm" / "val_013.bin", "--megabytes", 0.5, "--rounds", 1)
     assert figures["0.5"].keys() == {"prepare", "epoch", "first_batch_seconds"}
+
+
+def test_the_collator_gives_our_examples_with_more_padding(data, pretrained):
+    pretrained("google-t5/t5-small")
+    padding = report("pretrained", data / "aeslc" / "dev.jsonl.gz", "--batches", 10, "--rounds", 1)["padding"]
+    assert padding["tfpipe"] == min(padding.values())

@@ -137,6 +137,15 @@ def test_evaluate(cli, folder):
     assert result["lead"]["rouge1"] > 1
 
 
+def test_evaluate_takes_the_best_of_several_references(cli, folder, tmp_path):
+    article = "Rumours of Abc had been going round."
+    (summary,) = tfpipe.Predictor.load(folder / "run")([article])
+    path = write_jsonl(tmp_path / "a", [{"text": article, "one": "qqq", "two": summary}])
+    flags = "evaluate", folder / "run", "--data", path, "--json", "--target-field", "one"
+    assert json.loads(cli(*flags).out)["rouge1"] == 0
+    assert json.loads(cli(*flags, "--target-field", "two").out)["rouge1"] == 100
+
+
 def test_score(cli, tmp_path):
     path = write_jsonl(tmp_path / "a", [{"r": "cats run\ndogs sit", "p": "dog sits\ncat runs"}])
     result = json.loads(cli("score", path, "--reference-field", "r", "--prediction-field", "p", "--json").out)

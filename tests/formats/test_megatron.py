@@ -115,3 +115,10 @@ def test_prepare_with_gpt2(cli, gpt2, tmp_path):
         tmp_path / "b",
     )
     assert tfpipe.Instruct(tmp_path / "b", 8).eod_id == 198
+
+
+def test_the_modes_of_a_multimodal_index_are_pointed_out(tmp_path):
+    index, _ = tfpipe.write_indexed([[1, 2], [3]], tmp_path / "a")
+    index.write_bytes(index.read_bytes() + bytes([0, 1]))
+    with pytest.warns(tfpipe.DataWarning, match="is multimodal"):
+        assert list(tfpipe.read(index)) == [{"tokens": [1, 2]}, {"tokens": [3]}]

@@ -185,7 +185,12 @@ def test_a_bad_line(tmp_path, line, cause):
 
 
 def test_a_bad_first_record_does_not_choose_the_fields(tmp_path):
-    assert_fault(write_jsonl(tmp_path / "a", [{"source": None, "title": "x"}, *RECORDS]), 1, "no field 'article'", RECORDS)
+    assert_fault(
+        write_jsonl(tmp_path / "a", [{"source": None, "title": "x"}, *RECORDS]),
+        1,
+        "no field 'article'",
+        RECORDS,
+    )
 
 
 def test_an_empty_file_and_mixed_splits_are_pointed_out(tmp_path):

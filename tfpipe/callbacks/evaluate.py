@@ -6,7 +6,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfpipe.errors import check_integer
+from tfpipe.errors import ConfigError, check_integer
+from tfpipe.metrics.summaries import scored, summaries_by
 from tfpipe.sources.selection import spread
 from tfpipe.sources.source import Source
 from tfpipe.sources.stream import Stream
@@ -29,18 +30,38 @@ class Evaluate(keras.callbacks.Callback):
         model.fit(loader.dataset(), epochs=9, callbacks=[evaluate, best])
 
     Args:
-        predictor: One of the model that is being trained.
+        predictor: One of the model that is being trained, or any function from a list of articles to a list
+            of summaries.
         source: The records to score.
         limit: If there are more, an even sample of this many; of a stream, the first.
         logdir: Where TensorBoard gets a few predictions, and the baseline's scores.
+        batch_size: The most articles that such a function is given at once. By default 32.
     """
 
     def __init__(
-        self, predictor: Any, source: Stream, *, limit: int = 1000, logdir: PathLike | None = None
+        self,
+        predictor: Any,
+        source: Stream,
+        *,
+        limit: int = 1000,
+        logdir: PathLike | None = None,
+        batch_size: int | None = None,
     ) -> None:
         super().__init__()
         check_integer("limit", limit, 1)
-        self._predictor, self._logdir = predictor, logdir and local(logdir)
+        if not callable(predictor):
+            raise ConfigError(
+                f"Give a Predictor, or a function from articles to summaries, not {predictor!r:.60}."
+            )
+        if batch_size is not None:
+            check_integer("batch_size", batch_size, 1)
+            if hasattr(predictor, "_evaluate"):
+                raise ConfigError("A Predictor has a batch_size of its own. Give it there.")
+        self._predictor, self._logdir, self._batch_size = (
+            predictor,
+            logdir and local(logdir),
+            batch_size or 32,
+        )
         self._writers: dict[str, tf.summary.SummaryWriter] = {}
         if isinstance(source, Source):
             self._records = [source[number] for number in spread(np.arange(len(source)), limit)]
@@ -48,7 +69,10 @@ class Evaluate(keras.callbacks.Callback):
             self._records = list(itertools.islice(source, limit))
 
     def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
-        evaluation = self._predictor._evaluate(self._records)
+        if hasattr(self._predictor, "_evaluate"):  # Ours have more to report.
+            evaluation = self._predictor._evaluate(self._records)
+        else:
+            evaluation = scored(self._records, summaries_by(self._predictor, self._records, self._batch_size))
         logs |= {f"val_{name}": value for name, value in (evaluation.scores | evaluation.figures).items()}
         if self._logdir is None:
             return

@@ -1,7 +1,9 @@
 import json
 import math
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import keras
@@ -9,7 +11,7 @@ import numpy as np
 
 from tfpipe.callbacks.interrupts import Interrupts
 from tfpipe.errors import ConfigError, Error, check_integer
-from tfpipe.loader.loader import Loader
+from tfpipe.loader.loader import Loader, swap_task
 from tfpipe.runs.checkpoints import Checkpoints, State
 from tfpipe.sources.blend import described, parts_of
 from tfpipe.storage import PathLike, local
@@ -73,6 +75,7 @@ class Resume(keras.callbacks.Callback):
         self._settings = self._current_settings()
         if (state := self._newest()) is None:
             return self.batches_trained
+        self._follow_plain_samples(state["settings"])
         if model.optimizer.iterations.numpy():  # It has trained, and a callback may have changed its rate.
             self._settings[_RATE] = state["settings"].get(_RATE)
         self._require_same(state["settings"])
@@ -249,6 +252,20 @@ class Resume(keras.callbacks.Callback):
             **{f"the optimizer's {name}": value for name, value in optimizer.items()},
         }
         return json.loads(json.dumps(settings, default=lambda value: type(value).__name__))
+
+    def _follow_plain_samples(self, saved: State) -> None:
+        """Earlier versions had no chat templates or start tokens, and their runs keep their own batches."""
+        task = self._loader.task
+        if isinstance(task, Instruct) and saved.get("tokenizer") != task.fingerprint["tokenizer"]:
+            plain = replace(task, chat_template=False, start_token=False)
+            if saved.get("tokenizer") == plain.fingerprint["tokenizer"]:
+                warnings.warn(
+                    f"The run in {self._checkpoints.folder} began with no chat template or start token, and "
+                    "goes on so. Give each Instruct chat_template=False and start_token=False.",
+                    stacklevel=3,
+                )
+                swap_task(self._loader, plain)
+                self._settings = self._current_settings()
 
     def _require_same(self, saved: State) -> None:
         now = self._settings or {}

@@ -177,7 +177,16 @@ def _task_and_mixes(
         raise ConfigError(
             'Fine-tuning needs a tokenizer.\nGive "bytes" or a tokenizer.json as tokenizer=, or in dataset.'
         )
-    task = Instruct(tokens.encoder, length, pack=pack, eod_id=tokens.eod_id, **masks)
+    # Bridge adds neither a template nor a start token unless it is asked to.
+    task = Instruct(
+        tokens.encoder,
+        length,
+        pack=pack,
+        eod_id=tokens.eod_id,
+        chat_template=False,
+        start_token=False,
+        **masks,
+    )
     if kind == "folder":
         return task, splits.folder(keys)
     process = process or keys["process_example_fn"] or dict

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfpipe.errors import ConfigError
-from tfpipe.fields import ALTERNATIVES, TURNS, BadRecordError, Texts, choose, summary_fields
+from tfpipe.fields import ALTERNATIVES, CHAT, TURNS, BadRecordError, Texts, choose, summary_fields
 from tfpipe.formats.example import from_any_example
 from tfpipe.ports import EXAMPLE_MASK, SAMPLE_WEIGHT
 from tfpipe.sources.records import as_dicts
@@ -17,7 +17,7 @@ from tfpipe.tasks.summarize import COPY_PORTS, PLAIN_PORTS, SHAPES_PORT
 _ARTICLE = summary_fields()[0]
 _LOADERS_ARTICLES = "original_articles"
 _OUR_PORTS = {port.name for port in (*PLAIN_PORTS, *COPY_PORTS, SHAPES_PORT, EXAMPLE_MASK)}
-_NOT_CARRIED = {"abstract", "summary", ALTERNATIVES, TURNS, SAMPLE_WEIGHT.name}
+_NOT_CARRIED = {"abstract", "summary", ALTERNATIVES, CHAT, TURNS, SAMPLE_WEIGHT.name}
 
 
 def articles_in(given: Any) -> Iterator[tuple[bytes, Texts]]:

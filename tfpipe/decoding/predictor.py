@@ -15,9 +15,9 @@ from tfpipe.decoding.export import export
 from tfpipe.decoding.inputs import articles_in
 from tfpipe.decoding.summariser import Summariser
 from tfpipe.errors import ConfigError, check_flag, check_integer, check_number
-from tfpipe.fields import ALTERNATIVES, Texts
-from tfpipe.metrics.rouge import lead_length, rouge
+from tfpipe.fields import Texts
 from tfpipe.metrics.scores import Evaluation
+from tfpipe.metrics.summaries import scored
 from tfpipe.models import PointerGenerator
 from tfpipe.models.reader import Reader
 from tfpipe.ports import check_ports, named
@@ -25,7 +25,6 @@ from tfpipe.progress import Progress
 from tfpipe.runs.run import Run
 from tfpipe.storage import PathLike, local
 from tfpipe.tasks.summarize import Summarize
-from tfpipe.text.sentences import guessed_sentences
 
 _SORTED_BATCHES = 32  # Articles of like length share a batch, within a group of this many batches.
 
@@ -174,21 +173,13 @@ class Predictor:
 
     def _evaluate(self, records: Sequence[Texts], lead: int | None = None) -> Evaluation:
         """`lead` is the baseline's number of sentences."""
-        references = [
-            [guessed_sentences(text) for text in (record["abstract"], *record.get(ALTERNATIVES, ()))]
-            for record in records
-        ]
-        lead = lead or lead_length([len(alternatives[0]) for alternatives in references])
         summaries, p_gen = [], []
         for explanation in self.explain([record["article"] for record in records]):
             summaries.append(explanation.summary)
             p_gen += explanation.p_gen.tolist()
-        return Evaluation(
-            scores := rouge(references, [guessed_sentences(summary) for summary in summaries]),
-            [(r["article"], r["abstract"], summary) for r, summary in zip(records, summaries, strict=True)],
-            {f"lead-{lead}": rouge(references, [guessed_sentences(r["article"])[:lead] for r in records])},
-            {"p_gen": float(np.mean(p_gen or [0])), "rouge": sum(scores[f"rouge{n}"] for n in "12L") / 3},
-        )
+        evaluation = scored(records, summaries, lead)
+        evaluation.figures["p_gen"] = float(np.mean(p_gen or [0]))
+        return evaluation
 
     def _rows(self, function: Callable[[tf.Tensor], Any], articles: Iterable[Any]) -> Iterator[Any]:
         """Each article's row of what `function` gives."""

@@ -24,8 +24,8 @@ def spread(files: Sequence[T]) -> list[T]:
 def settle(fields: Sequence[Field], samples: Sequence[Sample]) -> tuple[Field, ...]:
     """Gives each field that has no name the best one that any sampled record offers.
 
-    A file that lacks it may use a synonym, as `highlights` is of `summary`. But a name that some file has beside
-    the chosen one is no synonym. Nor is a title, except in a file that shares no usual name with the others.
+    A file that lacks it may use a synonym, as `highlights` is of `summary`. But a name that some file has
+    beside the chosen one is no synonym. Nor is a title, unless its file shares no usual name with the others.
     """
     choices: list[dict[str, str]] = []
     for names, times in Counter(tuple(names) for sample in samples for names in sample).items():

@@ -1,6 +1,8 @@
 """Reading JSON a value at a time, within the limits."""
 
+import gc
 import json
+import math
 import re
 from collections.abc import Iterator
 from functools import lru_cache
@@ -18,6 +20,7 @@ TOO_DEEP = "its JSON is nested too deeply"
 TOO_MANY_VALUES = f"it has more values than the limit of {MAX_JSON_VALUES:,}"
 VISIBLE = re.compile(r"[^\s\ufeff]")  # Files joined with `cat` keep their byte-order marks.
 
+_UP_TO_A_STRING = re.compile(r'([^"]*+)(?:"(?:[^"\\]++|\\.)*+"?)?', re.DOTALL)
 _LONGEST_LITERAL = len(r"\ud83d\ude00")
 
 
@@ -26,8 +29,30 @@ class TooLargeError(ValueError):
 
 
 def count_values(text: str, start: int = 0, end: int | None = None) -> int:
-    """A quick estimate, which is never far too low. Each costs some 80 bytes when it is parsed."""
+    """An estimate up to the limit, and never far too low. Each costs some 80 bytes when it is parsed."""
+    end = len(text) if end is None else end
+    if (with_prose := _count_marks(text, start, end)) < MAX_JSON_VALUES // 64:
+        return with_prose
+    count = 0.0
+    for match in _UP_TO_A_STRING.finditer(text, start, end):
+        if (count := count + max(_count_marks(text, *match.span(1)), 0.5)) > MAX_JSON_VALUES:
+            break
+    return math.ceil(count)
+
+
+def _count_marks(text: str, start: int, end: int) -> int:
     return max(text.count(",", start, end), text.count("[", start, end) + text.count("{", start, end))
+
+
+def decode_at(text: str, at: int) -> tuple[object, int]:
+    """A value and its end. Collecting garbage all the while would take most of the time for a huge one."""
+    if len(text) - at < 2**20 or not gc.isenabled():
+        return DECODER.raw_decode(text, at)
+    gc.disable()
+    try:
+        return DECODER.raw_decode(text, at)
+    finally:
+        gc.enable()
 
 
 class Cursor:
@@ -74,7 +99,7 @@ class Cursor:
         limit = MAX_HELD_BYTES if is_held else MAX_RECORD_BYTES
         while True:
             try:
-                value, end = DECODER.raw_decode(self._text, self._at)
+                value, end = decode_at(self._text, self._at)
                 if (excess := self._excess(end, limit)) is None:
                     if is_held:
                         self._held_characters += end - self._at

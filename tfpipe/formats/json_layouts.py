@@ -11,6 +11,8 @@ def records_in(values: dict[str, Any], fields: Sequence[Field], is_alone: bool) 
     """Only an object that `is_alone` in its file is taken for columns, or for records by id."""
     if is_alone and is_keyed_by_id(values, fields):
         return (with_id(*member) for member in values.items())
+    if "tools" in values and any(_is_conversation(values.get(name)) for name in CONVERSATIONS):
+        return [values]
     if is_alone and (rows := _rows_of_columns(values)):
         return rows
     if recognised(fields, values) == len(fields):
@@ -19,9 +21,14 @@ def records_in(values: dict[str, Any], fields: Sequence[Field], is_alone: bool) 
         value
         for key, value in values.items()
         if isinstance(value, list) and value and isinstance(value[0], dict)
-        if not (key in CONVERSATIONS and value[0].keys() & {"role", "value"})
+        if not (key in CONVERSATIONS and _is_conversation(value))
     ]
     return lists[0] if len(lists) == 1 else [values]
+
+
+def _is_conversation(value: object) -> bool:
+    first = value[0] if isinstance(value, list) and value else None
+    return isinstance(first, dict) and bool(first.keys() & {"role", "value"})
 
 
 def is_keyed_by_id(values: Mapping[str, Any], fields: Sequence[Field]) -> bool:

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfpipe.errors import ConfigError
-from tfpipe.fields import ALTERNATIVES, TURNS, BadRecordError, Field, Texts, choose, text_of
+from tfpipe.fields import ALTERNATIVES, CHAT, TURNS, BadRecordError, Field, Texts, choose, text_of
 from tfpipe.ports import EXAMPLE_MASK, SAMPLE_WEIGHT
 
 WEIGHT = SAMPLE_WEIGHT.name
 
-_RESERVED = (ALTERNATIVES, TURNS, WEIGHT, EXAMPLE_MASK.name)
+_RESERVED = (ALTERNATIVES, CHAT, TURNS, WEIGHT, EXAMPLE_MASK.name)
 _DTYPES = {bool: "bool", int: "int64", float: "float32", str: "string", bytes: "string"}
 _WIDENING = ("bool", "int64", "float32", "string")  # Each can stand for all before it.
 _MAX_FLOAT = float(np.finfo(np.float32).max)

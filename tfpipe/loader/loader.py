@@ -188,3 +188,10 @@ class Loader(Settings):
             yield from batches
         for part in self._counting_parts:
             part.warn()
+
+
+def swap_task(loader: Loader, task: Task) -> None:
+    """In place, so that whoever holds the loader gets the new task's batches."""
+    state = vars(replace(loader, task=task))
+    vars(loader).pop("fingerprint", None)
+    vars(loader).update(state)

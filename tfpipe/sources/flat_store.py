@@ -49,7 +49,8 @@ def _unsalted_content(pieces: Iterable[tuple[bytes, Sizes]]) -> Iterator[bytes]:
         yield blocks
         counts = _blocks_for(sizes).sum(1)
         starts = start + np.cumsum(counts) - counts
-        index += np.column_stack([*np.divmod(starts, _HALF), sizes]).astype("<i4").tobytes()
+        rows = np.column_stack([*np.divmod(starts, _HALF), sizes]).astype("<i4")
+        index += np.pad(rows, [(0, 0), (0, _row_ints(sizes.shape[1]) - rows.shape[1])]).tobytes()
         start += counts.sum()
     index += bytes(-len(index) % _BYTES)
     for at in range(0, len(index), _INDEX_BYTES_AT_ONCE):
@@ -74,9 +75,8 @@ class FlatStore:
     """
 
     def __init__(self, path: Path, records: int, parts: int, fix: str, salt: int = 0) -> None:
-        self._path, self._records, self._row_ints, self._fix = path, records, 2 + parts, fix
-        self._rows_in_a_block, spare = divmod(_INTS, self._row_ints)
-        assert not spare, "The index's rows must fill its blocks."
+        self._path, self._records, self._parts, self._fix = path, records, parts, fix
+        self._rows_in_a_block = _INTS // _row_ints(parts)
         blocks = path.stat().st_size // _BLOCK_BYTES
         self._index_start = blocks - -(-records // self._rows_in_a_block)
         self._gather = mapped_rows(path, tf.int32, [blocks, _BLOCK_INTS])
@@ -89,7 +89,7 @@ class FlatStore:
         """Each part of the records with these [n] int64 numbers."""
         per_block = self._rows_in_a_block
         (blocks,) = self._read(self._index_start + numbers // per_block)
-        rows = tf.reshape(blocks, [-1, self._row_ints])
+        rows = tf.reshape(blocks, [-1, _row_ints(self._parts)])[:, : 2 + self._parts]
         rows = tf.gather(rows, tf.range(tf.size(numbers, tf.int64)) * per_block + numbers % per_block)
         high, low, *sizes = tf.unstack(tf.cast(rows, tf.int64), axis=1)
         places = [Places(high * _HALF + low, sizes[0])]
@@ -135,6 +135,11 @@ class FlatStore:
     def _damage(self, block: int) -> DataError:
         cause = "it is corrupt here, or was replaced while in use (a checksum does not match)"
         return DataError(self._path, cause, self._fix, byte=block * _BLOCK_BYTES)
+
+
+def _row_ints(parts: int) -> int:
+    """The index's rows are padded, so that they fill its blocks."""
+    return next(ints for ints in range(2 + parts, _INTS + 1) if _INTS % ints == 0)
 
 
 def _blocks_for(sizes: tf.Tensor) -> tf.Tensor:

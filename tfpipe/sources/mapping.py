@@ -1,11 +1,12 @@
 """A Python function over some fields of each record, for `Source.map_fields`."""
 
 import itertools
+import json
 from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 from tfpipe.errors import ConfigError, suggestion
-from tfpipe.fields import ALTERNATIVES, OWN_FIELDS, TURNS, Texts
+from tfpipe.fields import ALTERNATIVES, CHAT, OWN_FIELDS, TURNS, Texts
 from tfpipe.formats.scan import ReadOptions, Scan
 from tfpipe.sources.example_files import ExampleFiles
 from tfpipe.sources.indexing import index
@@ -39,6 +40,11 @@ class FieldMapping:
             for key, chosen in ((TURNS, (prompts, answers)), (ALTERNATIVES, (answers,))):
                 if key in record and key not in self._fields:
                     record[key] = list(map(self._map, record[key], itertools.cycle(chosen)))
+            if CHAT in record:
+                for message in (messages := json.loads(record[CHAT][0])):
+                    is_chosen = answers if message["role"] == "assistant" else prompts
+                    message["content"] = self._map(message["content"], is_chosen)
+                record[CHAT][0] = json.dumps(messages, ensure_ascii=False)
         return record
 
     def _map(self, value: Any, is_chosen: bool) -> Any:

@@ -13,7 +13,7 @@ import numpy.typing as npt
 import tensorflow as tf
 
 from tfpipe.errors import ConfigError
-from tfpipe.fields import ALTERNATIVES, OWN_FIELDS, TURNS, Texts, kind_of
+from tfpipe.fields import ALTERNATIVES, CHAT, OWN_FIELDS, TURNS, Texts, kind_of
 from tfpipe.formats.kept import WEIGHT
 from tfpipe.progress import Progress
 from tfpipe.seeds import key, permute
@@ -256,7 +256,7 @@ class _Mapped(Source):
             raise ConfigError(
                 "map cannot change a conversation, whose turns it does not see. Use map_fields."
             )
-        names = (TURNS,) if "abstract" in changed else (TURNS, ALTERNATIVES)
+        names = (TURNS, CHAT) if "abstract" in changed else (TURNS, CHAT, ALTERNATIVES)
         return mapped | {name: original[name] for name in names if name in original}
 
     def for_scattered_reads(self) -> Source:

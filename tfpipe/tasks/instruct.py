@@ -5,28 +5,30 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from tfpipe.errors import ConfigError, DataWarning, check_flag, check_integer
-from tfpipe.fields import TURNS
+from tfpipe.fields import TURNS, Texts
+from tfpipe.formats.chat import chat_of
 from tfpipe.ports import Port
-from tfpipe.progress import Progress
 from tfpipe.sources.id_rows import IdRows
-from tfpipe.sources.records import Records
-from tfpipe.sources.selection import report_unusable, with_kept_fields
+from tfpipe.sources.selection import with_kept_fields
 from tfpipe.sources.source import Source, require_source
 from tfpipe.sources.stream import Stream, require_kind
 from tfpipe.tasks import causal
 from tfpipe.tasks.packing import best_fit
+from tfpipe.tasks.samples import Rows, Sample, require_no_kept_fields, stored_samples
 from tfpipe.tasks.task import Tensors
-from tfpipe.text.counting import groups
-from tfpipe.text.encoders import Ids, get_encoder
+from tfpipe.text.encoders import HuggingFace, Ids, get_encoder
+from tfpipe.text.encoders.chat_template import ChatTemplate
 
 # A stored token is its id times four, and these two bits.
 _IS_ANSWER, _IS_LAST, _ID = 1, 2, 4
+_STORED = "stored/sample"
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,9 @@ class Instruct:
         tokenizer: "bytes", a `Vocab`, a `tokenizer.json`, "hf:NAME", or a Hugging Face tokenizer.
         sequence_length: The tokens in a row.
         pack: Lets whole samples share a row, kept apart by `segment_ids` and `position_ids`.
-        eod_id: The id that follows each answer. By default the tokenizer's.
+        eod_id: Without a template, the id that follows each answer. By default the tokenizer's.
+        chat_template: Whether to use the tokenizer's, if it has one; or another, as Jinja source.
+        start_token: Whether to begin with the token that the tokenizer puts before a text, if it has one.
         create_attention_mask: Adds the dense mask.
         megatron_mask: Makes it true where attention is blocked, not where it is allowed.
     """
@@ -53,6 +57,8 @@ class Instruct:
     _: KW_ONLY
     pack: bool = False
     eod_id: int | None = None
+    chat_template: bool | str = True
+    start_token: bool = True
     create_attention_mask: bool = False
     megatron_mask: bool = False
 
@@ -61,11 +67,12 @@ class Instruct:
 
     def __post_init__(self) -> None:
         check_integer("sequence_length", self.sequence_length, 1)
-        for name in ("pack", "create_attention_mask", "megatron_mask"):
+        for name in ("pack", "start_token", "create_attention_mask", "megatron_mask"):
             check_flag(name, getattr(self, name))
         _ = self.ports
         object.__setattr__(self, "tokenizer", get_encoder(self.tokenizer, self.eod_id))
         object.__setattr__(self, "eod_id", self.tokenizer.eod_id)
+        _ = self._template
 
     @property
     def vocab_size(self) -> int:
@@ -78,13 +85,13 @@ class Instruct:
     @property
     def fingerprint(self) -> dict[str, Any]:
         flags = {name: getattr(self, name) for name in ("pack", "create_attention_mask", "megatron_mask")}
-        return {"tokenizer": self.tokenizer.identity, "sequence_length": int(self.sequence_length), **flags}
+        return {"tokenizer": self._spelling, "sequence_length": int(self.sequence_length), **flags}
 
     def select(self, sources: Sequence[Stream], keep_text: bool) -> list[Source]:
         return [self._rows(require_source(each, "Instruct", "tokenises in Python first")) for each in sources]
 
     def encode(self, records: Tensors) -> Tensors:
-        stored = tf.io.decode_raw(records["stored"], tf.int32, fixed_length=4 * self._width)  # [n, L + 1]
+        stored = tf.io.decode_raw(records[_STORED], tf.int32, fixed_length=4 * self._width)  # [n, L + 1]
         stored = tf.ensure_shape(stored, [None, self._width])
         ids = tf.bitwise.right_shift(stored, 2)
         tensors = {
@@ -104,38 +111,45 @@ class Instruct:
         """A row's last token is only a label."""
         return int(self.sequence_length) + 1
 
-    def _rows(self, source: Source) -> Source:
-        if self.pack and source.kept:
+    @cached_property
+    def _template(self) -> ChatTemplate | None:
+        source, is_pretrained = self.chat_template, isinstance(self.tokenizer, HuggingFace)
+        if isinstance(source, bool):
+            source = source and is_pretrained and self.tokenizer.settings.get("chat_template", False)
+        elif not (isinstance(source, str) and "messages" in source and is_pretrained):
             raise ConfigError(
-                f"Packed records share a row, so it cannot have their {', '.join(source.kept)}.\n"
-                "Turn pack off, or leave keep and weight_field out."
+                "chat_template must be True, False or, with a Hugging Face tokenizer, Jinja source that "
+                f"writes the messages, not {source!r:.60}."
             )
+        return ChatTemplate(source, self.tokenizer) if isinstance(source, str) else None
+
+    @property
+    def _start(self) -> list[int]:
+        """What the tokenizer puts before a text, if that is wanted."""
+        return list(self.tokenizer.source_frame.before) if self.start_token else []
+
+    @property
+    def _spelling(self) -> str:
+        """All that decides a sample's ids."""
+        if self._template:
+            return f"{self.tokenizer.identity}, chat template {self._template.digest}, start {self._start}"
+        return self.tokenizer.identity + f", start {self._start}" * bool(self._start)
+
+    def _rows(self, source: Source) -> Source:
+        if self.pack:
+            require_no_kept_fields(source)
         samples = self._samples(source)
-        rows = _Rows(source.name, samples, self._width if self.pack else None)
-        return with_kept_fields(rows, source, samples.findings["empty"])
+        row_of = best_fit(samples.lengths[:, 0], self._width) if self.pack else np.arange(len(samples))
+        return with_kept_fields(
+            Rows(source.name, samples, row_of, [_STORED]), source, samples.findings["empty"]
+        )
 
     def _samples(self, source: Source) -> IdRows:
         require_kind(source, "summaries", "Instruct", "Give JSON Lines with input and output, or messages.")
-        tally: Counter[str] = Counter(prompt=0, answer=0)
-        empty: list[int] = []  # The numbers of the records.
-
-        def samples() -> Iterator[Ids]:
-            with Progress(f"Tokenising {source.name}", len(source)) as progress:
-                for group in groups(source):
-                    turns = [record.get(TURNS) or (record["article"], record["abstract"]) for record in group]
-                    encoded = iter(self.tokenizer([text for texts in turns for text in texts]))
-                    for number, texts in enumerate(turns, tally["done"]):
-                        parts = list(itertools.islice(encoded, len(texts)))
-                        if any(map(len, parts[1::2])):
-                            yield self._sample(parts, tally)
-                        else:
-                            empty.append(number)
-                    tally["done"] += len(group)
-                    progress.update(tally["done"])
-
-        recipe = "instruct", source.cache_key(), self.tokenizer.identity, self._width
-        rows = IdRows(recipe, samples, lambda: {**tally, "empty": empty})
-        report_unusable(source.name, "an empty answer", len(rows.findings["empty"]), len(source))
+        tokenize = self._templated if self._template else self._plain
+        rows = stored_samples(
+            source, ("instruct", self._spelling, self._width), tokenize, 1, "an empty answer"
+        )
         if cut := rows.findings["prompt"]:
             message = (
                 f"{source.name}: {cut:,} of {len(source):,} samples exceed {self.sequence_length:,} "
@@ -144,40 +158,44 @@ class Instruct:
             warnings.warn(message, DataWarning, stacklevel=2)
         return rows
 
-    def _sample(self, turns: list[Ids], tally: Counter[str]) -> Ids:
-        """From prompts and answers in turn."""
-        sizes = np.add.reduceat(list(map(len, turns)), range(0, len(turns), 2)) + 1  # Of each exchange.
-        kept = max(1, int((np.cumsum(sizes[::-1]) <= self._width).sum()))
-        turns, end = turns[-2 * kept :], [self.tokenizer.eod_id]
-        first = turns[0] if len(turns[0]) else np.array(end)  # An answer's first token needs an input.
-        parts = [
-            _ID * np.append(ids, end) + _IS_ANSWER if number % 2 else _ID * ids
-            for number, ids in enumerate([first, *turns[1:]])
-        ]
-        sample = np.concatenate(parts).astype(np.int32)
-        excess = max(0, len(sample) - self._width)
-        tally.update(prompt=int(excess > 0 or kept < len(sizes)), answer=int(excess >= len(first)))
-        sample = sample[min(excess, len(first) - 1) :][: self._width]
+    def _plain(self, records: list[Texts], tally: Counter[str]) -> Iterator[Sample]:
+        all_texts = list(map(_turns_of, records))
+        encoded = iter(self.tokenizer([text for texts in all_texts for text in texts]))
+        for texts in all_texts:
+            turns = list(itertools.islice(encoded, len(texts)))
+            has_answer = any(map(len, turns[1::2]))
+            turns[1::2] = [np.append(ids, self.tokenizer.eod_id) for ids in turns[1::2]]
+            yield [self._sample(self._start, turns, [], tally)] if has_answer else ()
+
+    def _templated(self, records: list[Texts], tally: Counter[str]) -> Iterator[Sample]:
+        assert self._template
+        own_start = list(self.tokenizer.source_frame.before)
+        for record in records:
+            if not any(_turns_of(record)[1::2]):
+                yield ()
+                continue
+            *turns, rest = self._template.turns(chat_of(record))
+            has_start = turns[0][: len(own_start)].tolist() == own_start
+            turns[0] = turns[0][len(own_start) * has_start :]
+            yield [self._sample(self._start * has_start, turns, rest.tolist(), tally)]
+
+    def _sample(self, start: list[int], turns: list[Ids], rest: list[int], tally: Counter[str]) -> Ids:
+        """From prompts and answers in turn. The `start` is never cut, and the `rest` is cut first."""
+        room = self._width - len(start)
+        sizes = np.add.reduceat(list(map(len, turns)), range(0, len(turns), 2))  # Of each exchange.
+        kept = max(1, int((np.cumsum(sizes[::-1]) <= room).sum()))
+        first, *later = turns[-2 * kept :]
+        if not len(first) and not start:  # An answer's first token needs an input.
+            first = np.array([self.tokenizer.eod_id])
+        excess = max(0, len(first) + sum(map(len, later)) - room)
+        spare = len(first) - (not start)
+        tally.update(prompt=int(excess > 0 or kept < len(sizes)), answer=int(excess > spare))
+        parts = [np.array(start, int), first[min(excess, spare) :], *later, np.array(rest, int)]
+        is_answer = np.repeat([0, *[0, _IS_ANSWER] * kept, 0], list(map(np.size, parts)))
+        sample = (_ID * np.concatenate(parts) + is_answer).astype(np.int32)[: self._width]
         sample[-1] |= _IS_LAST
         return sample
 
 
-class _Rows(Source):
-    """Each holds one sample or, with a `capacity`, as many as fit."""
-
-    holds, fields = "rows", ("stored",)
-
-    def __init__(self, name: str, samples: IdRows, capacity: int | None) -> None:
-        self.name, self._samples, self.alarms = name, samples, samples.alarms
-        rows = best_fit(samples.lengths, capacity) if capacity else np.arange(len(samples))
-        self._members = tf.constant(np.argsort(rows, kind="stable"), tf.int64)
-        self._edges = tf.constant(np.cumsum(np.append(0, np.bincount(rows))), tf.int64)
-        self.skipped = len(samples.findings["empty"])
-
-    def __len__(self) -> int:
-        return len(self._edges) - 1
-
-    def gather(self, numbers: tf.Tensor) -> Records:
-        at = tf.ragged.range(tf.gather(self._edges, numbers), tf.gather(self._edges, numbers + 1))
-        samples = self._samples.read(tf.gather(self._members, at.values))
-        return {"stored": tf.strings.unsorted_segment_join(samples, at.value_rowids(), tf.size(numbers))}
+def _turns_of(record: Texts) -> Sequence[str]:
+    return record.get(TURNS) or (record["article"], record["abstract"])

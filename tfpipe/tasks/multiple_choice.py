@@ -234,12 +234,12 @@ class MultipleChoice:
     def _stored(self, source: Source) -> Source:
         unusable: list[int] = []  # The numbers of the records.
 
-        def rows() -> Iterator[Sequence[int]]:
+        def rows() -> Iterator[list[Sequence[int]]]:
             for number, (name, record, question) in enumerate(_questions(source, "Encoding")):
                 with _placed(name, record):
                     row = self._rows(record, question)
                 if any(row[4]) if self.choices else row[5]:
-                    yield from row
+                    yield from ([part] for part in row)
                 else:
                     unusable.append(number)
 

@@ -18,6 +18,7 @@ class Task(Protocol):
 
     It may also have a `plan`, which says how its rows are batched: "by_length" groups similar lengths along
     its first axis, and "fixed" is for rows of one shape. Without one, a task with `axes` goes by length.
+    Against `max_tokens`, a fixed row counts as its `row_tokens`, or else as the length of its target.
     """
 
     @property

@@ -14,7 +14,7 @@ _GIVE_MODEL = (
     "Give its .model file as the tokenizer, as in --tokenizer sentencepiece:FILE.model, and no vocabulary."
 )
 _GIVE_TOKENIZER = (
-    "For its own ids, give a tokenizer.json as the tokenizer of Instruct or of `prepare --task lm`. "
+    "For its own ids, give a tokenizer.json to TextToText, to Instruct or to `prepare --task lm`. "
     "For a summariser, give --tokenizer wordpiece:vocab.txt or sentencepiece:FILE.model."
 )
 _BINARY = {

@@ -146,7 +146,8 @@ def _for_fixed_rows(settings: Settings, task: Task, records: Stream) -> Settings
         first = first_records(records, settings.shuffle)
     else:
         first = next(iter(records.chunks(Epoch())))
-    length = task.encode(first)[task.supervision[0]].shape[-1] * settings.world_size
+    tokens = getattr(task, "row_tokens", None) or task.encode(first)[task.supervision[0]].shape[-1]
+    length = tokens * settings.world_size
     check_budget(settings.max_tokens, length)
     rows = settings.max_tokens // length * settings.world_size
     return replace(settings, batching="window", batch_size=rows, max_tokens=None)

@@ -1,6 +1,6 @@
 import tensorflow as tf
 
-from tfpipe.text.tokenizers.tokenizer import GAP, SPACE_MARK, Tokenizer, split_at_space_marks
+from tfpipe.text.tokenizers.tokenizer import GAP, SPACE_MARK, Tokenizer, split_at_space_marks, text_library
 
 
 class Chars(Tokenizer):
@@ -9,7 +9,7 @@ class Chars(Tokenizer):
     name = "chars"
 
     def __init__(self) -> None:
-        self._text = self.text_library()
+        self._text = text_library(self.name)
 
     def split(self, texts: tf.Tensor, needed: int | None = None) -> tf.RaggedTensor:
         texts = tf.strings.regex_replace(self._text.normalize_utf8(texts, "NFC"), f"^[{GAP}]+|[{GAP}]+$", "")

@@ -4,7 +4,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfpipe.errors import DataError
-from tfpipe.text.tokenizers.tokenizer import SPACE_MARK, FromFile, split_at_space_marks
+from tfpipe.text.tokenizers.tokenizer import SPACE_MARK, FromFile, split_at_space_marks, text_library
 
 
 class SentencePiece(FromFile):
@@ -13,7 +13,7 @@ class SentencePiece(FromFile):
     name = "sentencepiece"
 
     def __init__(self, path: Path) -> None:
-        self._text = self.text_library()
+        self._text = text_library(self.name)
         super().__init__(path)
         try:
             self._eager = self._load()

@@ -65,15 +65,16 @@ class Tokenizer(ABC):
         """What `merge(split(texts))` loses. None if tokens keep their case and their spaces."""
         return None
 
-    def text_library(self) -> ModuleType:
-        try:
-            import tensorflow_text
-        except ImportError:
-            raise ConfigError(
-                f"The {self.name!r} tokenizer needs tensorflow-text, which has no Windows build.\n"
-                "Run `pip install tensorflow-text` (on Windows, in WSL), or use the 'whitespace' tokenizer."
-            ) from None
-        return tensorflow_text
+
+def text_library(tokenizer: str) -> ModuleType:
+    try:
+        import tensorflow_text
+    except ImportError:
+        raise ConfigError(
+            f"The {tokenizer!r} tokenizer needs tensorflow-text, which has no Windows build.\n"
+            "Run `pip install tensorflow-text` (on Windows, in WSL), or use the 'whitespace' tokenizer."
+        ) from None
+    return tensorflow_text
 
 
 class FromFile(Tokenizer):

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tfpipe.errors import DataError
 from tfpipe.text.encodings import marked_encoding
-from tfpipe.text.tokenizers.tokenizer import GAP, FromFile, Spelling, join_chunks
+from tfpipe.text.tokenizers.tokenizer import GAP, FromFile, Spelling, join_chunks, text_library
 from tfpipe.text.tokenizers.words import Words, lowercase
 
 OWN_SPELLING = "wordpiece-accents"
@@ -69,7 +69,7 @@ class WordPiece(FromFile):
     _rule = _Rule.of
 
     def __init__(self, path: Path) -> None:
-        text = self.text_library()
+        text = text_library(self.name)
         super().__init__(path)
         lines = re.split("[\r\n]", self.model.decode(marked_encoding(self.model) or "utf-8", "replace"))
         pieces = list(dict.fromkeys([_UNKNOWN, *filter(None, (line.strip(" \t") for line in lines))]))

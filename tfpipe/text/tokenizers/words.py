@@ -3,7 +3,14 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from tfpipe.text.scripts import SPACED_LETTER
-from tfpipe.text.tokenizers.tokenizer import GAP, Spelling, Tokenizer, join_chunks, split_at_spaces
+from tfpipe.text.tokenizers.tokenizer import (
+    GAP,
+    Spelling,
+    Tokenizer,
+    join_chunks,
+    split_at_spaces,
+    text_library,
+)
 
 _OTHER_GAPS = r"[^\PZ ]|[\x00-\x08\x0E-\x1F\x7F-\x9F\x{200B}\x{FEFF}]"  # All but ASCII whitespace.
 
@@ -25,7 +32,7 @@ class Words(Tokenizer):
     )
 
     def __init__(self) -> None:
-        self._text = self.text_library()
+        self._text = text_library(self.name)
 
     def split(self, texts: tf.Tensor, needed: int | None = None) -> tf.RaggedTensor:
         return self._split(texts, self.normalise)

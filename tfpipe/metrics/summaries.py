@@ -1,0 +1,65 @@
+"""The scores of any summariser on some records."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from tfpipe.errors import ConfigError, check_integer
+from tfpipe.fields import ALTERNATIVES, OWN_FIELDS, Texts
+from tfpipe.metrics.rouge import lead_length, rouge
+from tfpipe.metrics.scores import Evaluation, Scores
+from tfpipe.progress import Progress
+from tfpipe.text.sentences import guessed_sentences
+
+Summarize = Callable[[list[str]], Iterable[str]]
+
+
+def evaluate(summarize: Summarize, records: Iterable[Texts], *, batch_size: int = 32) -> Scores:
+    """ROUGE F1 as percentages: `rouge1`, `rouge2`, `rougeL` and `rougeLsum`, with their `intervals`.
+
+    Example:
+        scores = tfpipe.metrics.evaluate(lambda articles: [a[:80] for a in articles], tfpipe.read("dev.csv"))
+
+    Args:
+        summarize: A `Predictor`, or any function from a list of articles to as many summaries.
+        records: A `Source`, a `Stream` that ends, or dicts with an "article" and an "abstract".
+        batch_size: The most articles that it is given at once.
+    """
+    if getattr(records, "is_endless", False):
+        raise ConfigError("These records never end. Give some of them, with itertools.islice.")
+    listed = list(records)
+    return scored(listed, summaries_by(summarize, listed, batch_size)).scores
+
+
+def summaries_by(summarize: Summarize, records: Sequence[Texts], batch_size: int) -> list[str]:
+    check_integer("batch_size", batch_size, 1)
+    if not records or not all(
+        isinstance(each, dict) and OWN_FIELDS.keys() <= each.keys() for each in records
+    ):
+        raise ConfigError('Give records with an "article" and an "abstract", as tfpipe.read does.')
+    summaries: list[str] = []
+    with Progress("Summarising", len(records)) as progress:
+        for start in range(0, len(records), batch_size):
+            articles = [record["article"] for record in records[start : start + batch_size]]
+            given = summarize(articles)
+            texts = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else []
+            if len(texts) != len(articles) or not all(isinstance(text, str) for text in texts):
+                raise ConfigError(
+                    f"Expected a str for each of {len(articles):,} articles, not {given!r:.80}."
+                )
+            summaries += texts
+            progress.update(len(summaries))
+    return summaries
+
+
+def scored(records: Sequence[Texts], summaries: Sequence[str], lead: int | None = None) -> Evaluation:
+    """`lead` is the baseline's number of sentences."""
+    references = [
+        [guessed_sentences(text) for text in (record["abstract"], *record.get(ALTERNATIVES, ()))]
+        for record in records
+    ]
+    lead = lead or lead_length([len(alternatives[0]) for alternatives in references])
+    return Evaluation(
+        scores := rouge(references, [guessed_sentences(summary) for summary in summaries]),
+        [(r["article"], r["abstract"], summary) for r, summary in zip(records, summaries, strict=True)],
+        {f"lead-{lead}": rouge(references, [guessed_sentences(r["article"])[:lead] for r in records])},
+        {"rouge": sum(scores[f"rouge{n}"] for n in "12L") / 3},
+    )

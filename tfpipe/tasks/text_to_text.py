@@ -1,0 +1,237 @@
+"""Articles and abstracts in the ids of a pretrained encoder-decoder, such as T5 or BART."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfpipe.errors import ConfigError, check_flag, check_integer
+from tfpipe.fields import Texts
+from tfpipe.ports import Axis, Port
+from tfpipe.sources.id_rows import IdRows
+from tfpipe.sources.records import Records
+from tfpipe.sources.selection import keep_usable, with_kept_fields
+from tfpipe.sources.source import Source, require_source
+from tfpipe.sources.stream import Stream, require_kind
+from tfpipe.tasks.packing import best_fit
+from tfpipe.tasks.samples import Rows, Sample, require_no_kept_fields, stored_samples
+from tfpipe.tasks.task import PlanName, Tensors
+from tfpipe.text.encoders import get_encoder
+from tfpipe.text.encoders.encoder import Frame
+
+_IGNORED = -100  # The label that the losses of PyTorch and `transformers` leave out.
+_SPACES = " \t\n\v\f\r"  # Those that `tf.strings.strip` removes.
+_UNUSABLE = "an empty article or abstract"
+_SIDES = ("stored/source", "stored/target")
+
+_SOURCE, _TARGET = ("source",), ("target",)
+_LENGTH_PORTS = (
+    Port("input_lens", "int32", (), "The article's length", filler=1),
+    Port("label_lens", "int32", (), "The abstract's length", for_training=True),
+)
+_PACKING_PORTS = (
+    Port("encoder_segment_ids", "int32", _SOURCE, "The example that each id is from, from 1; 0 is padding"),
+    Port("encoder_positions", "int32", _SOURCE, "The place within that example"),
+    Port("decoder_segment_ids", "int32", _TARGET, "The same numbers, for the labels", for_training=True),
+    Port("decoder_positions", "int32", _TARGET, "The place within that example", for_training=True),
+)
+
+
+@dataclass(frozen=True)
+class TextToText:
+    """Turns articles and abstracts into the ids that a pretrained model's own tokenizer gives.
+
+    A source is tokenised once, into the cache, and a stream inside the graph.
+
+    Example:
+        task = tfpipe.TextToText("hf:google-t5/t5-small", prefix="summarize: ")
+        for batch in tfpipe.Loader(tfpipe.read("mail.csv"), task, batch_size=16):
+            batch["input_ids"], batch["attention_mask"], batch["labels"]
+
+    Attributes:
+        tokenizer: A `tokenizer.json`, "hf:NAME", a Hugging Face tokenizer, "bytes", or a `Vocab`.
+        max_enc_steps: The most ids of an article, with its prefix and special tokens.
+        max_dec_steps: The most ids of an abstract, with its special tokens.
+        prefix: Text that goes before each article.
+        pack: Lets whole examples share a row, kept apart by segment ids and positions.
+    """
+
+    tokenizer: Any
+    _: KW_ONLY
+    max_enc_steps: int = 512
+    max_dec_steps: int = 128
+    prefix: str = ""
+    pack: bool = False
+
+    supervision = ("labels", "label_mask")
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "tokenizer", get_encoder(self.tokenizer))
+        for name, frame in zip(("max_enc_steps", "max_dec_steps"), self._frames, strict=True):
+            check_integer(name, getattr(self, name), frame.size + 1)
+        check_flag("pack", self.pack)
+        if not isinstance(self.prefix, str):
+            raise ConfigError(f"prefix must be text, not {self.prefix!r}.")
+
+    @property
+    def plan(self) -> PlanName:
+        return "fixed" if self.pack else "by_length"
+
+    @property
+    def row_tokens(self) -> int:
+        return sum(self._limits)
+
+    @property
+    def ports(self) -> tuple[Port, ...]:
+        return (
+            Port("input_ids", "int64", _SOURCE, "The prefix and the article", self.tokenizer.pad_id),
+            Port("attention_mask", "int64", _SOURCE, "1 for a token, 0 for padding", filler=1),
+            Port("labels", "int64", _TARGET, "The abstract; padding is -100", _IGNORED, for_training=True),
+            Port("label_mask", "float32", _TARGET, "1 for a token, 0 for padding", for_training=True),
+            *(_PACKING_PORTS if self.pack else _LENGTH_PORTS),
+        )
+
+    @property
+    def axes(self) -> tuple[Axis, ...]:
+        source, target = self._limits
+        return (
+            () if self.pack else (Axis("source", "input_lens", source), Axis("target", "label_lens", target))
+        )
+
+    @property
+    def fingerprint(self) -> dict[str, Any]:
+        source, target = self._limits
+        return {
+            "tokenizer": self.tokenizer.pair_identity,
+            "max_enc_steps": source,
+            "max_dec_steps": target,
+            "prefix": self.prefix,
+            "pack": self.pack,
+        }
+
+    def select(self, sources: Sequence[Stream], keep_text: bool) -> list[Stream]:
+        for source in sources:
+            require_kind(source, "summaries", "TextToText", "Give articles and their abstracts.")
+        if self.pack:
+            user, reason = "TextToText with pack=True", "packs all the examples before the first batch"
+            return [self._packed(require_source(source, user, reason)) for source in sources]
+        if all(isinstance(source, Source) for source in sources):
+            return [self._stored(source) for source in sources if isinstance(source, Source)]
+        self.tokenizer.in_graph(tf.constant([self.prefix]))  # It fails now if it has no graph code.
+        return [keep_usable(source, _has_both_texts, _UNUSABLE) for source in sources]
+
+    def encode(self, records: Tensors) -> Tensors:
+        """Turns [n] articles and abstracts, or their stored ids, into one padded tensor for each port."""
+        if self.pack:
+            return self._encode_packed(records)
+        if _SIDES[0] not in records:
+            records = self._tokenize_in_graph(records)
+        lengths = [records[f"{side}_lens"] for side in _SIDES]
+        return self._tensors([records[side] for side in _SIDES], lengths) | self.length_ports(records)
+
+    def length_ports(self, lengths: Tensors) -> Tensors:
+        return {port.name: lengths[f"{side}_lens"] for port, side in zip(_LENGTH_PORTS, _SIDES, strict=True)}
+
+    @property
+    def _limits(self) -> tuple[int, int]:
+        return int(self.max_enc_steps), int(self.max_dec_steps)
+
+    @property
+    def _frames(self) -> tuple[Frame, Frame]:
+        return self.tokenizer.source_frame, self.tokenizer.target_frame
+
+    @property
+    def _kept_ids(self) -> list[slice]:
+        """For each side, what is left of a long text."""
+        rooms = (limit - frame.size for limit, frame in zip(self._limits, self._frames, strict=True))
+        return [slice(-room, None) if self.tokenizer.cuts_start else slice(room) for room in rooms]
+
+    def _tensors(self, ids: Sequence[tf.Tensor], lengths: Sequence[tf.Tensor]) -> Tensors:
+        """From each side's [n, L] ids and [n] lengths."""
+        source, target = (
+            tf.sequence_mask(lengths[at], ids[at].shape[1] or tf.shape(ids[at])[1]) for at in (0, 1)
+        )
+        return {
+            "input_ids": tf.cast(tf.where(source, ids[0], self.tokenizer.pad_id), tf.int64),
+            "attention_mask": tf.cast(source, tf.int64),
+            "labels": tf.cast(tf.where(target, ids[1], _IGNORED), tf.int64),
+            "label_mask": tf.cast(target, tf.float32),
+        }
+
+    def _tokenize(self, records: list[Texts], tally: Counter[str]) -> Iterator[Sample]:
+        articles = self.tokenizer([self.prefix + record["article"] for record in records])
+        abstracts = self.tokenizer([record["abstract"] for record in records])
+        rules = list(zip(self._frames, self._kept_ids, strict=True))
+        for record, *pair in zip(records, articles, abstracts, strict=True):
+            is_usable = record["article"].strip(_SPACES) and record["abstract"].strip(_SPACES)
+            framed = [frame.around(ids[kept]) for ids, (frame, kept) in zip(pair, rules, strict=True)]
+            yield framed if is_usable else ()
+
+    def _tokenize_in_graph(self, records: Tensors) -> Records:
+        texts, sides = (tf.strings.join([self.prefix, records["article"]]), records["abstract"]), Records()
+        for side, text, frame, kept in zip(_SIDES, texts, self._frames, self._kept_ids, strict=True):
+            with tf.name_scope("tokenize"):
+                ids = self.tokenizer.in_graph(tf.convert_to_tensor(text))[:, kept]  # [n, (ids)]
+            before, after = (tf.tile(tf.constant([each], tf.int32), [ids.nrows(), 1]) for each in frame)
+            ids = tf.concat([before, ids, after], 1)
+            sides |= {side: ids.to_tensor(), f"{side}_lens": tf.cast(ids.row_lengths(), tf.int32)}
+        return sides
+
+    def _samples(self, source: Source) -> IdRows:
+        recipe = "text to text", self.fingerprint | {"pack": None}
+        return stored_samples(source, recipe, self._tokenize, len(_SIDES), _UNUSABLE)
+
+    def _stored(self, source: Source) -> Source:
+        samples = self._samples(source)
+        return with_kept_fields(_Pairs(source.name, samples), source, samples.findings["empty"])
+
+    def _packed(self, source: Source) -> Source:
+        """An example takes up the larger of its two shares of a row, so both of its sides fit."""
+        require_no_kept_fields(source)
+        samples, (source_limit, target_limit) = self._samples(source), self._limits
+        shares = np.maximum(samples.lengths[:, 0] * target_limit, samples.lengths[:, 1] * source_limit)
+        return Rows(source.name, samples, best_fit(shares, source_limit * target_limit), _SIDES)
+
+    def _encode_packed(self, records: Tensors) -> Tensors:
+        ids, lengths, places = [], [], {}
+        for side, name, limit in zip(_SIDES, ("encoder", "decoder"), self._limits, strict=True):
+            sizes = records[f"{side}_lens"]  # [n, (examples)]
+            stored = tf.io.decode_raw(records[side], tf.int32, fixed_length=4 * limit)
+            ids.append(tf.ensure_shape(stored, [None, limit]))
+            lengths.append(tf.reduce_sum(sizes, 1))
+            numbers = tf.cast(tf.ragged.range(sizes.row_lengths()).values, tf.int32) + 1  # [examples]
+            each_id = {
+                f"{name}_segment_ids": tf.repeat(numbers, sizes.values),
+                f"{name}_positions": tf.ragged.range(sizes.values).values,
+            }
+            for key, values in each_id.items():
+                rows = tf.RaggedTensor.from_row_lengths(values, lengths[-1], validate=False)
+                places[key] = tf.ensure_shape(rows.to_tensor(shape=[None, limit]), [None, limit])
+        return self._tensors(ids, lengths) | places
+
+
+class _Pairs(Source):
+    """For each side, [n, longest] stored ids, and their lengths."""
+
+    holds, knows_lengths = "rows", True
+
+    def __init__(self, name: str, samples: IdRows) -> None:
+        self.name, self._samples, self.alarms = name, samples, samples.alarms
+
+    def __len__(self) -> int:
+        return len(self._samples)
+
+    def gather(self, numbers: tf.Tensor) -> Records:
+        return dict(zip(_SIDES, self._samples.padded(numbers), strict=True)) | self.lengths(numbers)
+
+    def lengths(self, numbers: tf.Tensor) -> Records:
+        return {
+            f"{side}_lens": each for side, each in zip(_SIDES, self._samples.lengths_of(numbers), strict=True)
+        }
+
+
+def _has_both_texts(records: Records) -> tf.Tensor:
+    return (tf.strings.strip(records["article"]) != "") & (tf.strings.strip(records["abstract"]) != "")

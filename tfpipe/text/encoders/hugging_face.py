@@ -1,0 +1,146 @@
+"""A pretrained model's own ids, through the `tokenizers` library.
+
+The library turns any text that spells a special token into that token. So our copy of the tokenizer knows
+each special token only by a secret name, which no user's text holds.
+"""
+
+import hashlib
+import json
+import math
+import uuid
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfpipe.errors import ConfigError
+from tfpipe.text.encoders.encoder import Encoder, Frame, Ids
+from tfpipe.text.encoders.hugging_face_files import CONFIG, find_definition, tokenizer_class
+from tfpipe.text.encoders.in_graph import graph_tokenizer
+
+SECRET = uuid.uuid4().hex  # Every secret name starts with it. It has no effect on any id.
+
+_USUAL_ENDS = ("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "[EOS]", "[SEP]")
+_USUAL_PADS = ("<pad>", "[PAD]", "<|pad|>")
+
+
+class HuggingFace(Encoder):
+    """`spec` is a `tokenizer.json`, a folder with one, "hf:NAME", or a tokenizer object.
+
+    Attributes:
+        settings: The names of its special tokens, and its `chat_template`, where it has them.
+        secret_names: For each special token, the text that gives its id.
+    """
+
+    name = "hf"
+
+    def __init__(self, spec: Any, eod_id: int | None) -> None:
+        self._stored, self.settings = find_definition(spec)
+        rules = json.loads(self._stored) | {"truncation": None, "padding": None}
+        self._original = _Library(rules)
+        self.size = max(self._original.tokenizer.get_vocab().values()) + 1
+        eod_id = self._first_id(self.settings.get("eos_token"), *_USUAL_ENDS) if eod_id is None else eod_id
+        if eod_id is None or eod_id >= self.size:
+            raise ConfigError(f"It is not clear which id ends a document.\nGive eod_id, below {self.size:,}.")
+        pad_id = self._first_id(self.settings.get("pad_token"), *_USUAL_PADS)
+        self.eod_id, self.pad_id = eod_id, eod_id if pad_id is None else pad_id
+        self.identity = f"{_digest(self._stored)} {eod_id}"
+        self.cuts_start = self.settings.get("truncation_side") == "left"
+        self.source_frame = self.target_frame = self._frame(
+            self._original.encode(["a"], framed=True)[0].tolist()
+        )
+        if hasattr(spec, "backend_tokenizer"):  # A translator's two sides start with different languages.
+            self.target_frame = self._frame(spec(text_target="a")["input_ids"])
+
+        specials = {token["content"]: token["id"] for token in rules["added_tokens"] if token["special"]}
+        end = self._original.tokenizer.id_to_token(eod_id) or ""
+        is_added = any(token["id"] == eod_id for token in rules["added_tokens"])
+        specials |= {end: eod_id} if is_added or end in _USUAL_ENDS else {}
+        self.secret_names = {token: f"{SECRET}x{id}x" for token, id in specials.items()}
+        self._rules, self._specials = rules, specials
+        self._library = _Library(_with_secret_names(rules, self.secret_names))
+        self._true_ids = np.arange(max(self._library.tokenizer.get_vocab().values()) + 1, dtype=np.int32)
+        for token, id in (self._original.tokenizer.get_vocab() | specials).items():
+            if (
+                found := self._library.tokenizer.token_to_id(self.secret_names.get(token, token))
+            ) is not None:
+                self._true_ids[found] = id
+
+    @cached_property
+    def pair_identity(self) -> str:
+        """Unlike `identity`, it is the same whatever truncation a tokenizer object was last asked for."""
+        return _digest(
+            repr((self._rules, self.source_frame, self.target_frame, self.pad_id, self.cuts_start))
+        )
+
+    def __call__(self, texts: Sequence[str]) -> list[Ids]:
+        return [self._true_ids[ids] for ids in self._library.encode(texts)]
+
+    def in_graph(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        return self._graph_tokenizer(texts)
+
+    def store(self, folder: Path) -> list[Path]:
+        (path := folder / "tokenizer.json").write_text(self._stored, "utf-8")
+        end = self._original.tokenizer.id_to_token(self.eod_id)
+        (folder / CONFIG).write_text(json.dumps(self.settings | {"eos_token": end}))
+        return [path, folder / CONFIG]
+
+    @cached_property
+    def _graph_tokenizer(self) -> Callable[[tf.Tensor], tf.RaggedTensor]:
+        return graph_tokenizer(self._rules, self._specials)
+
+    def _first_id(self, *tokens: str | None) -> int | None:
+        ids = (self._original.tokenizer.token_to_id(token) for token in tokens if token)
+        return next((id for id in ids if id is not None), None)
+
+    def _frame(self, framed: list[int]) -> Frame:
+        """From the ids of the text "a" with its special tokens."""
+        bare = self._original.encode(["a"])[0].tolist()
+        start = next(at for at in range(len(framed) + 1) if framed[at : at + len(bare)] == bare)
+        return Frame(tuple(framed[:start]), tuple(framed[start + len(bare) :]))
+
+
+class _Library:
+    """`tokenizers` must be compiled from version 1 on, and `transformers` still needs an earlier one."""
+
+    def __init__(self, rules: dict[str, Any]) -> None:
+        tokenizer = tokenizer_class().from_str(json.dumps(rules))
+        if isinstance((model := rules["model"])["vocab"], list):
+            # Its JSON reader can be off in a score's last bit, which breaks ties between two splits of a word.
+            pieces = [(piece, _as_saved(score)) for piece, score in model["vocab"]]
+            tokenizer.model = type(tokenizer.model)(
+                pieces, model["unk_id"], model.get("byte_fallback", False)
+            )
+        self.tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+
+    def encode(self, texts: Sequence[str], framed: bool = False) -> list[Ids]:
+        encode = getattr(self.tokenizer, "encode_batch_fast", self.tokenizer.encode_batch)
+        return [np.array(each.ids, np.int32) for each in encode(list(texts), add_special_tokens=framed)]
+
+
+def _as_saved(score: float) -> float:
+    """SentencePiece saves its scores as float32."""
+    return narrow if math.isclose(narrow := float(np.float32(score)), score, rel_tol=1e-14) else score
+
+
+def _with_secret_names(rules: dict[str, Any], names: dict[str, str]) -> dict[str, Any]:
+    """Most kinds of model also have the special tokens among their pieces. BPE's merges never reach them."""
+    model, rename = dict(rules["model"]), partial(_renamed, names)
+    if isinstance(model["vocab"], list):
+        model["vocab"] = [[rename(piece), score] for piece, score in model["vocab"]]
+    elif "merges" not in model:
+        model["vocab"] = {rename(piece): id for piece, id in model["vocab"].items()}
+        model["unk_token"] = rename(model["unk_token"])
+    added = [token | {"content": rename(token["content"])} for token in rules["added_tokens"]]
+    return rules | {"model": model, "added_tokens": added, "post_processor": None}
+
+
+def _renamed(names: dict[str, str], token: str) -> str:
+    return names.get(token, token)
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
