@@ -13,30 +13,26 @@ name, train, test, out, steps = "google-t5/t5-small", sys.argv[1], sys.argv[2], 
 tokenizer, model = AutoTokenizer.from_pretrained(name), AutoModelForSeq2SeqLM.from_pretrained(name).train()
 task = tfpipe.TextToText(tokenizer, max_enc_steps=96, max_dec_steps=16, prefix="summarize: ")
 loader = tfpipe.Loader(tfpipe.read(train), task, batch_size=16, epochs=None)
-optimizer, checkpoint, start = torch.optim.AdamW(model.parameters(), fused=True), Path(f"{out}.pt"), 0
-if checkpoint.exists():
-    start, fingerprint, weights, moments = torch.load(checkpoint)
-    assert fingerprint == loader.fingerprint, f"{checkpoint} is for other data or settings."
+optimizer, start = torch.optim.AdamW(model.parameters(), fused=True), 0
+if Path(f"{out}.pt").exists():
+    start, fingerprint, weights, moments = torch.load(f"{out}.pt")
+    assert fingerprint == loader.fingerprint, f"{out}.pt is for other data or settings."
     model.load_state_dict(weights)
     optimizer.load_state_dict(moments)
 for step, batch in zip(range(start + 1, steps + 1), loader.batches(start), strict=False):
     torch.manual_seed(step)  # So that a resumed run has the same dropout.
     optimizer.param_groups[0]["lr"] = 1e-3 * min(step / 20, (steps + 1 - step) / steps)
-    model(
-        **{key: torch.tensor(batch[key]) for key in ("input_ids", "attention_mask", "labels")}
-    ).loss.backward()
+    inputs = {key: torch.tensor(batch[key]) for key in ("input_ids", "attention_mask", "labels")}
+    model(**inputs).loss.backward()
     optimizer.step()
     optimizer.zero_grad()
     if step % max(steps // 10, 1) == 0 or step == steps:
         torch.save((step, loader.fingerprint, model.state_dict(), optimizer.state_dict()), f"{out}.draft")
-        Path(f"{out}.draft").replace(checkpoint)
+        Path(f"{out}.draft").replace(f"{out}.pt")
         print(f"Saved step {step} of {steps}", flush=True)
-records = list(tfpipe.read(test))
+records, cut = list(tfpipe.read(test)), {"truncation": True, "max_length": task.max_enc_steps}
 with open(out, "w") as file:
     for some in (records[at : at + 32] for at in range(0, len(records), 32)):
-        inputs = tokenizer(
-            [task.prefix + r["article"] for r in some], padding=True, truncation=True, max_length=96
-        )
-        ids = model.eval().generate(**inputs.convert_to_tensors("pt"), max_new_tokens=16, num_beams=4)
-        for record, text in zip(some, tokenizer.batch_decode(ids, skip_special_tokens=True), strict=True):
-            print(json.dumps(record | {"summary": text}), file=file)
+        ids = tokenizer([task.prefix + r["article"] for r in some], padding=True, return_tensors="pt", **cut)
+        texts = tokenizer.batch_decode(model.eval().generate(**ids, max_new_tokens=16, num_beams=4), True)
+        file.writelines(json.dumps(r | {"summary": t}) + "\n" for r, t in zip(some, texts, strict=True))

@@ -109,7 +109,7 @@ class _Library:
     def __init__(self, rules: dict[str, Any]) -> None:
         tokenizer = tokenizer_class().from_str(json.dumps(rules))
         if isinstance((model := rules["model"])["vocab"], list):
-            # Its JSON reader can be off in a score's last bit, which breaks ties between two splits of a word.
+            # Its JSON reader can be off in a score's last bit, which decides ties between splits of a word.
             pieces = [(piece, _as_saved(score)) for piece, score in model["vocab"]]
             tokenizer.model = type(tokenizer.model)(
                 pieces, model["unk_id"], model.get("byte_fallback", False)
