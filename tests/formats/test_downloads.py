@@ -20,6 +20,7 @@ import tensorflow as tf
 import tfpipe
 from tests.support import example_bytes, feature, pairs, scanned, write_bin, write_jsonl, write_tfrecord
 from tfpipe.formats.compression import zstd
+from tfpipe.progress import log
 
 ROWS = [(f'Zoë said "{n}", and left;\nat once', f"Zoë left {n}") for n in range(3)]
 RECORDS = pairs(*ROWS)
@@ -272,3 +273,109 @@ def test_damaged_bytes_give_records_or_a_data_error(tmp_path):
         except tfpipe.DataError:
             outcomes.add("error")
     assert outcomes == {True, "error"}
+
+
+def zip_of(path, members):
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return path
+
+
+def test_splits_in_a_zips_folders_are_not_mixed_in_silence(tmp_path):
+    members = {f"d/{split}/data.csv": f"article,summary\n{split},b\n" for split in ("train", "test")}
+    path = zip_of(tmp_path / "a.zip", members | {"d/train/README.md": "Hello"})
+    for given in (path, path / "d"):
+        with pytest.warns(tfpipe.DataWarning, match="test and train folders.*a.zip/d/train'"):
+            assert len(tfpipe.read(given)) == 2
+    assert [record["article"] for record in tfpipe.read(path / "d" / "train")] == ["train"]
+
+
+def test_a_zip_of_saved_datasets_is_read_as_its_folder_is(tmp_path):
+    import datasets
+
+    split = datasets.Dataset.from_dict({"article": ["a"], "summary": ["b"]})
+    datasets.DatasetDict(train=split, test=split).save_to_disk(folder := tmp_path / "saved")
+    members = {str(file.relative_to(tmp_path)): file.read_bytes() for file in folder.rglob("*.*")}
+    members["saved/train/cache-1.arrow"] = members["saved/train/data-00000-of-00001.arrow"]
+    path = zip_of(tmp_path / "a.zip", members)
+    with pytest.raises(tfpipe.DataError, match="holds the splits test, train"):
+        tfpipe.read(path)
+    assert len(tfpipe.read(path / "saved" / "train")) == 1
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"instruction": "Add.", "input": "1 2", "output": "3"},
+        {"instruction": "Add.", "context": "1 2", "response": "3"},
+        {"id": "7", "messages": [{"role": "user", "content": "a"}, {"role": "assistant", "content": "b"}]},
+    ],
+)
+def test_instructions_and_conversations_are_the_same_in_any_format(tmp_path, record):
+    import pyarrow.feather
+    import pyarrow.parquet
+
+    pyarrow.parquet.write_table(table := pyarrow.Table.from_pylist([record]), tmp_path / "a.parquet")
+    pyarrow.feather.write_feather(table, tmp_path / "a.arrow")
+    if "instruction" in record:
+        example = tf.train.Example()
+        for name, text in record.items():
+            example.features.feature[name].bytes_list.value.append(text.encode())
+        with tf.io.TFRecordWriter(str(tmp_path / "a.tfrecord")) as writer:
+            writer.write(example.SerializeToString())
+    for path in tmp_path.iterdir():
+        assert list(tfpipe.read(path)) == list(tfpipe.read([record])), path
+
+
+def test_naming_only_the_target_says_that_the_instruction_is_left_out(tmp_path):
+    (path := tmp_path / "a.csv").write_text("instruction,input,output\nAdd.,1 2,3\n")
+    with pytest.warns(tfpipe.DataWarning, match="'instruction' is not read"):
+        assert tfpipe.read(path, target_field="output")[0]["article"] == "1 2"
+
+
+def test_a_file_that_falls_back_on_its_titles_is_named(tmp_path, caplog):
+    (tmp_path / "a.csv").write_text("article,summary\na,b\n")
+    (tmp_path / "b.csv").write_text("text,title\nc,d\n")
+    log.addHandler(caplog.handler)
+    tfpipe.read(tmp_path)
+    log.removeHandler(caplog.handler)
+    assert "b.csv: took 'title' as the abstract, though other files have 'summary'" in caplog.text
+
+
+@pytest.mark.parametrize("header", ["Instruction,Input,Output", "instruction,input,completion"])
+def test_alpacas_layout_under_other_names(tmp_path, header):
+    record = tfpipe.read(saved(tmp_path, f"{header}\nTranslate,cat,chat\n", "a.csv"))[0]
+    assert (record["article"], record["abstract"]) == ("Translate\n\ncat", "chat")
+
+
+def test_metadata_does_not_replace_a_prompt_in_silence():
+    with pytest.warns(tfpipe.DataWarning, match="'source' is taken as the article, and 'instruction' is not"):
+        tfpipe.read([{"instruction": "2+2?", "output": "4", "source": "sums"}])
+    messages = [{"role": "user", "content": "q"}, {"role": "assistant", "content": "a"}]
+    records = [{"messages": messages, "source": "sums", "subject": "maths"}]
+    with pytest.warns(tfpipe.DataWarning, match="'messages' is not read"):
+        tfpipe.read(records)
+    assert tfpipe.read(records, source_field="messages")[0]["abstract"] == "a"
+    with pytest.warns(tfpipe.DataWarning, match="'history' is not read"):
+        tfpipe.read([{"instruction": "2+2?", "output": "4", "history": [["1+1?", "2"]]}])
+
+
+def test_a_wrappers_metadata_is_not_taken_for_the_only_record(tmp_path):
+    wrapper = {"title": "My set", "source": "news", "data": [{"article": "a", "summary": "b"}] * 3}
+    with pytest.raises(tfpipe.DataError, match="both an object and a list"):
+        tfpipe.read(path := saved(tmp_path, json.dumps(wrapper)))
+    assert len(tfpipe.read(path, source_field="article", target_field="summary")) == 3
+
+
+def test_a_sheet_that_is_left_out_and_a_failed_formula_are_reported(tmp_path):
+    rows = [["article", "summary"], ["a", "b"]]
+    with pytest.warns(tfpipe.DataWarning, match="sheet 'two' is left out"):
+        tfpipe.read(saved(tmp_path, workbook(one=rows, two=[["article", "sumary"], ["c", "d"]])))
+    with pytest.raises(tfpipe.DataError, match="'summary' is null"):
+        tfpipe.read(saved(tmp_path, workbook(one=[*rows, ["c", "#REF!"]]), "b"))
+
+
+def test_joined_tables_may_order_and_spell_their_headers_differently(tmp_path):
+    path = saved(tmp_path, "article,summary\na,b\nSummary,Article\nd,c\narticle,summary\ne,f\n", "a.csv")
+    assert scanned(path) == pairs(("a", "b"), ("c", "d"), ("e", "f"))

@@ -12,6 +12,7 @@ import tfpipe
 from tests.callbacks.test_resume import Small
 from tests.support import pairs, write_jsonl
 from tfpipe.formats.chat import chat_of
+from tfpipe.text.encoders.hugging_face_files import _downloaded
 
 SMOL, BART = "HuggingFaceTB/SmolLM2-135M-Instruct", "facebook/bart-large-cnn"
 T5 = "google-t5/t5-small"
@@ -188,3 +189,29 @@ for task in tfpipe.Instruct("hf:{SMOL}", 64), *map(tfpipe.TextToText, ["hf:{T5}"
         for site in (tmp_path / "none", tmp_path / "site")
     )
     assert older == newer
+
+
+def test_sharegpts_system_prompt_and_tools_as_text_reach_the_template():
+    turns = [{"from": "human", "value": "a"}, {"from": "gpt", "value": "b"}]
+    (record,) = tfpipe.read([{"conversations": turns, "system": "Be brief.", "tools": '[{"name": "add"}]'}])
+    chat = chat_of(record)
+    assert chat["messages"][0] == {"role": "system", "content": "Be brief."}
+    assert chat["tools"] == [{"name": "add"}]
+    with pytest.raises(tfpipe.DataError, match="'tools' is not a list"):
+        tfpipe.read([{"conversations": turns, "tools": "add"}])
+
+
+def test_an_eod_id_that_the_template_overrules_is_not_ignored_in_silence(gpt2):
+    with pytest.warns(UserWarning, match="not eod_id"):
+        tfpipe.Instruct(gpt2, 8, eod_id=5, chat_template="{{ messages }}")
+
+
+def test_a_template_that_cannot_be_downloaded_is_not_dropped_in_silence(monkeypatch):
+    import huggingface_hub
+
+    def offline(name, file):
+        raise huggingface_hub.errors.LocalEntryNotFoundError("offline")
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
+    with pytest.warns(UserWarning, match="cannot be reached for the chat_template.jinja"):
+        assert _downloaded("nobody/nothing", "chat_template.jinja") is None

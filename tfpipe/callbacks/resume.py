@@ -75,7 +75,7 @@ class Resume(keras.callbacks.Callback):
         self._settings = self._current_settings()
         if (state := self._newest()) is None:
             return self.batches_trained
-        self._follow_plain_samples(state["settings"])
+        self._resume_without_template(state["settings"])
         if model.optimizer.iterations.numpy():  # It has trained, and a callback may have changed its rate.
             self._settings[_RATE] = state["settings"].get(_RATE)
         self._require_same(state["settings"])
@@ -253,10 +253,12 @@ class Resume(keras.callbacks.Callback):
         }
         return json.loads(json.dumps(settings, default=lambda value: type(value).__name__))
 
-    def _follow_plain_samples(self, saved: State) -> None:
+    def _resume_without_template(self, saved: State) -> None:
         """Earlier versions had no chat templates or start tokens, and their runs keep their own batches."""
         task = self._loader.task
-        if isinstance(task, Instruct) and saved.get("tokenizer") != task.fingerprint["tokenizer"]:
+        if not isinstance(task, Instruct) or isinstance(task.chat_template, str):
+            return
+        if saved.get("tokenizer") != task.fingerprint["tokenizer"]:
             plain = replace(task, chat_template=False, start_token=False)
             if saved.get("tokenizer") == plain.fingerprint["tokenizer"]:
                 warnings.warn(
@@ -269,7 +271,7 @@ class Resume(keras.callbacks.Callback):
 
     def _require_same(self, saved: State) -> None:
         now = self._settings or {}
-        if saved.get("data") != now.get("data") and saved.get("data") == _earlier_data(self._loader):
+        if saved.get("data") != now.get("data") and saved.get("data") == _released_data_digest(self._loader):
             saved = saved | {"data": now["data"]}
         names = [name for name in saved | now if saved.get(name) != now.get(name)]
         # Another version of Keras may give its optimizers other settings.
@@ -285,13 +287,13 @@ class Resume(keras.callbacks.Callback):
             )
 
 
-def _earlier_data(loader: Loader) -> str | None:
+def _released_data_digest(loader: Loader) -> str | None:
     """Earlier runs' digests leave out Alpaca's instructions, though `Instruct` gave the same batches."""
     if isinstance(loader.task, Instruct):
         with suppress(Error):  # A generator cannot be read twice.
             parts, _ = parts_of(loader.source)
             return described(
-                again() if (again := getattr(part, "without_instructions", None)) else part for part in parts
+                again() if (again := getattr(part, "_without_instructions", None)) else part for part in parts
             )
     return None
 

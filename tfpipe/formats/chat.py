@@ -2,16 +2,20 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
-from tfpipe.fields import CHAT, TURNS, BadRecordError, Field, Texts, recognised, text_of
+from tfpipe.fields import CHAT, TURNS, BadRecordError, Field, Texts, plain_name, recognised, text_of
 from tfpipe.formats.kept import Number
 
 CONVERSATIONS = ("messages", "conversations")
+_ANSWERS = ("output", "response", "completion", "summary", "target", "answer")
+_BESIDE = ("input", "context", "system", "history", "tools")
 
 _ROLE_AT_LINE_START = re.compile(r"(?:^|\n)(system|user|assistant|tool): ")
-_ROLES = {"human": "user", "gpt": "assistant"}  # ShareGPT's.
+_ROLES = {"human": "user"} | dict.fromkeys(("gpt", "chatgpt", "bing", "bard", "model"), "assistant")
 
 
 class InputAlone(Field):
@@ -19,15 +23,30 @@ class InputAlone(Field):
 
 
 def is_prompted(fields: Sequence[Field], values: Mapping[str, Any]) -> bool:
-    return _layout(fields, values) is not None
+    return _layout(fields, _by_plain_name(values)) is not None
 
 
-def prompted_texts(fields: Sequence[Field], values: Mapping[str, Any]) -> Texts | None:
+@lru_cache(maxsize=64)
+def prompt_columns(names: tuple[str, ...]) -> dict[str, str]:
+    """Those of a record's names that an instruction or a conversation may need, by their plain names."""
+    plain = {plain_name(str(name)): name for name in names}
+    if plain.keys().isdisjoint(("instruction", *CONVERSATIONS)):
+        return {}
+    return {
+        name: plain[name] for name in ("instruction", *CONVERSATIONS, *_ANSWERS, *_BESIDE) if name in plain
+    }
+
+
+def prompted_texts(
+    fields: Sequence[Field], values: Mapping[str, Any], announce: Callable[[str], None]
+) -> Texts | None:
     """`TURNS` has each prompt and its answer. None for a record of another kind, or if fields are named."""
-    if (name := _layout(fields, values)) is None:
+    if (name := _layout(fields, values := _by_plain_name(values))) is None:
         return None
     if name != "instruction":
-        return _conversation(name, values[name], values.get("tools"))
+        return _conversation(name, values)
+    for other in filter(values.get, ("system", "history")):
+        announce(f"{other!r} is not read beside an instruction. To train on it, save the records as messages")
     if isinstance(fields[0], InputAlone) and "input" in values:
         return _instruction(values) | {"article": text_of(values["input"] or "", "input")}
     return (
@@ -35,6 +54,15 @@ def prompted_texts(fields: Sequence[Field], values: Mapping[str, Any]) -> Texts 
         if len(fields) > 1
         else {"article": _instruction({**values, "output": ""})["article"]}
     )
+
+
+def unread_prompt(source: Field, taken: str, values: Mapping[str, Any]) -> str | None:
+    """A warning if another field was `taken` for the article of an instruction or a conversation."""
+    columns = prompt_columns(tuple(values))
+    unread = [columns[name] for name in ("instruction", *CONVERSATIONS) if name in columns]
+    if source.name or not unread or source.rank(taken) == 0:
+        return None
+    return f"{taken!r} is taken as the article, and {unread[0]!r} is not read. To choose, pass {source.flag}"
 
 
 def chat_of(record: Texts) -> dict[str, Any]:
@@ -53,30 +81,39 @@ def chat_of(record: Texts) -> dict[str, Any]:
     }
 
 
+def _by_plain_name(values: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Letter case does not count in the names of a layout."""
+    renamed = {name: plain for plain, name in prompt_columns(tuple(values)).items() if name != plain}
+    return {renamed.get(name, name): value for name, value in values.items()} if renamed else values
+
+
 def _layout(fields: Sequence[Field], values: Mapping[str, Any]) -> str | None:
     """The field that shows an instruction or a conversation."""
+    source, *targets = fields
+    if source.name in CONVERSATIONS and source.name in values and targets and not targets[0].name:
+        given = values[source.name]
+        return source.name if isinstance(given, list) and given and isinstance(given[0], dict) else None
     if any(field.name for field in fields):
         return None
-    if isinstance(values.get("instruction"), str) and (
-        len(fields) == 1 or values.keys() & {"output", "response"}
-    ):
-        sources = fields[0].candidates(values)
+    if isinstance(values.get("instruction"), str | bytes) and (not targets or values.keys() & _ANSWERS):
+        sources = source.candidates(values)
         return "instruction" if not sources or "input" in sources else None
     name = next(filter(values.__contains__, CONVERSATIONS), None)
-    return name if name and len(fields) > 1 and recognised(fields, values) < len(fields) else None
+    return name if name and targets and recognised(fields, values) < len(fields) else None
 
 
 def _instruction(values: Mapping[str, Any]) -> Texts:
     """Alpaca's layout, and Dolly's. The article is the instruction, and then the input."""
     given = {name: text_of(values.get(name) or "", name) for name in ("instruction", "input", "context")}
-    name = "output" if "output" in values else "response"
+    name = next(filter(values.__contains__, _ANSWERS))
     prompt, answer = "".join(f"{text}\n\n" for text in given.values() if text), text_of(values[name], name)
     article = prompt.removesuffix("\n\n") if "input" in values else prompt
     return {"article": article, "abstract": answer, TURNS: [prompt, answer]}
 
 
-def _conversation(name: str, given: object, tools: object) -> Texts:
+def _conversation(name: str, values: Mapping[str, Any]) -> Texts:
     """The last answer is the abstract, and all before it the article."""
+    given = values[name]
     if not isinstance(given, list) or not all(isinstance(message, dict) for message in given):
         fix = 'Give each message a "role" and a "content"'
         raise BadRecordError(f"its field {name!r} is not a list of objects", fix)
@@ -91,9 +128,21 @@ def _conversation(name: str, given: object, tools: object) -> Texts:
             prompt += f"{text}\n"
     if not turns:
         raise BadRecordError('it has no message with the role "assistant"', "Add the answer")
-    chat = _with_numbers([messages, tools if isinstance(tools, list) and tools else None])
+    if values.get("system") and messages[0]["role"] != "system":  # ShareGPT keeps it beside the messages.
+        messages.insert(0, {"role": "system", "content": text_of(values["system"], "system")})
+    chat = _with_numbers([messages, _tools(values.get("tools"))])
     stored = [text_of(json.dumps(part, ensure_ascii=False, default=str), name) for part in chat]
     return {"article": "".join(turns[:-1]), "abstract": turns[-1], TURNS: turns, CHAT: stored}
+
+
+def _tools(given: object) -> list[Any] | None:
+    """Many files hold the list as JSON text."""
+    if isinstance(given, str) and given:
+        with suppress(ValueError, RecursionError):
+            given = json.loads(given)
+    if given and not isinstance(given, list):
+        raise BadRecordError("its field 'tools' is not a list", "Make it a list, or the JSON of one")
+    return given if isinstance(given, list) and given else None
 
 
 def _message(given: Mapping[str, Any]) -> dict[str, Any]:

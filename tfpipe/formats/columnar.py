@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tfpipe.errors import DataError, import_extra
-from tfpipe.fields import ALTERNATIVES, Field, choose
+from tfpipe.fields import ALTERNATIVES, CHAT, TURNS, Field, choose
+from tfpipe.formats.chat import prompt_columns
 from tfpipe.formats.file import File
 from tfpipe.formats.format import Entry, Format, damage
 from tfpipe.formats.kept import KeptField, choose_kept
@@ -67,7 +68,8 @@ def _wanted(fields: Sequence[Field], names: Sequence[str]) -> list[str]:
     )
     usual = [name for field in texts if field.name is None for name in names if field.rank(name) is not None]
     named = choose([field for field in texts if field.name is not None], names) | choose_kept(kept, names)
-    return [*{*named.values(), *usual, *further.values(), *({ALTERNATIVES} & set(names))}] or [*names[:1]]
+    implied = {*prompt_columns(tuple(names)).values()} | {ALTERNATIVES, TURNS, CHAT} & set(names)
+    return [*{*named.values(), *usual, *further.values(), *implied}] or [*names[:1]]
 
 
 def _rows(batch: Any, names: Sequence[str]) -> Iterator[dict[str, object]]:

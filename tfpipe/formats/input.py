@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tfpipe.errors import DataError, Unit
 from tfpipe.fields import BadRecordError, Field, Texts, UnclearFieldsError, ambiguity, choose, read_texts
-from tfpipe.formats.chat import is_prompted, prompted_texts
+from tfpipe.formats.chat import is_prompted, prompted_texts, unread_prompt
 from tfpipe.formats.choice import SAMPLED_RECORDS, Sample, require_no_better
 from tfpipe.formats.file import File
 from tfpipe.formats.format import Entry
@@ -104,12 +104,14 @@ class Input(ABC):
     def _texts(self, entry: Entry, fields: Sequence[Field]) -> Texts:
         if entry.problem:
             raise BadRecordError(entry.problem, entry.fix)
-        if prompted := prompted_texts(fields, entry.fields):
+        if prompted := prompted_texts(fields, entry.fields, self.announce):
             return _within_limits(prompted)
         names = self.names or choose(fields, entry.fields)
         texts = _within_limits(read_texts(fields, names, entry.fields, self.announce))
-        if not self.names and (guess := ambiguity(fields, names, entry.fields)):
-            self.announce(guess)
+        if not self.names:
+            unread = unread_prompt(fields[0], names[fields[0].key], entry.fields)
+            if guess := unread or ambiguity(fields, names, entry.fields):
+                self.announce(guess)
         self.names = names  # Only now: a bad record must not choose the fields for the rest.
         return texts
 

@@ -25,6 +25,7 @@ _MIN_SIGNS = 2  # JSON is UTF-8 by definition, so one stray byte is taken for da
 
 _OBJECT = r'\{\s*["}]'
 _ARRAY = r"\[\s*(?:\{|\[|\]\s*$)"
+_BOTH = "both an object and a list inside it could be the records"
 _WRAPPERS = {
     "data",
     "records",
@@ -143,10 +144,17 @@ class _Document:
         cursor.release()
         if self._count == before:
             is_alone = self._count == 0 and not cursor.find(VISIBLE)
+            if is_alone and self._is_record(values) and any(map(self._wraps_records, values.items())):
+                raise ValueError(_BOTH)
             for record in records_in(values, self._fields, is_alone):
                 yield _entry(self._number(), record)
         elif not is_by_id and self._is_record(values):
-            raise ValueError("both an object and a list inside it could be the records")
+            raise ValueError(_BOTH)
+
+    def _wraps_records(self, member: tuple[str, object]) -> bool:
+        key, value = member
+        first = value[0] if key.lower() in _WRAPPERS and isinstance(value, list) and value else None
+        return isinstance(first, dict) and self._is_record(first)
 
     def _header_of_list(self, key: str, earlier: dict[str, object]) -> list[str] | None:
         """If a list of records comes next, the names that its rows go by: none for objects."""

@@ -28,17 +28,8 @@ def find_files(patterns: Iterable[str]) -> list[Path]:
 
 def find_data(patterns: Iterable[str]) -> list[Path]:
     """The same, with the members of each zip archive in its place."""
-    found = []
-    for file in find_files(patterns):
-        if is_archive(file):
-            members = [member for member in members_matching(file) if not _is_aside(member)]
-            if not members:
-                raise DataError(file, "the archive has no data files", "Name one, as in data.zip/NAME.")
-            warn_of_mixed_splits(str(file), list(map(str, members)))
-            found += sorted(members, key=str)
-        else:
-            found.append(file)
-    return found
+    files = find_files(patterns)
+    return [each for file in files for each in (_data_in_archive(file, "*") if is_archive(file) else [file])]
 
 
 def files_beside(path: Path) -> Iterable[Path]:
@@ -65,10 +56,7 @@ def _expand(pattern: str) -> list[Path]:
         elif path.exists():
             raise DataError(pattern, "it is a pipe or a device", "Save its content to a file, and give that.")
         elif archive := archive_around(path):
-            files, cause = (
-                members_matching(archive, path.relative_to(archive).as_posix()),
-                "no member matches",
-            )
+            return _data_in_archive(archive, path.relative_to(archive).as_posix())
         else:
             files = [file for file in map(Path, glob.glob(str(path), recursive=True)) if _is_data(file)]
             cause = "no file matches" if re.search(r"[*?[]", pattern) else "there is no such file or folder"
@@ -79,12 +67,48 @@ def _expand(pattern: str) -> list[Path]:
     return files
 
 
+def _data_in_archive(archive: Path, pattern: str) -> list[Path]:
+    """The members that a name, a folder or a glob gives, at any depth, by the rules of a real folder."""
+    members = sorted(members_matching(archive, pattern), key=str)
+    if archive / pattern in members:
+        return [archive / pattern]
+    saved = {member.parent for member in members if member.name == "state.json"}
+    for member in members:
+        if member.name == "dataset_dict.json":
+            raise _choose_a_split(member.parent, saved)
+    members = [
+        member
+        for member in members
+        if not _is_aside(member) and not (member.parent in saved and member.match("cache-*.arrow"))
+    ]
+    if not members and pattern != "*":
+        raise DataError(archive / pattern, "no member matches", "Check the path.")
+    if not members:
+        raise DataError(archive, "the archive has no data files", "Name one, as in data.zip/NAME.")
+    by_split = {
+        splits[0]: folder
+        for folder in sorted({member.parent for member in members})
+        if (splits := splits_among(folder.relative_to(archive).parts))
+    }
+    if len(by_split) > 1:
+        message = f"{archive} holds {' and '.join(sorted(by_split))} folders, and all are read."
+        one = by_split.get("train", min(by_split.values()))
+        warnings.warn(f"{message} For one split, give '{one}'.", DataWarning, stacklevel=2)
+    else:
+        warn_of_mixed_splits(os.path.commonpath([m.parent for m in members]), list(map(str, members)))
+    return members
+
+
+def _choose_a_split(folder: Path, saved: Iterable[Path]) -> DataError:
+    splits = sorted(path.name for path in saved) or ["train"]
+    fix = f"Choose one, as in {folder / ('train' if 'train' in splits else splits[0])}."
+    return DataError(folder, f"it holds the splits {', '.join(splits)}", fix)
+
+
 def _saved_dataset(folder: Path) -> list[Path]:
     """What `datasets` saved. The results of its `map` may lie there too, and are not the data."""
     if (folder / "dataset_dict.json").is_file():
-        splits = sorted(path.parent.name for path in folder.glob("*/state.json")) or ["train"]
-        fix = f"Choose one, as in {folder / ('train' if 'train' in splits else splits[0])}."
-        raise DataError(folder, f"it holds the splits {', '.join(splits)}", fix)
+        raise _choose_a_split(folder, (path.parent for path in folder.glob("*/state.json")))
     try:
         state = json.loads((folder / "state.json").read_bytes())
         return [folder / file["filename"] for file in state["_data_files"]]

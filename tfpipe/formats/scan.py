@@ -187,6 +187,12 @@ class Scan:
         if present and (rivals or any(field.is_last_resort(field.chosen or "") for field in self.fields)):
             others = f" Other usual names in it: {', '.join(map(repr, rivals))}." * bool(rivals)
             log.info("%s: took %s.%s", self.name, taken, others)
+        for field in self.fields:
+            if field.chosen and not field.is_last_resort(field.chosen):
+                odd = [each for each in self.inputs if field.is_last_resort(each.names.get(field.key, ""))]
+                for input in odd[:_FILES_SHOWN]:
+                    message = "%s: took %r as the %s, though other files have %r."
+                    log.warning(message, input.name, input.names[field.key], field.key, field.chosen)
 
 
 def _open(paths: Sequence[Path], options: ReadOptions, fields: Sequence[Field]) -> list[Input]:

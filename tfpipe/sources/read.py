@@ -58,7 +58,7 @@ def read(
     if special is not None:
         return special
     source, (article, abstract) = read_scan(Scan(paths, options)), options.fields
-    source.without_instructions = lambda: read_scan(
+    source._without_instructions = lambda: read_scan(
         Scan(paths, options, (InputAlone(**vars(article)), abstract), None)
     )
     return source

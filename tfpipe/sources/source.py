@@ -33,7 +33,7 @@ class Source(Stream):
     """Numbered records, which the graph can read in any order. A subclass gives the first three methods."""
 
     knows_lengths = False
-    without_instructions: Callable[[], "Source"] | None = None  # Reads it again, to recognise an earlier run.
+    _without_instructions: Callable[[], "Source"] | None = None  # To recognise an earlier run's data.
 
     @abstractmethod
     def __len__(self) -> int: ...

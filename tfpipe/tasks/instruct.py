@@ -72,7 +72,9 @@ class Instruct:
         _ = self.ports
         object.__setattr__(self, "tokenizer", get_encoder(self.tokenizer, self.eod_id))
         object.__setattr__(self, "eod_id", self.tokenizer.eod_id)
-        _ = self._template
+        if self._template and self.tokenizer.own_eod_id not in (None, self.eod_id):
+            message = "The chat template ends the answers, not eod_id. To use it, give chat_template=False."
+            warnings.warn(message, stacklevel=3)
 
     @property
     def vocab_size(self) -> int:

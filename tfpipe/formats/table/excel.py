@@ -40,7 +40,10 @@ def _scan(file: File, fields: Sequence[Field]) -> Iterator[Entry]:
             start, width = header.row.lines.stop if header.row else 0, len(header.names)
             rows = (_fitted(row, width) for row in _rows(sheet, library) if row.lines.start >= start)
             try:
-                yield from entries_under(rows, header)
+                for entry in entries_under(rows, header):
+                    cells = entry.fields.items()  # A failed formula, such as #REF!, has no value.
+                    failed = library.cell.cell.ERROR_CODES
+                    yield entry._replace(fields={name: None if it in failed else it for name, it in cells})
             except Exception as error:  # The library and its XML parser raise many kinds.
                 raise BrokenFileError(f"its sheet {sheet.title!r} is damaged ({error!r:.80})") from None
 
@@ -59,6 +62,9 @@ def _with_records(samples: dict[Any, list[Row]], fields: Sequence[Field], file: 
         )
     if len(chosen) > 1:
         file.announce(f"its sheets {read} are all read. For one alone, save it as a file of its own")
+    for sheet, rows in samples.items():
+        if sheet not in chosen and sum(sum(map(bool, row.cells)) > 1 for row in rows) > 1:
+            file.announce(f"its sheet {sheet.title!r} is left out, since no header in it names the fields")
     return chosen
 
 

@@ -1,10 +1,10 @@
 """CSV and TSV, as people and spreadsheets save them."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from tfpipe.fields import BadRecordError, Field, recognised
+from tfpipe.fields import BadRecordError, Field, plain_name, recognised
 from tfpipe.formats.file import File
 from tfpipe.formats.format import Entry, Format, damage, too_large
 from tfpipe.formats.lines import TOO_LONG, split_lines
@@ -15,6 +15,7 @@ from tfpipe.limits import MAX_COLUMNS
 SUFFIXES = (".csv", ".tsv")
 
 _DELIMITERS = "\t,;|"
+_LONGEST_HEADING = 100
 SAMPLE_ROWS = 100
 _SAMPLE_CHARACTERS = 4 * 2**20
 
@@ -135,6 +136,7 @@ def entries_under(rows: Iterator[Row], header: Header) -> Iterator[Entry]:
     widest = max(len(names), usual_width(header.data))  # Each row may end with a separator.
     heading = header.row.cells if header.row else []
     is_spaced = len(heading) > 1 and all(cell.startswith(" ") for cell in heading[1:])
+    by_heading = {plain_name(cell): name for cell, name in zip(heading[::-1], names[::-1], strict=False)}
     for row in rows:
         number, cells = row.lines.start + 1, row.cells
         if cells == ["\x1a"]:  # DOS ends a file so.
@@ -150,9 +152,15 @@ def entries_under(rows: Iterator[Row], header: Header) -> Iterator[Entry]:
             fix = "Put quotes around a text that holds the separator or a line break"
             problem = f"it has {len(cells):,} field{'s' * (len(cells) > 1)}, not {len(names)}"
             yield Entry(number, problem=problem, fix=fix)
-        elif [cells[0].removeprefix("\ufeff"), *cells[1:]] != heading:  # Joined files repeat their header.
+        elif len(cells) == len(names) == len(by_heading) > 1 and _is_heading(cells, by_heading):
+            names = [by_heading[plain_name(cell)] for cell in cells]  # A joined file's, in any order or case.
+        elif [cells[0].removeprefix("\ufeff"), *cells[1:]] != heading:
             cells = [cells[0], *(cell.removeprefix(" ") for cell in cells[1:])] if is_spaced else cells
             yield Entry(number, fields=dict(zip(names, cells, strict=False)))
+
+
+def _is_heading(cells: Sequence[str], plain_names: Collection[str]) -> bool:
+    return max(map(len, cells)) < _LONGEST_HEADING and set(map(plain_name, cells)) == set(plain_names)
 
 
 TABLE = Format("csv", _matches, _scan)

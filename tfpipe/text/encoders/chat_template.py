@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import warnings
 from collections.abc import Callable
 from datetime import date
 from typing import Any, NoReturn
@@ -31,7 +32,7 @@ class ChatTemplate:
         self._special = re.compile("|".join(map(re.escape, self._specials)) or "(?!)")
         self._secret_ids = np.concatenate([[], *tokenizer([*tokenizer.secret_names.values()])])
         self._tokens = {name: text for name, text in tokenizer.settings.items() if name.endswith("_token")}
-        self._template = _compiled(source)
+        self._template, self._writes_calls = _compiled(source), "tool_calls" in source
         self.digest = hashlib.sha256(repr((source, sorted(self._tokens.items()))).encode()).hexdigest()[:16]
 
     def turns(self, chat: Chat) -> list[Ids]:
@@ -43,6 +44,9 @@ class ChatTemplate:
         text, cuts = self._render(chat), [0]
         for number, message in enumerate(chat["messages"]):
             if message["role"] == "assistant" and message.get("weight") != 0:
+                if message.get("tool_calls") and not (self._writes_calls or message["content"]):
+                    warning = "The chat template does not write tool_calls, so some answers are empty."
+                    warnings.warn(warning, stacklevel=1)
                 cuts += [max(cut, cuts[-1]) for cut in self._span(chat, number, text)]
         if cuts[-1] == cuts[-2]:
             raise BadRecordError("the chat template leaves out its last answer", _FIX)

@@ -32,6 +32,7 @@ class HuggingFace(Encoder):
 
     Attributes:
         settings: The names of its special tokens, and its `chat_template`, where it has them.
+        own_eod_id: The id of its own end token, if it has one.
         secret_names: For each special token, the text that gives its id.
     """
 
@@ -42,9 +43,13 @@ class HuggingFace(Encoder):
         rules = json.loads(self._stored) | {"truncation": None, "padding": None}
         self._original = _Library(rules)
         self.size = max(self._original.tokenizer.get_vocab().values()) + 1
-        eod_id = self._first_id(self.settings.get("eos_token"), *_USUAL_ENDS) if eod_id is None else eod_id
+        self.own_eod_id = self._first_id(self.settings.get("eos_token"), *_USUAL_ENDS)
+        eod_id = self.own_eod_id if eod_id is None else eod_id
         if eod_id is None or eod_id >= self.size:
-            raise ConfigError(f"It is not clear which id ends a document.\nGive eod_id, below {self.size:,}.")
+            raise ConfigError(
+                "It is not clear which id ends a document.\n"
+                f"Give eod_id, below {self.size:,}, or for TextToText a tokenizer with an eos_token."
+            )
         pad_id = self._first_id(self.settings.get("pad_token"), *_USUAL_PADS)
         self.eod_id, self.pad_id = eod_id, eod_id if pad_id is None else pad_id
         self.identity = f"{_digest(self._stored)} {eod_id}"

@@ -1,7 +1,7 @@
 """Finding a Hugging Face tokenizer and its settings: in an object, a folder, or on the hub."""
 
 import json
-from contextlib import suppress
+import warnings
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -48,12 +48,8 @@ def _from_files(name: str) -> tuple[str, dict[str, Any]]:
 
     def beside(file: str) -> str:
         """Empty if there is no such file."""
-        hub = None if is_local else import_extra("huggingface_hub", "hf", "hf:NAME")
-        with suppress(hub.errors.EntryNotFoundError if hub else FileNotFoundError):
-            return Path(hub.hf_hub_download(name, file) if hub else path.with_name(file)).read_text(
-                "utf-8-sig"
-            )
-        return ""
+        found = path.with_name(file) if is_local else _downloaded(name, file)
+        return found.read_text("utf-8-sig") if found and found.exists() else ""
 
     try:
         rules = (library.from_file(str(path)) if is_local else library.from_pretrained(name)).to_str()
@@ -64,6 +60,24 @@ def _from_files(name: str) -> tuple[str, dict[str, Any]]:
     except Exception as error:  # The library and its hub raise many kinds.
         cause = f"it does not load as a Hugging Face tokenizer ({str(error).splitlines()[0]:.120})"
         raise DataError(name, cause, "Give a tokenizer.json, or hf: and a model's name.") from None
+
+
+def _downloaded(name: str, file: str) -> Path | None:
+    hub = import_extra("huggingface_hub", "hf", "hf:NAME")
+    try:
+        return Path(hub.hf_hub_download(name, file))
+    except hub.errors.LocalEntryNotFoundError as error:
+        response = getattr(error.__cause__, "response", None)  # A mirror's plain 404 comes this way too.
+        is_absent = getattr(response, "status_code", None) == 404 or hub.try_to_load_from_cache(name, file)
+        if not is_absent:
+            warnings.warn(
+                f"The hub cannot be reached for the {file} of {name}, so its chat template or special "
+                "tokens may be missing. Run once online, or give the tokenizer's folder.",
+                stacklevel=2,
+            )
+    except hub.errors.EntryNotFoundError:
+        pass
+    return None
 
 
 def _text_of(setting: Any) -> str | None:
