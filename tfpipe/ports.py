@@ -6,6 +6,9 @@ from typing import Any
 
 from tfpipe.errors import ConfigError
 
+NUM_SPECIALS = 4  # The ids before a vocabulary's first word.
+NUM_SHAPES = 8  # The values of `enc_shapes`.
+
 
 @dataclass(frozen=True)
 class Axis:

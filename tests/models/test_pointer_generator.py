@@ -8,7 +8,8 @@ import tensorflow as tf
 
 import tfpipe
 from tests.support import encode, make_vocab, pairs, write_bin
-from tfpipe.layers import softmax
+from tfpipe.layers.kernels import softmax
+from tfpipe.layers.rows import number_words
 from tfpipe.models import PointerGenerator
 from tfpipe.models.mixture import Mixture
 
@@ -148,8 +149,10 @@ def test_the_mode_is_that_of_the_whole_distribution():
     logs = (tf.math.log(p) for p in (generate, (1 - generate[:, None]) * attention))
     mixture = Mixture(*logs, tf.constant(source))
     np.testing.assert_allclose(mixture.dense(vocab, 3), whole, atol=1e-6)
+    mixture = mixture._replace(source_ids=tf.constant(source, tf.int64))
+    over_vocab = softmax.Softmax(tf.math.log(vocab), tf.eye(6), tf.zeros(6))
     np.testing.assert_array_equal(
-        mixture.mode(softmax.Softmax(tf.math.log(vocab), tf.eye(6), tf.zeros(6))), whole.argmax(1)
+        mixture.mode(over_vocab, number_words(mixture.source_ids)[0]), whole.argmax(1)
     )
 
 
@@ -259,7 +262,7 @@ def test_mixed_precision_stays_finite_with_a_float32_loss(loader, task, policy):
 def test_beside_a_gpu_the_stock_lstm_gives_the_same_and_suits_cudnn(loader, monkeypatch):
     model, batch = tiny(), next(iter(loader().dataset()))
     fused = model(batch)["log_prob"]
-    monkeypatch.setattr("tfpipe.layers.bidirectional.is_plain_cpu", lambda: False)
+    monkeypatch.setattr("tfpipe.layers.kernels.lstm.is_plain_cpu", lambda: False)
     np.testing.assert_allclose(model(batch)["log_prob"], fused, atol=1e-5)
     config = model.encoder.lstm.forward_layer.get_config()
     needed = {

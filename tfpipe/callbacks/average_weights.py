@@ -4,6 +4,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tfpipe.layers.backend import BACKEND
 from tfpipe.models.optimizers import batches_applied
 
 
@@ -16,15 +17,16 @@ class AverageWeights(keras.callbacks.Callback):
 
     def __init__(self) -> None:
         super().__init__()
-        self._others: list[tf.Variable] = []
+        self._others: list[keras.Variable] = []
         self._showing_average = False
-        self._update = tf.function(self._move_average, autograph=False)
+        self._update = self._move_average
+        if BACKEND == "tensorflow":
+            self._update = tf.function(self._move_average, autograph=False)
 
     def set_model(self, model: keras.Model) -> None:
         super().set_model(model)
-        self._weights = [weight.value for weight in model.trainable_weights]
         self._others = self._others or [
-            tf.Variable(weight.numpy(), trainable=False) for weight in self._weights
+            keras.Variable(weight.numpy(), trainable=False) for weight in model.trainable_weights
         ]
 
     def get_state(self) -> list[Any]:
@@ -50,13 +52,13 @@ class AverageWeights(keras.callbacks.Callback):
         self._show(average=False)
 
     def _move_average(self) -> None:
-        rate = 9 / (tf.maximum(batches_applied(self.model.optimizer), 1) + 8)
-        for weight, average in zip(self._weights, self._others, strict=True):
+        rate = 9 / (keras.ops.maximum(batches_applied(self.model.optimizer), 1) + 8)
+        for weight, average in zip(self.model.trainable_weights, self._others, strict=True):
             average.assign_add(rate * (weight - average))
 
     def _show(self, average: bool) -> None:
         if average != self._showing_average:
-            for weight, other in zip(self._weights, self._others, strict=True):
+            for weight, other in zip(self.model.trainable_weights, self._others, strict=True):
                 shown = weight.numpy()
                 weight.assign(other.numpy())
                 other.assign(shown)

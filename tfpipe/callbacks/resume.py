@@ -2,7 +2,7 @@ import json
 import math
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -81,7 +81,7 @@ class Resume(keras.callbacks.Callback):
         self._require_same(state["settings"])
         if not model.built:
             raise ConfigError("Build the model, or call it on a batch, before Resume.restore.")
-        with model.distribute_strategy.scope():
+        with model.distribute_strategy.scope() if hasattr(model, "distribute_strategy") else nullcontext():
             if not model.optimizer.built:
                 model.optimizer.build(model.trainable_variables)
         if not _assign(self._variables, state["variables"]):

@@ -1,6 +1,7 @@
 """The entry point: quiet logs, plain warnings, and a user's mistake as exit status 2."""
 
 import errno
+import importlib.util
 import io
 import logging
 import os
@@ -23,7 +24,10 @@ class _Notes(logging.Handler):
 def main() -> None:
     quieten_tensorflow()
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # Or it takes all of a GPU's memory at once.
-    os.environ["KERAS_BACKEND"] = "tensorflow"
+    os.environ["KERAS_BACKEND"] = backend = os.environ.get("KERAS_BACKEND") or "tensorflow"
+    if backend not in ("tensorflow", "jax", "torch") or not importlib.util.find_spec(backend):
+        tell("Warning", f"tfpipe cannot run on KERAS_BACKEND={backend} here, and uses TensorFlow.", "yellow")
+        os.environ["KERAS_BACKEND"] = "tensorflow"
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     warnings.simplefilter("always", DataWarning)

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -168,9 +169,10 @@ def export(
     run: RunFolder, out: Annotated[Path, Option(metavar="DIR", help="A new folder.")], **decoding: Any
 ) -> None:
     """Write a SavedModel from `text` to `summary`, with its tokenizer, vocabulary and search inside."""
+    os.environ["KERAS_BACKEND"] = "tensorflow"  # A run from any backend opens on it.
     import tensorflow as tf
 
-    if tf.config.list_physical_devices("GPU"):  # Beside one, the graph would need cuDNN to be served.
+    if tf.config.list_physical_devices("GPU"):  # Without one, the graph gets the CPU's faster LSTM.
         tf.config.set_visible_devices([], "GPU")
     tfpipe.Predictor.load(_open(run, "summaries").folder, **Settings(**decoding).given).export(out)
     print("To use it, import tensorflow as tf and tensorflow_text. Then:")
@@ -247,6 +249,7 @@ def _open(folder: Path, subject: str | None = None) -> "Run":
 
 
 def _tell_device(doing: str) -> None:
-    import tensorflow as tf
+    from tfpipe.training.devices import one_device, warn_of_unused_gpu
 
-    console.print(f"{doing} on the {'GPU' if tf.config.list_logical_devices('GPU') else 'CPU'}.")
+    warn_of_unused_gpu()
+    console.print(f"{doing} on {one_device()}.")

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from tfpipe.errors import ConfigError, check_integer
 from tfpipe.formats.scan import ReadOptions
+from tfpipe.ports import NUM_SPECIALS
 from tfpipe.storage import local, require_unused
-from tfpipe.text.vocab import NUM_SPECIALS
 
 Splits = Mapping[str, Path | Sequence[str]]
 

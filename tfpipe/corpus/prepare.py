@@ -26,13 +26,14 @@ from tfpipe.formats.input import Record
 from tfpipe.formats.kept import Kinds, KindsSeen
 from tfpipe.formats.length_prefixed import LENGTH_PREFIXED
 from tfpipe.formats.scan import Scan
+from tfpipe.ports import NUM_SPECIALS
 from tfpipe.sources.selection import report_unusable
 from tfpipe.storage import atomic_folder
 from tfpipe.tasks.summarize import Summarize
 from tfpipe.text.counting import commonest, count_words, groups
 from tfpipe.text.sentences import has_marks
 from tfpipe.text.tokenizers import Tokenizer, get_tokenizer
-from tfpipe.text.vocab import NUM_SPECIALS, RESERVED, Vocab, store
+from tfpipe.text.vocab import RESERVED, Vocab, store
 
 _RECORDS_PER_SHARD = 10_000
 _SAMPLE_CHARACTERS = 2**22

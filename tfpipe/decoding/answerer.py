@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from tfpipe.decoding.bridge import bridged, traced
 from tfpipe.errors import ConfigError, check_integer, suggestion
 from tfpipe.fields import BadRecordError, Texts
 from tfpipe.metrics.answers import choice_scores, span_scores
@@ -56,7 +57,7 @@ class Answerer:
             for port in model.needs
             if not port.for_training
         }
-        self._scores = tf.function(lambda batch: model(batch), [self._specs], autograph=False)
+        self._scores = traced(bridged(lambda batch: model(batch), model), self._specs)
 
     def __call__(self, questions: Iterable[Mapping[str, Any]]) -> list[str]:
         """Each has a `question`, and may have `support` and `candidates`. A source's records will do."""
@@ -79,7 +80,7 @@ class Answerer:
         with Progress("Answering", len(questions) if isinstance(questions, Sequence) else None) as progress:
             while group := list(itertools.islice(records, self._batch_size)):
                 batch, tokens = self.task.encode_questions(group)
-                outputs = self._scores({name: batch[name] for name in self._specs})
+                outputs = self._scores({name: tf.convert_to_tensor(batch[name]) for name in self._specs})
                 rows = zip(*(outputs[port.name].numpy() for port in self.needs), strict=True)
                 for record, question, row in zip(group, tokens, rows, strict=True):
                     if self._finds_spans:

@@ -1,11 +1,15 @@
 """A SavedModel that holds all of a predictor: tokenizer, vocabulary, weights and search."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import keras
 import tensorflow as tf
 
+from tfpipe.errors import ConfigError
+from tfpipe.layers.backend import BACKEND
+from tfpipe.layers.bidirectional import stock_lstms
 from tfpipe.storage import atomic_folder
 from tfpipe.text.vocab import Vocab
 
@@ -17,6 +21,12 @@ def export(
     batch_size: int,
     folder: Path,
 ) -> None:
+    if BACKEND != "tensorflow":
+        raise ConfigError(
+            f"A SavedModel is TensorFlow's, and Keras is running on {BACKEND}.\n"
+            "Save the model and open it with KERAS_BACKEND=tensorflow, or use `tfpipe export`."
+        )
+
     def serve(text: tf.Tensor) -> dict[str, tf.Tensor]:
         """A batch at a time, so that memory does not grow with the request."""
 
@@ -35,6 +45,19 @@ def export(
     module.weights_used = [weight.value for weight in model.weights]
     module.tables = vocab.tables
     module.serve = tf.function(serve, [tf.TensorSpec([None], tf.string, "text")], autograph=False)
-    with atomic_folder(folder) as draft:
+    with atomic_folder(folder) as draft, _without_cudnn(model):
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
         tf.saved_model.save(module, draft, {"serving_default": module.serve}, options)
+
+
+@contextmanager
+def _without_cudnn(model: keras.Model) -> Iterator[None]:
+    """Traced beside a GPU, an LSTM would use an operation that a CPU server cannot run."""
+    before = {lstm: lstm.use_cudnn for lstm in stock_lstms(model)}
+    try:
+        for lstm in before:
+            lstm.use_cudnn = False
+        yield
+    finally:
+        for lstm, choice in before.items():
+            lstm.use_cudnn = choice

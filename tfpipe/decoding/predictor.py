@@ -11,8 +11,10 @@ import tensorflow as tf
 
 from tfpipe.decoding.answerer import Answerer
 from tfpipe.decoding.beam_search import BeamSearch
+from tfpipe.decoding.bridge import traced
 from tfpipe.decoding.export import export
 from tfpipe.decoding.inputs import articles_in
+from tfpipe.decoding.pointer_search import PointerSearch
 from tfpipe.decoding.summariser import Summariser
 from tfpipe.errors import ConfigError, check_flag, check_integer, check_number
 from tfpipe.fields import Texts
@@ -99,9 +101,11 @@ class Predictor:
         longest = task.max_dec_steps if max_length is None else max_length
         search = BeamSearch(beams, min_length, longest, no_repeat_ngram, length_penalty)
         reading = replace(task, word_shapes=True) if model.cues and not task.word_shapes else task
-        graph = Summariser(model, reading, search, coverage_penalty, consensus, detokenize)
+        self._graph = graph = Summariser(
+            PointerSearch(model, task.vocab, search, coverage_penalty, consensus), reading, detokenize
+        )
         self._summaries, self._ranked, self._explained = (
-            tf.function(function, [tf.TensorSpec([None], tf.string)], autograph=False)
+            traced(function, tf.TensorSpec([None], tf.string))
             for function in (graph.summaries, graph.ranked, graph.explained)
         )
 
@@ -169,7 +173,7 @@ class Predictor:
 
     def export(self, folder: PathLike) -> None:
         """Writes a SavedModel from `text` to `summary`, which loads without tfpipe."""
-        export(self._summaries, self.model, self.task.vocab, self._batch_size, local(folder))
+        export(self._graph.summaries, self.model, self.task.vocab, self._batch_size, local(folder))
 
     def _evaluate(self, records: Sequence[Texts], lead: int | None = None) -> Evaluation:
         """`lead` is the baseline's number of sentences."""

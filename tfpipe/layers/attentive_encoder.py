@@ -1,9 +1,12 @@
 from typing import Any
 
 import keras
-import tensorflow as tf
+from keras import ops
 
 from tfpipe.layers.attention import Attention
+from tfpipe.layers.backend import (
+    Tensor,
+)
 from tfpipe.layers.conditional_encoder import ConditionalEncoder, Reading, Text
 
 
@@ -20,7 +23,7 @@ class AttentiveEncoder(keras.layers.Layer):
         first, second = self.conditional(one, other)
         return self._attend(first, one[1], second.summary), self._attend(second, other[1], first.summary)
 
-    def _attend(self, text: Reading, live: tf.Tensor, query: tf.Tensor) -> Reading:
+    def _attend(self, text: Reading, live: Tensor, query: Tensor) -> Reading:
         memory = self.attention.remember(text.states, live)
-        weights = tf.exp(self.attention(query, memory, tf.zeros_like(live, tf.float32)))  # [B, S]
-        return Reading(text.states, tf.matmul(tf.cast(weights, query.dtype)[:, None], text.states)[:, 0])
+        weights = ops.exp(self.attention(query, memory, ops.zeros_like(live, "float32")))  # [B, S]
+        return Reading(text.states, ops.matmul(ops.cast(weights, query.dtype)[:, None], text.states)[:, 0])

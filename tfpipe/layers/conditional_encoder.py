@@ -1,16 +1,19 @@
 from typing import Any, NamedTuple
 
 import keras
-import tensorflow as tf
+from keras import ops
 
+from tfpipe.layers.backend import (
+    Tensor,
+)
 from tfpipe.layers.bidirectional import bidirectional_lstm, read
 
-Text = tuple[tf.Tensor, tf.Tensor]  # [B, S, E] and [B, S] bool
+Text = tuple[Tensor, Tensor]  # [B, S, E] and [B, S] bool
 
 
 class Reading(NamedTuple):
-    states: tf.Tensor  # [B, S, 2H]
-    summary: tf.Tensor  # [B, 2H]
+    states: Tensor  # [B, S, 2H]
+    summary: Tensor  # [B, 2H]
 
 
 class ConditionalEncoder(keras.layers.Layer):
@@ -23,10 +26,10 @@ class ConditionalEncoder(keras.layers.Layer):
         self.built = True
 
     def call(self, one: Text, other: Text) -> tuple[Reading, Reading]:
-        first = read(self.first, *one)
+        first = read(self.first, *one, ())
         second = read(self.second, *other, first[1:])
         return _reading(*first), _reading(*second)
 
 
-def _reading(states: tf.Tensor, *finals: tf.Tensor) -> Reading:
-    return Reading(states, tf.concat(finals[::2], -1))
+def _reading(states: Tensor, *finals: Tensor) -> Reading:
+    return Reading(states, ops.concatenate(finals[::2], -1))

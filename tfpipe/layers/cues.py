@@ -1,26 +1,37 @@
 """What an article shows of a word, whether or not the vocabulary has it."""
 
-import tensorflow as tf
+from typing import Any
 
-from tfpipe.text.shapes import SHAPES
+from keras import ops
+
+from tfpipe.layers.backend import (
+    ID_DTYPE,
+    Tensor,
+)
+from tfpipe.layers.rows import (
+    number_words,
+    sum_by_word,
+)
+from tfpipe.ports import NUM_SHAPES
 
 _MOST_USES = 4
-NUM_CUES = len(SHAPES) + 2 * _MOST_USES
+NUM_CUES = NUM_SHAPES + 2 * _MOST_USES
 
 
-def word_cues(source_ids: tf.Tensor, shapes: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
+def word_cues(source_ids: Tensor, shapes: Tensor, dtype: Any) -> Tensor:
     """[B, S] → [B, S, NUM_CUES]: each word's shape, its number of uses, and if this is the first."""
-    order = tf.argsort(source_ids, stable=True)
-    in_order = tf.gather(source_ids, order, batch_dims=1)
-    starts, ends = (tf.searchsorted(in_order, source_ids, side) for side in ("left", "right"))
-    is_first = tf.gather(order, starts, batch_dims=1) == tf.range(tf.shape(source_ids)[1])
-    uses = tf.minimum(ends - starts, _MOST_USES) - 1 + _MOST_USES * tf.cast(is_first, tf.int32)
-    return tf.concat(
-        [tf.one_hot(shapes, len(SHAPES), dtype=dtype), tf.one_hot(uses, 2 * _MOST_USES, dtype=dtype)], 2
+    words, is_first = number_words(source_ids)
+    uses = sum_by_word(ops.ones_like(words, "float32"), words)
+    kinds = ops.minimum(uses, _MOST_USES) - 1 + _MOST_USES * ops.cast(is_first, "float32")
+    sizes = ((shapes, NUM_SHAPES), (kinds, 2 * _MOST_USES))
+    return ops.concatenate(
+        [ops.one_hot(ops.cast(cue, ID_DTYPE), size, dtype=dtype) for cue, size in sizes], 2
     )
 
 
-def mean_at_words(values: tf.Tensor, ids: tf.Tensor, source_ids: tf.Tensor, live: tf.Tensor) -> tf.Tensor:
+def mean_at_words(values: Tensor, ids: Tensor, source_ids: Tensor, live: Tensor) -> Tensor:
     """[B, S, D] → [B, T, D]: the mean over the places that hold each of [B, T] ids, or 0 if none does."""
-    holds = tf.cast((ids[:, :, None] == source_ids[:, None]) & live[:, None], values.dtype)  # [B, T, S]
-    return (holds / tf.maximum(tf.reduce_sum(holds, 2, keepdims=True), 1)) @ values
+    holds = ops.cast(
+        ops.equal(ids[:, :, None], source_ids[:, None]) & live[:, None], values.dtype
+    )  # [B, T, S]
+    return (holds / ops.maximum(ops.sum(holds, 2, keepdims=True), 1)) @ values

@@ -1,8 +1,11 @@
 from typing import Any
 
 import keras
-import tensorflow as tf
+from keras import ops
 
+from tfpipe.layers.backend import (
+    Tensor,
+)
 from tfpipe.layers.bidirectional import bidirectional_lstm, read
 from tfpipe.layers.dense import dense
 
@@ -17,9 +20,11 @@ class Encoder(keras.layers.Layer):
         self.reduce_cell = dense(2 * hidden_dim, hidden_dim, "reduce_cell", dtype, activation="relu")
         self.built = True
 
-    def call(self, embedded: tf.Tensor, live: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    def call(self, embedded: Tensor, live: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """[B, S, E] and [B, S] bool → states [B, S, 2H], and the decoder's hidden and cell [B, H]."""
-        states, forward_hidden, forward_cell, backward_hidden, backward_cell = read(self.lstm, embedded, live)
-        hidden = self.reduce_hidden(tf.concat([forward_hidden, backward_hidden], -1))
-        cell = self.reduce_cell(tf.concat([forward_cell, backward_cell], -1))
+        states, forward_hidden, forward_cell, backward_hidden, backward_cell = read(
+            self.lstm, embedded, live, ()
+        )
+        hidden = self.reduce_hidden(ops.concatenate([forward_hidden, backward_hidden], -1))
+        cell = self.reduce_cell(ops.concatenate([forward_cell, backward_cell], -1))
         return states, hidden, cell

@@ -1,10 +1,14 @@
 from typing import Any
 
 import keras
-import tensorflow as tf
+from keras import ops
 
+from tfpipe.layers.backend import (
+    Tensor,
+)
 from tfpipe.layers.decoder import Step
 from tfpipe.layers.dense import dense
+from tfpipe.layers.dropout import Dropout
 
 
 class Head(keras.layers.Layer):
@@ -23,7 +27,7 @@ class Head(keras.layers.Layer):
         super().__init__(name="head", dtype=dtype, autocast=False)
         self._tied = tied
         self.readout = dense(3 * hidden_dim, emb_dim if tied else hidden_dim, "readout", dtype)
-        self.dropout = keras.layers.Dropout(dropout, name="dropout", dtype=dtype)
+        self.dropout = Dropout(dropout, name="dropout", dtype=dtype)
         if tied:
             self.bias = self.add_weight(shape=(vocab_size,), initializer="zeros", name="bias")
         else:
@@ -32,19 +36,19 @@ class Head(keras.layers.Layer):
             self.switch = dense(4 * hidden_dim + emb_dim, 1, "switch", dtype)
         self.built = True
 
-    def call(self, step: Step, training: bool = False) -> tf.Tensor:
+    def call(self, step: Step, training: bool = False) -> Tensor:
         """[N, H]"""
-        return self.dropout(self.readout(tf.concat([step.hidden, step.context], -1)), training=training)
+        return self.dropout(self.readout(ops.concatenate([step.hidden, step.context], -1)), training=training)
 
-    def kernel_and_bias(self, embedding: keras.Layer) -> list[tf.Tensor]:
+    def kernel_and_bias(self, embedding: keras.Layer) -> list[Tensor]:
         """[H, V] and [V], of the projection."""
         if self._tied:
-            weights = tf.transpose(embedding.embeddings), self.bias
+            weights = ops.transpose(embedding.embeddings), self.bias
         else:
             weights = self.projection.kernel, self.projection.bias
-        return [tf.cast(tf.convert_to_tensor(weight), self.compute_dtype) for weight in weights]
+        return [ops.cast(ops.convert_to_tensor(weight), self.compute_dtype) for weight in weights]
 
-    def generate_logit(self, step: Step) -> tf.Tensor:
+    def generate_logit(self, step: Step) -> Tensor:
         """[N] float32."""
-        logit = self.switch(tf.concat([step.context, step.cell, step.hidden, step.x], -1))
-        return tf.cast(logit[:, 0], tf.float32)
+        logit = self.switch(ops.concatenate([step.context, step.cell, step.hidden, step.x], -1))
+        return ops.cast(logit[:, 0], "float32")

@@ -1,15 +1,20 @@
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import keras
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
 from tfpipe.errors import check_integer
-from tfpipe.formats.vectors import read_vectors
+from tfpipe.layers.backend import (
+    ID_DTYPE,
+    Tensor,
+)
 from tfpipe.layers.dense import dense
-from tfpipe.storage import PathLike
-from tfpipe.text.vocab import Vocab
+
+if TYPE_CHECKING:
+    from tfpipe.storage import PathLike
+    from tfpipe.text.vocab import Vocab
 
 
 @keras.saving.register_keras_serializable("tfpipe")
@@ -47,7 +52,7 @@ class NeuralVocab(keras.layers.Layer):
         # Two tables, so that no optimizer can move a frozen row, not even by decay.
         self.vectors = self.add_weight((covered, width), "zeros", trainable=not freeze, name="vectors")
         self.others = self.add_weight((input_dim - covered, width), "uniform", name="others")
-        self.rows = self.add_weight((input_dim,), "zeros", "int64", trainable=False, name="rows")
+        self.rows = self.add_weight((input_dim,), "zeros", ID_DTYPE, trainable=False, name="rows")
         if self.output_dim != width:
             self.projection = dense(width, self.output_dim, "projection", self.dtype_policy, use_bias=False)
         self.built = True
@@ -55,8 +60,8 @@ class NeuralVocab(keras.layers.Layer):
     @classmethod
     def load(
         cls,
-        path: PathLike,
-        vocab: Vocab,
+        path: "PathLike",
+        vocab: "Vocab",
         *,
         freeze: bool = False,
         project_to: int | None = None,
@@ -70,6 +75,8 @@ class NeuralVocab(keras.layers.Layer):
             project_to: Adds a trainable projection to this width.
             unit_length: Scales what it gives to length 1.
         """
+        from tfpipe.formats.vectors import read_vectors  # It needs TensorFlow, and the layer does not.
+
         if project_to is not None:
             check_integer("project_to", project_to, 1)
         found = read_vectors(Path(path).expanduser(), set(vocab.words))
@@ -81,22 +88,22 @@ class NeuralVocab(keras.layers.Layer):
         return layer
 
     @property
-    def embeddings(self) -> tf.Tensor:
+    def embeddings(self) -> Tensor:
         """[V, output_dim]"""
-        return self(tf.range(self.input_dim))
+        return self(ops.arange(self.input_dim))
 
-    def call(self, ids: tf.Tensor) -> tf.Tensor:
-        rows = tf.gather(self.rows.value, ids)
-        embedded = tf.where(
+    def call(self, ids: Tensor) -> Tensor:
+        rows = ops.take(self.rows, ids, 0)
+        embedded = ops.where(
             rows[..., None] < self.covered,
-            tf.gather(self.vectors.value, tf.minimum(rows, self.covered - 1)),
-            tf.gather(self.others.value, tf.maximum(rows - self.covered, 0)),
+            ops.take(self.vectors, ops.minimum(rows, self.covered - 1), 0),
+            ops.take(self.others, ops.maximum(rows - self.covered, 0), 0),
         )
         if self.output_dim != self._options["width"]:
             embedded = self.projection(embedded)
         if self._options["unit_length"]:
-            embedded = tf.math.l2_normalize(tf.cast(embedded, tf.float32), -1)
-        return tf.cast(embedded, self.compute_dtype)
+            embedded = ops.normalize(ops.cast(embedded, "float32"), epsilon=1e-6)
+        return ops.cast(embedded, self.compute_dtype)
 
     def get_config(self) -> dict[str, Any]:
         return {"name": self.name, "input_dim": self.input_dim, "covered": self.covered, **self._options}

@@ -1,6 +1,8 @@
 import keras
-import tensorflow as tf
 
+from tfpipe.layers.backend import (
+    Tensor,
+)
 from tfpipe.models.model import Batch
 from tfpipe.models.reader import ChoiceReader, masked_mean
 
@@ -18,7 +20,7 @@ class BagOfWordsReader(ChoiceReader):
     def make_encoder(self) -> int:
         return self.emb_dim
 
-    def summarise(self, batch: Batch, training: bool) -> tuple[tf.Tensor, tf.Tensor]:
+    def summarise(self, batch: Batch, training: bool) -> tuple[Tensor, Tensor]:
         support, question = (
             masked_mean(*self.embed(batch, name, training)) for name in ("support", "question")
         )

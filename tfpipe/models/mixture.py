@@ -2,43 +2,45 @@
 
 from typing import NamedTuple
 
-import tensorflow as tf
+from keras import ops
 
 from tfpipe.layers.attention import LOG_ZERO
+from tfpipe.layers.backend import (
+    Tensor,
+)
+from tfpipe.layers.rows import (
+    add_in_rows,
+    gather_in_rows,
+    sum_by_word,
+)
 from tfpipe.layers.softmax import Softmax
 
 
 class Mixture(NamedTuple):
     """The distributions of N decoder steps. Only `dense` builds them in full."""
 
-    log_generate: tf.Tensor  # [N]: log p_gen
-    log_copy: tf.Tensor  # [N, S]: log((1 - p_gen) · attention)
-    source_ids: tf.Tensor  # [N, S]: extended ids
+    log_generate: Tensor  # [N]: log p_gen
+    log_copy: Tensor  # [N, S]: log((1 - p_gen) · attention)
+    source_ids: Tensor  # [N, S]: extended ids
 
-    def log_prob(self, ids: tf.Tensor, log_vocab: tf.Tensor) -> tf.Tensor:
+    def log_prob(self, ids: Tensor, log_vocab: Tensor) -> Tensor:
         """[N] extended ids, with their log P_vocab → [N]."""
         generated = log_vocab + self.log_generate  # [N]
-        copied = tf.where(self.source_ids == ids[:, None], self.log_copy, LOG_ZERO)  # [N, S]
-        return tf.reduce_logsumexp(tf.concat([generated[:, None], copied], 1), 1)
+        copied = ops.where(self.source_ids == ids[:, None], self.log_copy, LOG_ZERO)  # [N, S]
+        return ops.logsumexp(ops.concatenate([generated[:, None], copied], 1), 1)
 
-    def mode(self, vocab: Softmax) -> tf.Tensor:
-        """[N] likeliest ids. Each is the vocabulary's favourite, or else a word of the source."""
-        candidates = tf.concat([vocab.favourites[:, None], self.source_ids], 1)  # [N, 1 + S]
-        copied = tf.pad(tf.exp(self.log_copy), [[0, 0], [1, 0]])
+    def mode(self, vocab: Softmax, words: Tensor) -> Tensor:
+        """[N] likeliest ids, given the source's `number_words`.
 
-        # Sorting puts a word's positions side by side, where a running total adds them up.
-        order = tf.argsort(candidates, direction="DESCENDING")
-        candidates, copied = (tf.gather(values, order, batch_dims=1) for values in (candidates, copied))
-        word_starts = tf.searchsorted(-candidates, -candidates)  # [N, 1 + S]
-        before_word = tf.gather(tf.cumsum(copied, 1, exclusive=True), word_starts, batch_dims=1)
-        generated = vocab.probs_at(candidates) * tf.exp(self.log_generate)[:, None]
-        totals = tf.cumsum(copied, 1) - before_word + generated
-        return tf.gather(candidates, tf.argmax(totals, 1), batch_dims=1)
+        Each is a word of the source, or else the vocabulary's favourite.
+        """
+        favourites = ops.cast(vocab.favourites, self.source_ids.dtype)[:, None]
+        candidates = ops.concatenate([favourites, self.source_ids], 1)  # [N, 1 + S]
+        copied = ops.pad(sum_by_word(ops.exp(self.log_copy), words), [[0, 0], [1, 0]])
+        totals = vocab.probs_at(candidates) * ops.exp(self.log_generate)[:, None] + copied
+        return gather_in_rows(candidates, ops.argmax(totals, 1)[:, None])[:, 0]
 
-    def dense(self, vocab: tf.Tensor, extra_ids: tf.Tensor) -> tf.Tensor:
+    def dense(self, vocab: Tensor, extra_ids: Tensor) -> Tensor:
         """[N, V] P_vocab → [N, V + extra_ids] probabilities."""
-        generated = tf.pad(vocab * tf.exp(self.log_generate)[:, None], [[0, 0], [0, extra_ids]])
-        rows = tf.broadcast_to(tf.range(tf.shape(generated)[0])[:, None], tf.shape(self.source_ids))
-        return tf.tensor_scatter_nd_add(
-            generated, tf.stack([rows, self.source_ids], -1), tf.exp(self.log_copy)
-        )
+        generated = ops.pad(vocab * ops.exp(self.log_generate)[:, None], [[0, 0], [0, extra_ids]])
+        return add_in_rows(generated, self.source_ids, ops.exp(self.log_copy))

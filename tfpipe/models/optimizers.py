@@ -3,7 +3,11 @@
 from typing import Any
 
 import keras
-import tensorflow as tf
+from keras import ops
+
+from tfpipe.layers.backend import (
+    Tensor,
+)
 
 
 @keras.saving.register_keras_serializable("tfpipe")
@@ -13,15 +17,15 @@ class WarmUp(keras.optimizers.schedules.LearningRateSchedule):
     def __init__(self, peak: float, steps: int) -> None:
         self.peak, self.steps = peak, steps
 
-    def __call__(self, step: tf.Tensor) -> tf.Tensor:
-        progress = (tf.cast(step, tf.float32) + 1) / self.steps
-        return self.peak * tf.minimum(progress, tf.math.rsqrt(progress))
+    def __call__(self, step: Tensor) -> Tensor:
+        progress = (ops.cast(step, "float32") + 1) / self.steps
+        return self.peak * ops.minimum(progress, ops.rsqrt(progress))
 
     def get_config(self) -> dict[str, Any]:
         return {"peak": self.peak, "steps": self.steps}
 
 
-def batches_applied(optimizer: keras.Optimizer) -> tf.Tensor:
+def batches_applied(optimizer: keras.Optimizer) -> Tensor:
     """Float32. With gradient accumulation, up to the last update."""
     inner = getattr(optimizer, "inner_optimizer", optimizer)
-    return tf.cast(inner.iterations, tf.float32) * (inner.gradient_accumulation_steps or 1)
+    return ops.cast(inner.iterations, "float32") * (inner.gradient_accumulation_steps or 1)

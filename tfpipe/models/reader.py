@@ -3,15 +3,23 @@
 from typing import Any
 
 import keras
-import tensorflow as tf
+from keras import ops
 
 from tfpipe.errors import check_integer, check_number
 from tfpipe.layers.attention import LOG_ZERO
+from tfpipe.layers.backend import (
+    Tensor,
+)
 from tfpipe.layers.dense import dense
+from tfpipe.layers.dropout import Dropout
+from tfpipe.layers.rows import (
+    gather_in_rows,
+    sequence_mask,
+    with_a_column,
+)
 from tfpipe.models.model import Batch, Model, embedding_for
-from tfpipe.ports import EXAMPLE_MASK, Port, named
-from tfpipe.tasks.multiple_choice import CHOICE_PORTS, TEXT_PORTS
-from tfpipe.text.vocab import NUM_SPECIALS
+from tfpipe.ports import EXAMPLE_MASK, NUM_SPECIALS, Port, named
+from tfpipe.tasks.ports import CHOICE_PORTS, TEXT_PORTS
 
 
 class Reader(Model):
@@ -49,22 +57,22 @@ class Reader(Model):
         # Layers' names sort before "layers". Keras would store a later one by position, not by name.
         self.embedding = embedding_for(vocab_size, emb_dim, embedding, self.dtype_policy)
         self.emb_dim = self.embedding.output_dim
-        self.dropout = keras.layers.Dropout(dropout, name="dropout", dtype=self.dtype_policy)
+        self.dropout = Dropout(dropout, name="dropout", dtype=self.dtype_policy)
         self.make_layers()
         self.built = True
 
     def make_layers(self) -> None:
         raise NotImplementedError
 
-    def embed(self, batch: Batch, name: str, training: bool) -> tuple[tf.Tensor, tf.Tensor]:
+    def embed(self, batch: Batch, name: str, training: bool) -> tuple[Tensor, Tensor]:
         """[B, S, E] and [B, S] bool. An empty text reads as one `[PAD]`, so that every row has a position."""
-        ids = tf.pad(batch[name], [[0, 0], [0, tf.maximum(1 - tf.shape(batch[name])[1], 0)]])
-        live = tf.sequence_mask(tf.maximum(batch[f"{name}_lens"], 1), tf.shape(ids)[1])
-        return self.dropout(self.look_up(ids), training=training), live
+        ids = with_a_column(batch[name])
+        live = sequence_mask(ops.maximum(batch[f"{name}_lens"], 1), ops.shape(ids)[1])
+        return self.dropout(self.embedding(ids), training=training), live
 
-    def look_up(self, ids: tf.Tensor) -> tf.Tensor:
-        with self.ids_asserted(tf.reduce_max(ids) < self.vocab_size):
-            return self.embedding(tf.identity(ids))
+    def ids_fit(self, batch: Batch) -> Tensor:
+        texts = [batch[name] for name in ("question", "support", "candidates") if name in batch]
+        return ops.all(ops.stack([ops.all(ids < self.vocab_size) for ids in texts]))
 
     def options(self) -> dict[str, Any]:
         return {
@@ -96,36 +104,37 @@ class ChoiceReader(Reader):
         """Makes the `encoder` of `summarise`, and returns the width of what it gives."""
         raise NotImplementedError
 
-    def summarise(self, batch: Batch, training: bool) -> tuple[tf.Tensor, tf.Tensor]:
+    def summarise(self, batch: Batch, training: bool) -> tuple[Tensor, Tensor]:
         """[B, D] for the support, and for the question."""
         support, question = self.encoder(
             self.embed(batch, "support", training), self.embed(batch, "question", training)
         )
         return support.summary, question.summary
 
-    def call(self, batch: Batch, training: bool = False) -> dict[str, tf.Tensor]:
+    def call(self, batch: Batch, training: bool = False) -> dict[str, Tensor]:
         self.check_batch(batch, training=False)
+        batch = self.with_checked_ids(batch)
         support, question = self.summarise(batch, training)
-        both = tf.concat([support, question, question - support, question * support], -1)
+        both = ops.concatenate([support, question, question - support, question * support], -1)
         wanted = self.ask(self.dropout(self.combine(both), training=training))  # [B, E]
-        live = tf.sequence_mask(batch["candidate_lens"], tf.shape(batch["candidates"])[2])
-        candidates = masked_mean(self.look_up(batch["candidates"]), live)  # [B, C, E]
-        scores = tf.cast(tf.linalg.matvec(candidates, wanted), tf.float32)
+        live = sequence_mask(batch["candidate_lens"], ops.shape(batch["candidates"])[2])
+        candidates = masked_mean(self.embedding(batch["candidates"]), live)  # [B, C, E]
+        scores = ops.cast((candidates @ wanted[..., None])[..., 0], "float32")
         return {
-            "candidate_log_probs": tf.nn.log_softmax(tf.where(batch["candidate_mask"] > 0, scores, LOG_ZERO))
+            "candidate_log_probs": ops.log_softmax(ops.where(batch["candidate_mask"] > 0, scores, LOG_ZERO))
         }
 
-    def terms(self, batch: Batch, outputs: Batch) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
+    def terms(self, batch: Batch, outputs: Batch) -> tuple[dict[str, Tensor], Tensor]:
         """Any right answer will do, so their probabilities add up."""
-        log_probs, targets = outputs["candidate_log_probs"], tf.cast(batch["targets"], tf.float32)
+        log_probs, targets = outputs["candidate_log_probs"], ops.cast(batch["targets"], "float32")
         values = {
-            "loss": -tf.reduce_logsumexp(tf.where(targets > 0, log_probs, LOG_ZERO), 1),
-            "accuracy": tf.gather(targets, tf.argmax(log_probs, 1), batch_dims=1),
+            "loss": -ops.logsumexp(ops.where(targets > 0, log_probs, LOG_ZERO), 1),
+            "accuracy": gather_in_rows(targets, ops.argmax(log_probs, 1)[:, None])[:, 0],
         }
-        return values, tf.cast(batch[EXAMPLE_MASK.name], tf.float32)
+        return values, ops.cast(batch[EXAMPLE_MASK.name], "float32")
 
 
-def masked_mean(values: tf.Tensor, live: tf.Tensor) -> tf.Tensor:
+def masked_mean(values: Tensor, live: Tensor) -> Tensor:
     """[..., S, D] and [..., S] bool → [..., D]"""
-    weights = tf.cast(live, values.dtype)[..., None]
-    return tf.reduce_sum(values * weights, -2) / tf.maximum(tf.reduce_sum(weights, -2), 1)
+    weights = ops.cast(live, values.dtype)[..., None]
+    return ops.sum(values * weights, -2) / ops.maximum(ops.sum(weights, -2), 1)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from tfpipe.errors import ConfigError, DataError, check_flag, check_integer
 from tfpipe.fields import BadRecordError, Texts
-from tfpipe.ports import Axis, Port
+from tfpipe.ports import NUM_SPECIALS, Axis, Port
 from tfpipe.progress import Progress
 from tfpipe.seeds import key
 from tfpipe.sources.id_rows import IdRows, packed
@@ -21,32 +21,10 @@ from tfpipe.sources.records import Records
 from tfpipe.sources.selection import report_unusable, with_kept_fields
 from tfpipe.sources.source import Source, leaves, require_source
 from tfpipe.sources.stream import Stream, require_kind
+from tfpipe.tasks.ports import CHOICE_PORTS, SPAN_PORTS, TEXT_PORTS
 from tfpipe.tasks.questions import Located, Question, as_text, label_of, token_span, tokenised
 from tfpipe.tasks.task import Tensors
-from tfpipe.text.vocab import NUM_SPECIALS, Vocab
-
-_for_training = partial(Port, for_training=True)
-TEXT_PORTS = (
-    Port("question", "int32", ("question",), "The question's ids"),
-    Port("question_lens", "int32", (), "Its length"),
-    Port("support", "int32", ("support",), "The ids of its passages, end to end"),
-    Port("support_lens", "int32", (), "Their length"),
-)
-CHOICE_PORTS = (
-    Port("candidates", "int32", ("candidate", "word"), "Each candidate's ids; a class has one id of its own"),
-    Port("candidate_lens", "int32", ("candidate",), "Their lengths"),
-    Port("candidate_mask", "float32", ("candidate",), "1 for a candidate, 0 for padding"),
-    Port("candidate_counts", "int32", (), "The number of candidates"),
-    Port("candidate_widths", "int32", (), "The length of the longest"),
-    _for_training("targets", "float32", ("candidate",), "1 for each right candidate"),
-)
-SPAN_PORTS = (
-    _for_training(
-        "answer_spans", "int32", ("answer", "end"), "Each answer's first and last token in `support`"
-    ),
-    _for_training("answer_mask", "float32", ("answer",), "1 for a span, 0 for padding"),
-    _for_training("answer_counts", "int32", (), "The number of spans"),
-)
+from tfpipe.text.vocab import Vocab
 
 _STORED = ("question", "support", "candidate_ids", "candidate_lens", "right", "spans")  # A row for each.
 _AT_ONCE = 512

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import partial
 from typing import Any
 
 import tensorflow as tf
@@ -16,32 +15,13 @@ from tfpipe.sources.selection import keep_usable
 from tfpipe.sources.source import Source
 from tfpipe.sources.stored_ids import StoredPairs, stored_pairs_in
 from tfpipe.sources.stream import Stream, require_kind
+from tfpipe.tasks.ports import COPY_PORTS, PLAIN_PORTS, SHAPES_PORT
 from tfpipe.tasks.task import Tensors
 from tfpipe.text.extended_ids import PaddedPairs, cut_and_pad, extend_halves
 from tfpipe.text.lexicon import numbers_of, shapes_of
 from tfpipe.text.marks import without_marks
 from tfpipe.text.tokenizers import Tokenizer
 from tfpipe.text.vocab import Vocab
-
-_SOURCE, _TARGET = ("source",), ("target",)
-_for_training = partial(Port, for_training=True)
-PLAIN_PORTS = (
-    Port("enc_batch", "int32", _SOURCE, "The article's plain ids"),
-    Port("enc_lens", "int32", (), "The article's length", filler=1),
-    Port("enc_padding_mask", "float32", _SOURCE, "1 for a token, 0 for padding", filler=1),
-    _for_training("dec_batch", "int32", _TARGET, "`[START]`, then the abstract's plain ids"),
-    _for_training("target_batch", "int32", _TARGET, "The abstract's extended ids, then `[STOP]`"),
-    _for_training("dec_lens", "int32", (), "The target's length"),
-    _for_training("dec_padding_mask", "float32", _TARGET, "1 for a token, 0 for padding"),
-    Port("original_articles", "string", (), "The article as stored", ""),
-    _for_training("original_abstracts", "string", (), "The abstract as stored", ""),
-)
-COPY_PORTS = (
-    Port("enc_batch_extend_vocab", "int32", _SOURCE, "The article's extended ids"),
-    Port("art_oov_counts", "int32", (), "The article's number of unknown words"),
-    Port("art_oovs", "string", ("unknown",), "Those words, in the order of their ids", ""),
-)
-SHAPES_PORT = Port("enc_shapes", "int32", _SOURCE, "Each token's case, or kind of number, from 0 to 7")
 
 
 @dataclass(frozen=True)
@@ -83,7 +63,7 @@ class Summarize:
         def with_our_ids(port: Port) -> Port:
             if not port.axes or port.dtype != "int32":
                 return port
-            filler = self.vocab.unk_id if port.axes == _SOURCE else None
+            filler = self.vocab.unk_id if port.axes == ("source",) else None
             return replace(port, padding=self.vocab.pad_id, filler=filler)
 
         of_ids = map(with_our_ids, PLAIN_PORTS + COPY_PORTS if self.pointer_gen else PLAIN_PORTS)

@@ -9,6 +9,8 @@ from typing import Any
 import tensorflow as tf
 
 from tfpipe.errors import ConfigError, check_choice, check_integer
+from tfpipe.gpus import leave_gpus_to_the_backend
+from tfpipe.ports import NUM_SPECIALS
 from tfpipe.storage import PathLike, atomic, is_remote, local
 from tfpipe.text.corpus_texts import texts_in
 from tfpipe.text.counting import commonest, count_words
@@ -17,8 +19,9 @@ from tfpipe.text.marks import without_marks
 from tfpipe.text.tokenizers import STORED_MODEL, FromFile, Tokenizer, get_tokenizer, stored_tokenizer
 from tfpipe.text.vocab_file import read_entries, warn_of_other_tokenizer, write_entries
 
+leave_gpus_to_the_backend()
+
 PAD, UNK, START, STOP = "[PAD]", "[UNK]", "[START]", "[STOP]"
-NUM_SPECIALS = 4
 
 _SPECIALS = {"default": (PAD, UNK, START, STOP), "see2017": (UNK, PAD, START, STOP)}
 RESERVED = frozenset({PAD, UNK, START, STOP, "<s>", "</s>"})

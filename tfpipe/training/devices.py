@@ -1,24 +1,55 @@
 """Which of this machine's devices train."""
 
 import functools
+import os
+import warnings
+from pathlib import Path
 
+import keras
 import tensorflow as tf
 
+from tfpipe.layers.backend import BACKEND
 from tfpipe.loader.padding import fill_rows
 from tfpipe.ports import EXAMPLE_MASK
 from tfpipe.tasks.task import Task, Tensors
 
 _PREFETCHED_BATCHES = 2
+_NVIDIA_DRIVER = Path("/dev/nvidiactl")
 
 
 @functools.cache  # The collective operations of two strategies in one process would collide.
 def local_strategy() -> tuple[tf.distribute.Strategy, str]:
-    """All GPUs, or else all logical CPUs, and how to name them."""
+    """All GPUs, or else all logical CPUs, and how to name them. JAX and PyTorch train on one device."""
+    if BACKEND != "tensorflow":
+        return tf.distribute.get_strategy(), one_device()
     devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
     kind = devices[0].device_type
     if len(devices) == 1:
         return tf.distribute.get_strategy(), f"the {kind}"
     return tf.distribute.MirroredStrategy(devices), f"{len(devices)} {kind}s"
+
+
+def one_device() -> str:
+    return f"the {_device_kind()}" + f", with {BACKEND}" * (BACKEND != "tensorflow")
+
+
+def warn_of_unused_gpu() -> None:
+    """The command line hides TensorFlow's own logs, and with them that CUDA failed to load."""
+    is_hidden = (
+        os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or os.environ.get("JAX_PLATFORMS") == "cpu"
+    )
+    if _NVIDIA_DRIVER.exists() and not is_hidden and _device_kind() == "CPU":
+        warnings.warn(
+            f"This machine has an NVIDIA driver, but {BACKEND} finds no GPU, and uses the CPU. Install its "
+            "CUDA build, or see why with TF_CPP_MIN_LOG_LEVEL=0. CUDA_VISIBLE_DEVICES=-1 silences this.",
+            stacklevel=2,
+        )
+
+
+def _device_kind() -> str:
+    if BACKEND == "tensorflow":
+        return "GPU" if tf.config.list_logical_devices("GPU") else "CPU"
+    return keras.distribution.list_devices()[0].partition(":")[0].upper()
 
 
 def on_devices(batches: tf.data.Dataset, task: Task) -> tf.data.Dataset:

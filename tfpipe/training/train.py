@@ -21,6 +21,7 @@ from tfpipe.callbacks.resume import Resume
 from tfpipe.corpus.corpus import Corpus
 from tfpipe.corpus.shard_corpus import ShardCorpus
 from tfpipe.errors import ConfigError, DataWarning, Error
+from tfpipe.layers.backend import BACKEND
 from tfpipe.layers.neural_vocab import NeuralVocab
 from tfpipe.loader.loader import Loader
 from tfpipe.models.optimizers import WarmUp
@@ -30,7 +31,7 @@ from tfpipe.runs.run import Run, claimed
 from tfpipe.storage import local
 from tfpipe.training.answers import READERS, Answers
 from tfpipe.training.data import Data, Location, measure_epoch
-from tfpipe.training.devices import local_strategy, on_devices, xla_boundaries
+from tfpipe.training.devices import local_strategy, on_devices, warn_of_unused_gpu, xla_boundaries
 from tfpipe.training.lineage import ResumeWithCoverage, copy_weights, lineage
 from tfpipe.training.recipe import Recipe, pretrained
 from tfpipe.training.settings import FIELDS, Settings
@@ -73,6 +74,7 @@ class Training:
         self._settings = settings = self._recipe.settings
         self._strategy, self._devices = local_strategy()
         self._check_devices()
+        self._compiles = bool(settings.xla) or BACKEND == "jax"
 
         keras.utils.set_random_seed(settings.seed)
         with self._strategy.scope():
@@ -81,7 +83,7 @@ class Training:
             else:
                 embedding = pretrained(self._recipe.task.vocab, settings)
             self.model = self._recipe.model(embedding)
-            self.model.compile(self._optimizer(), jit_compile=bool(settings.xla))
+            self.model.compile(self._optimizer(), jit_compile=self._compiles)
         if settings.xla and not self.model.jit_compile:
             raise ConfigError("Keras has turned XLA off for this model on this machine.\nLeave --xla out.")
         if past.parent:
@@ -186,6 +188,9 @@ class Training:
         )
 
     def _check_devices(self) -> None:
+        warn_of_unused_gpu()
+        if self._settings.xla and BACKEND == "torch":
+            raise ConfigError("--xla is for TensorFlow and JAX, and Keras is on PyTorch.\nLeave it out.")
         if self._strategy.num_replicas_in_sync > 1 and (self._settings.xla or self._settings.accumulate > 1):
             raise ConfigError(
                 f"--xla and --accumulate need one device, and there are {self._devices}.\n"
@@ -208,7 +213,7 @@ class Training:
         )
 
     def _loader(self, source: Any, task: Any, **options: Any) -> Loader:
-        boundaries = xla_boundaries(task) if self._settings.xla else None
+        boundaries = xla_boundaries(task) if self._compiles else None
         return Loader(source, task, batch_size=self._settings.batch_size, boundaries=boundaries, **options)
 
     def _describe(self, out: Path) -> Run:

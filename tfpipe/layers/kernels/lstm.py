@@ -9,8 +9,29 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tfpipe.layers.kernels.platform import is_plain_cpu
 
-def fused_lstm(
+
+def read(
+    lstm: keras.layers.Bidirectional, inputs: tf.Tensor, live: tf.Tensor, first: Sequence[tf.Tensor]
+) -> list[tf.Tensor]:
+    if not is_plain_cpu() or lstm.compute_dtype != "float32":
+        return list(lstm(inputs, initial_state=list(first) or None, mask=live))
+    lengths = tf.math.count_nonzero(live, 1, dtype=tf.int32)
+    last = tf.stack([lengths - 1, tf.range(tf.size(lengths))], 1)  # [B, 2]
+    first = first or [tf.zeros([tf.size(lengths), lstm.forward_layer.units])] * 4
+
+    def mirrored(sequences: tf.Tensor) -> tf.Tensor:
+        return tf.reverse_sequence(sequences, lengths, seq_axis=0, batch_axis=1)
+
+    inputs = tf.transpose(inputs, [1, 0, 2])  # [S, B, E]
+    forward = _one_way(lstm.forward_layer.cell, inputs, first[:2])
+    backward = _one_way(lstm.backward_layer.cell, mirrored(inputs), first[2:])
+    states = tf.transpose(tf.concat([forward[0], mirrored(backward[0])], -1), [1, 0, 2])
+    return [states, *(tf.gather_nd(sequences, last) for sequences in (*forward, *backward))]
+
+
+def _one_way(
     cell: keras.layers.LSTMCell, inputs: tf.Tensor, first: Sequence[tf.Tensor]
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """[S, B, E], and the first hidden and cell state → all hidden and cell states, each [S, B, H]."""

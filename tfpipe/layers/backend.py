@@ -1,0 +1,57 @@
+"""The little that differs between Keras's backends. All else is `keras.ops`."""
+
+import functools
+import importlib
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import keras
+
+from tfpipe.errors import ConfigError
+
+Tensor = Any  # Of whichever backend Keras runs on.
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+BACKEND = keras.backend.backend()
+# On a GPU, TensorFlow does most int32 work on the host. JAX has no int64 by default.
+ID_DTYPE = "int64" if BACKEND == "tensorflow" else "int32"
+
+_KERNELS = importlib.import_module("tfpipe.layers.kernels") if BACKEND == "tensorflow" else None
+
+
+def has_tensorflow_kernel(plain: Function) -> Function:
+    """On TensorFlow, its namesake in `kernels` runs in its place."""
+
+    @functools.wraps(plain, updated=())
+    def chosen(*args: Any) -> Any:
+        return getattr(_KERNELS, plain.__name__, plain)(*args)
+
+    return cast(Function, chosen)
+
+
+@has_tensorflow_kernel
+def needs_static_shapes() -> bool:
+    """Whether the code is being compiled, so that no shape may depend on a tensor's values."""
+    return BACKEND == "jax"
+
+
+@has_tensorflow_kernel
+def require(condition: Tensor, message: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Gives `tensors` back, if `condition` holds. JAX cannot tell while it traces, and lets them pass."""
+    if BACKEND == "jax" and isinstance(condition, importlib.import_module("jax").core.Tracer):
+        return tensors
+    if not condition:
+        raise ConfigError(message)
+    return tensors
+
+
+@has_tensorflow_kernel
+def seed_of_replica(seeds: keras.random.SeedGenerator) -> Tensor:
+    """The next seed. It must differ between devices that each run the model on their own rows."""
+    return seeds.next()
+
+
+@has_tensorflow_kernel
+def sum_over_replicas(value: Tensor) -> Tensor:
+    """Only TensorFlow runs the model once on each device."""
+    return value

@@ -1,0 +1,27 @@
+"""TensorFlow's own forms of what is marked `has_tensorflow_kernel`: faster, smaller, or aware of replicas.
+
+The plain forms say what each computes. Nothing here is imported on another backend.
+"""
+
+from tfpipe.layers.kernels.attention import attention_scores, unroll
+from tfpipe.layers.kernels.lstm import read
+from tfpipe.layers.kernels.platform import (
+    gather_in_rows,
+    needs_static_shapes,
+    require,
+    seed_of_replica,
+    sum_over_replicas,
+)
+from tfpipe.layers.kernels.softmax import Softmax
+
+__all__ = [
+    "Softmax",
+    "attention_scores",
+    "gather_in_rows",
+    "needs_static_shapes",
+    "read",
+    "require",
+    "seed_of_replica",
+    "sum_over_replicas",
+    "unroll",
+]

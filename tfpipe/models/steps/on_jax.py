@@ -1,0 +1,74 @@
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from tfpipe.models.optimizers import batches_applied
+from tfpipe.models.steps.batch import BATCHES_APPLIED, batch_of
+
+_MANY_SHAPES = 7
+
+Step = Callable[[Any, Iterator[Any]], Any]
+
+
+class Steps(keras.Model):
+    """Keras's steps, which are pure functions. What they cannot read or check is done around them."""
+
+    train_function: Any
+    test_function: Any
+
+    def make_train_function(self, force: bool = False) -> None:
+        if force or self.train_function is None:
+            super().make_train_function(force)
+            self.train_function = self._watching(self.train_function, lambda data: data)
+
+    def make_test_function(self, force: bool = False) -> None:
+        if force or self.test_function is None:
+            super().make_test_function(force)
+            self.test_function = self._watching(self.test_function, self._counted)
+
+    def train_step(self, state: Any, data: Any) -> Any:
+        with keras.StatelessScope(list(zip(self.optimizer.variables, state[2], strict=True))):
+            data = self._counted(data)
+        return super().train_step(state, data)
+
+    def get_compile_config(self) -> dict[str, Any]:
+        """That JAX compiles must not make another backend do so."""
+        return super().get_compile_config() | {"jit_compile": False} if self.compiled else {}
+
+    def _counted(self, data: Any) -> Any:
+        """With the optimizer's count in each row, for a model that changes after some batches."""
+        if not getattr(self, "coverage_from", 0) or self.optimizer is None:
+            return data
+        if isinstance(data, list):  # The last, short group of `steps_per_execution`.
+            return type(data)(map(self._counted, data))
+        if not isinstance(batch := batch_of(data), Mapping):
+            return data
+        rows = batch[self.needs[0].name].shape[:-1]
+        return {**batch, BATCHES_APPLIED: ops.full(rows, batches_applied(self.optimizer))}
+
+    def _watching(self, step: Step, prepared: Callable[[Any], Any]) -> Step:
+        """Checks the ids of each batch of a new shape, and warns if most batches are such."""
+        shapes: set[tuple[Any, ...]] = set()
+        seen = 0
+
+        def watched(data: Any) -> Any:
+            nonlocal seen
+            seen += 1
+            if (shape := tuple(map(np.shape, keras.tree.flatten(data)))) not in shapes:
+                shapes.add(shape)
+                if self.steps_per_execution == 1:
+                    self.check_batch(batch_of(data))
+                    self.with_checked_ids(batch_of(data))
+                if len(shapes) == _MANY_SHAPES and seen < 4 * _MANY_SHAPES:
+                    warnings.warn(
+                        f"JAX compiles the step for each new shape, and {seen} batches have had "
+                        f"{len(shapes)}. Give the loader a few boundaries, such as [100, 200, 400].",
+                        stacklevel=1,
+                    )
+            return prepared(data)
+
+        return lambda state, batches: step(state, map(watched, batches))
