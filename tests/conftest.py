@@ -10,6 +10,7 @@ import pytest
 from tfpipe.cli.main import main
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # PyTorch's threads crawl beside another worker's.
 
 
 @pytest.fixture(scope="session")

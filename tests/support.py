@@ -10,6 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -24,6 +25,9 @@ ID_KEYS = {
     "dec_batch": "dec_lens",
     "target_batch": "dec_lens",
 }
+BACKEND = keras.backend.backend()
+WRONG_IDS = tf.errors.InvalidArgumentError if BACKEND == "tensorflow" else tfpipe.ConfigError
+on_tensorflow = pytest.mark.skipif(BACKEND != "tensorflow", reason="it is about TensorFlow's backend")
 
 
 def feature(value):
@@ -183,3 +187,21 @@ def assert_same_arrays(found, expected):
     assert found.keys() == expected.keys()
     for name, array in found.items():
         np.testing.assert_array_equal(array, expected[name], name, strict=True)
+
+
+def arrays(tensors):
+    """Without the texts."""
+    as_numpy = {
+        name: tensor.numpy() if tf.is_tensor(tensor) else keras.ops.convert_to_numpy(tensor)
+        for name, tensor in tensors.items()
+    }
+    return {name: array for name, array in as_numpy.items() if array.dtype != object}
+
+
+def loss_and_gradients(model, batch):
+    """Of one real training step: after it, the momentum is the gradient. The weights are put back."""
+    weights = model.get_weights()
+    model.compile(keras.optimizers.SGD(1.0, momentum=0.5))
+    loss = model.train_on_batch(batch, return_dict=True)["loss"]
+    model.set_weights(weights)
+    return loss, [-momentum.numpy() for momentum in model.optimizer.momentums]

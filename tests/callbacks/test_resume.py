@@ -4,7 +4,6 @@ import signal
 import keras
 import numpy as np
 import pytest
-import tensorflow as tf
 
 import tfpipe
 from tests.support import make_vocab, pairs
@@ -18,7 +17,7 @@ class Small(keras.Model):
     def __init__(self):
         super().__init__()
         self.embedding, self.dropout = keras.layers.Embedding(9, 9), keras.layers.Dropout(0.5)
-        self({"dec_batch": tf.zeros([1, 1], tf.int32)})
+        self({"dec_batch": np.zeros([1, 1], np.int32)})
         self.compile(keras.optimizers.Adam(0.1), keras.losses.SparseCategoricalCrossentropy(True))
 
     def call(self, batch, training=False):
@@ -48,7 +47,7 @@ def fit(folder, loader, epochs=3, at=None, then=crash):
     stopping = keras.callbacks.EarlyStopping("loss", 9, patience=9, restore_best_weights=True)
     resume = tfpipe.callbacks.Resume(folder, loader, every=3, callbacks=[slowing, stopping])
     hooks = keras.callbacks.LambdaCallback(
-        on_train_batch_end=lambda *_, **__: int(model.optimizer.iterations) == at and then(),
+        on_train_batch_end=lambda *_, **__: int(hooks.model.optimizer.iterations) == at and then(),
         on_epoch_end=lambda _, logs: losses.append(logs["loss"]),
     )
     fit.model, start = model, resume.restore(model)

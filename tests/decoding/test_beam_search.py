@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-import tensorflow as tf
+from keras import ops
 
 from tfpipe.decoding.beam_search import BeamSearch
 
@@ -38,7 +38,7 @@ def plain_search(table, search):
 def listed(found):
     return [
         [(ids[:length].tolist(), score) for ids, length, score in zip(*row, strict=True) if score > -np.inf]
-        for row in zip(*(part.numpy() for part in found), strict=True)
+        for row in zip(*map(ops.convert_to_numpy, found), strict=True)
     ]
 
 
@@ -61,10 +61,10 @@ def test_each_article_of_a_batch_gets_the_plain_searchs_result(settings):
 
     def step(ids, state):
         article, before = state
-        return tf.gather_nd(tables, tf.stack([article, before, ids], 1)), (article, ids)
+        return ops.take(tables.reshape(-1, SIZE), (article * SIZE + before) * SIZE + ids, 0), (article, ids)
 
-    state = tf.repeat(tf.range(count), search.beams), tf.fill([count * search.beams], START)
-    found = tf.function(lambda: search(step, state, count, START, STOP), autograph=False)()
+    state = ops.repeat(ops.arange(count), search.beams), ops.full([count * search.beams], START, "int32")
+    found = search(step, state, count, START, STOP)
     assert listed(found) == [plain_search(table, search) for table in tables]
 
 
@@ -72,5 +72,5 @@ def test_hopeless_beams_that_stop_early_do_not_cut_off_a_confident_one():
     table = np.full((SIZE, SIZE), -20, "float32")
     table[:, STOP] = -10
     table[[START, 2, 3, 4, 5], [2, 3, 4, 5, STOP]] = 0
-    found = BeamSearch(2, 0, 9, 0)(lambda ids, state: (tf.gather(table, ids), state), (), 1, START, STOP)
+    found = BeamSearch(2, 0, 9, 0)(lambda ids, state: (ops.take(table, ids, 0), state), (), 1, START, STOP)
     assert listed(found)[0][0] == ([2, 3, 4, 5], 0)

@@ -2,7 +2,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-import tensorflow as tf
+from keras import ops
 
 from tfpipe.decoding.beam_search import Hypotheses
 from tfpipe.decoding.consensus import by_consensus
@@ -28,15 +28,17 @@ def test_each_hypothesis_scores_the_overlap_that_it_can_expect(salience):
     )
     scores = np.where(np.arange(5) < 4, -chance.random((20, 5), "f4"), -np.inf)
     ranked = by_consensus(
-        Hypotheses(*map(tf.constant, (ids, lengths, scores))), None if salience is None else salience[ids]
+        Hypotheses(*map(ops.convert_to_tensor, (ids, lengths, scores))),
+        None if salience is None else ops.array(salience[ids]),
     )
+    ranked = Hypotheses(*map(ops.convert_to_numpy, ranked))
     for row in range(20):
         texts = [ids[row, k, : lengths[row, k]].tolist() for k in range(4)]
         weights = np.exp(3 * scores[row, :4])
-        got = [ranked.ids[row, k, : ranked.lengths[row, k]].numpy().tolist() for k in range(4)]
+        got = [ranked.ids[row, k, : ranked.lengths[row, k]].tolist() for k in range(4)]
         expected = [
             np.average([agreement(text, other, salience) for other in texts], weights=weights) for text in got
         ]
         assert sorted(got) == sorted(texts)
-        assert ranked.scores[row].numpy() == pytest.approx([*expected, -np.inf], abs=1e-6)
+        assert ranked.scores[row] == pytest.approx([*expected, -np.inf], abs=1e-6)
         assert expected == pytest.approx(sorted(expected, reverse=True), abs=1e-6)

@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 
 import tfpipe
-from tests.support import encode, make_vocab, write_tfrecord
+from tests.support import arrays, encode, make_vocab, write_tfrecord
 from tfpipe.models import PointerGenerator
 
 _chance = random.Random(0)
@@ -37,7 +37,7 @@ def greedy(model, task, article):
     roomy = tfpipe.Summarize(task.vocab, word_shapes=True)
     for step in range(task.max_dec_steps):
         abstracts = [" ".join([*words, word]) for word in [*choices, ""]]
-        scores = model(encode(roomy, *((article, text) for text in abstracts)))["log_prob"].numpy()[:, step]
+        scores = arrays(model(encode(roomy, *((article, text) for text in abstracts))))["log_prob"][:, step]
         if (best := np.argmax(scores if words else scores[:-1])) == len(choices):
             break
         words.append(choices[best])
@@ -96,7 +96,7 @@ def test_n_best_scores_are_the_models_own_and_explanations_add_up(model, task):
     for article, best, why in zip(
         ARTICLES, predictor.n_best(ARTICLES[:4], 3), predictor.explain(ARTICLES[:4]), strict=False
     ):
-        log_probs = model(encode(roomy, *((article, text) for text, _ in best)))["log_prob"].numpy()
+        log_probs = arrays(model(encode(roomy, *((article, text) for text, _ in best))))["log_prob"]
         assert [score for _, score in best] == pytest.approx(sorted(log_probs[:, :6].sum(1))[::-1], abs=1e-4)
         assert (why.summary, why.article) == (best[0].summary, article.split())
         assert why.attention.sum(1) == pytest.approx(1, abs=1e-5)

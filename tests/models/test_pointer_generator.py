@@ -1,3 +1,4 @@
+import functools
 import subprocess
 import sys
 
@@ -5,11 +6,24 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from keras import ops
 
 import tfpipe
-from tests.support import encode, make_vocab, pairs, write_bin
+from tests.support import (
+    BACKEND,
+    WRONG_IDS,
+    arrays,
+    encode,
+    loss_and_gradients,
+    make_vocab,
+    on_tensorflow,
+    pairs,
+    write_bin,
+)
+from tfpipe.layers.backend import ID_DTYPE
 from tfpipe.layers.kernels import softmax
 from tfpipe.layers.rows import number_words
+from tfpipe.layers.softmax import Softmax
 from tfpipe.models import PointerGenerator
 from tfpipe.models.mixture import Mixture
 
@@ -43,17 +57,28 @@ def tiny(**options):
     return model
 
 
-def naive_lstm(cell, x, hidden, memory):
-    i, f, g, o = tf.split(x @ cell.kernel + hidden @ cell.recurrent_kernel + cell.bias, 4, -1)
+@functools.cache
+def _copies(model):
+    return {id(weight): tf.Variable(weight.numpy()) for weight in model.trainable_weights}
+
+
+def naive_lstm(w, cell, x, hidden, memory):
+    i, f, g, o = tf.split(x @ w(cell.kernel) + hidden @ w(cell.recurrent_kernel) + w(cell.bias), 4, -1)
     memory = tf.sigmoid(f) * memory + tf.sigmoid(i) * tf.tanh(g)
     return tf.sigmoid(o) * tf.tanh(memory), memory
 
 
 def naive_tokens(model, batch, row):
-    """The paper's equations on one unpadded article, with the whole distribution: (loss, hit) pairs."""
+    """The paper's equations on one unpadded article, with the whole distribution: (loss, hit) pairs.
+
+    They are in plain TensorFlow, on copies of the weights, whichever backend the model is on.
+    """
+
+    def w(weight):
+        return _copies(model)[id(weight)]
 
     def linear(layer, *inputs):
-        return tf.concat(inputs, -1) @ layer.kernel + (layer.bias if layer.use_bias else 0)
+        return tf.concat(inputs, -1) @ w(layer.kernel) + (w(layer.bias) if layer.use_bias else 0)
 
     def run(cell, places):
         states = [(tf.zeros([1, 6]), tf.zeros([1, 6]))]
@@ -62,10 +87,10 @@ def naive_tokens(model, batch, row):
             if model.cues:
                 uses = min(words.count(words[at]), 4) - 1 + 4 * (words.index(words[at]) == at)
                 x = tf.concat([x, tf.one_hot(batch["enc_shapes"][row, at], 8), tf.one_hot(uses, 8)], 0)
-            states.append(naive_lstm(cell, x[None], *states[-1]))
+            states.append(naive_lstm(w, cell, x[None], *states[-1]))
         return states[1:]
 
-    embeddings, encoder, decoder = model.embedding.embeddings, model.encoder, model.decoder
+    embeddings, encoder, decoder = w(model.embedding.embeddings), model.encoder, model.decoder
     source = batch["enc_batch"][row, : batch["enc_lens"][row]]
     words = batch["enc_batch_extend_vocab"][row, : len(source)].numpy().tolist()
     if not model.pointer_gen:  # It cannot know that two unknown words are the same.
@@ -82,15 +107,15 @@ def naive_tokens(model, batch, row):
         if model.cues and step and (places := np.equal(words, targets[step - 1])).any():
             x += linear(model.echo, tf.reduce_mean(states[places], 0, keepdims=True))
         x = linear(decoder.merge, x, context)
-        h, c = naive_lstm(decoder.lstm, x, h, c)
+        h, c = naive_lstm(w, decoder.lstm, x, h, c)
         features = linear(decoder.attention.key, states) + linear(decoder.attention.query, c, h)
         if model.coverage:
-            features += coverage[:, None] * decoder.attention.coverage_weights
-        attention = tf.nn.softmax(tf.reduce_sum(tf.tanh(features) * decoder.attention.score_weights, 1))
+            features += coverage[:, None] * w(decoder.attention.coverage_weights)
+        attention = tf.nn.softmax(tf.reduce_sum(tf.tanh(features) * w(decoder.attention.score_weights), 1))
         context = attention[None] @ states
         readout = linear(model.head.readout, h, context)
         if model.tie_embeddings:
-            probs = tf.nn.softmax(readout @ tf.transpose(embeddings) + model.head.bias)
+            probs = tf.nn.softmax(readout @ tf.transpose(embeddings) + w(model.head.bias))
         else:
             probs = tf.nn.softmax(linear(model.head.projection, readout))
         spread = model.label_smoothing * tf.reduce_mean(tf.math.log(probs))
@@ -111,7 +136,12 @@ def naive_tokens(model, batch, row):
 
 
 def loss_of(model, batch):
-    return model.compute_loss(batch, None, model(batch, training=True))
+    batch = keras.tree.map_structure(ops.convert_to_tensor, arrays(batch))
+    return ops.convert_to_numpy(model.compute_loss(batch, None, model(batch, training=True)))
+
+
+def log_probs(model, batch):
+    return arrays(model(batch))["log_prob"]
 
 
 @pytest.mark.parametrize(
@@ -127,14 +157,12 @@ def loss_of(model, batch):
 )
 def test_loss_and_gradients_equal_the_naive_ones(task, options):
     model, batch = tiny(**options), encode(task, *TEXTS)
-    with tf.GradientTape(persistent=True) as tape:
-        ours = tf.function(loss_of, autograph=False)(model, batch)
+    with tf.GradientTape() as tape:
         naive = tf.reduce_mean([loss for row in range(3) for loss, _ in naive_tokens(model, batch, row)])
-    np.testing.assert_allclose(ours, naive, rtol=1e-5)
-    gradients = [
-        map(tf.convert_to_tensor, tape.gradient(loss, model.trainable_weights)) for loss in (ours, naive)
-    ]
-    for weight, actual, expected in zip(model.trainable_weights, *gradients, strict=True):
+    naive_gradients = map(tf.convert_to_tensor, tape.gradient(naive, list(_copies(model).values())))
+    loss, gradients = loss_and_gradients(model, arrays(batch))
+    np.testing.assert_allclose(loss, naive, rtol=1e-5)
+    for weight, actual, expected in zip(model.trainable_weights, gradients, naive_gradients, strict=True):
         assert np.abs(expected).max() > 1e-5, weight.path
         np.testing.assert_allclose(actual, expected, rtol=1e-3, atol=2e-6, err_msg=weight.path)
 
@@ -146,14 +174,12 @@ def test_the_mode_is_that_of_the_whole_distribution():
     source = chance.integers(0, 9, (500, 9), dtype="int32")
     whole = np.pad(generate[:, None] * vocab, [(0, 0), (0, 3)])
     np.add.at(whole, (np.arange(500)[:, None], source), (1 - generate[:, None]) * attention)
-    logs = (tf.math.log(p) for p in (generate, (1 - generate[:, None]) * attention))
-    mixture = Mixture(*logs, tf.constant(source))
-    np.testing.assert_allclose(mixture.dense(vocab, 3), whole, atol=1e-6)
-    mixture = mixture._replace(source_ids=tf.constant(source, tf.int64))
-    over_vocab = softmax.Softmax(tf.math.log(vocab), tf.eye(6), tf.zeros(6))
-    np.testing.assert_array_equal(
-        mixture.mode(over_vocab, number_words(mixture.source_ids)[0]), whole.argmax(1)
-    )
+    logs = (ops.log(p) for p in (generate, (1 - generate[:, None]) * attention))
+    mixture = Mixture(*logs, ops.convert_to_tensor(source.astype(ID_DTYPE)))
+    np.testing.assert_allclose(mixture.dense(ops.convert_to_tensor(vocab), 3), whole, atol=1e-6)
+    over_vocab = Softmax(ops.log(vocab), ops.eye(6), ops.zeros((6,)))
+    mode = mixture.mode(over_vocab, number_words(mixture.source_ids)[0])
+    np.testing.assert_array_equal(mode, whole.argmax(1))
 
 
 def test_padding_and_fillers_do_not_change_the_loss(loader):
@@ -187,9 +213,8 @@ def test_extreme_weights_and_a_batch_of_fillers_stay_finite(loader):
     for weight in model.trainable_weights:
         weight.assign(weight * 100)
     for options in ({}, {"batch_size": 8, "world_size": 2, "rank": 1}):
-        with tf.GradientTape() as tape:
-            loss = loss_of(model, next(iter(loader(**options).dataset())))
-        assert np.isfinite([loss, tf.linalg.global_norm(tape.gradient(loss, model.trainable_weights))]).all()
+        loss, gradients = loss_and_gradients(model, next(iter(loader(**options))))
+        assert np.isfinite([loss, *map(np.linalg.norm, gradients)]).all()
 
 
 def test_the_papers_weight_counts():
@@ -218,8 +243,8 @@ def test_fit_save_and_load(tmp_path, loader):
 def test_without_shapes_all_tokens_pass_for_lowercase_words(task):
     model, texts = tiny(cues=True), [("a x b", "x"), ("c", "d")]
     with pytest.warns(tfpipe.DataWarning, match="word_shapes=True"):
-        without = model(encode(tfpipe.Summarize(task.vocab), *texts))["log_prob"]
-    np.testing.assert_array_equal(without, model(encode(task, *texts))["log_prob"])
+        without = log_probs(model, encode(tfpipe.Summarize(task.vocab), *texts))
+    np.testing.assert_array_equal(without, log_probs(model, encode(task, *texts)))
 
 
 def test_mismatches_are_explained(task):
@@ -227,7 +252,7 @@ def test_mismatches_are_explained(task):
     with pytest.raises(tfpipe.ConfigError, match="needs enc_batch_extend_vocab"):
         tiny()(plain)
     for size in (SIZE - 2, SIZE + 1):
-        with pytest.raises(tf.errors.InvalidArgumentError, match=r"Pass len\(vocab\)"):
+        with pytest.raises(WRONG_IDS, match=r"Pass len\(vocab\)"):
             PointerGenerator(size, emb_dim=2, hidden_dim=2)(encode(task, *TEXTS))
     with pytest.raises(tfpipe.ConfigError, match="own loss"):
         tiny().compile("adam", loss="mse")
@@ -236,6 +261,7 @@ def test_mismatches_are_explained(task):
 
 
 @pytest.mark.slow
+@on_tensorflow
 def test_xla_gives_the_same_loss(loader):
     dataset = loader(batch_size=2, boundaries=[12], epochs=3).dataset(start_batch=0)
     losses = []
@@ -251,14 +277,15 @@ def test_xla_gives_the_same_loss(loader):
 def test_mixed_precision_stays_finite_with_a_float32_loss(loader, task, policy):
     options = {"coverage": True, "tie_embeddings": True, "label_smoothing": 0.1, **SMALL}
     model, dataset = tiny(dtype=policy, **options), loader(boundaries=[12], batch_size=4).dataset()
-    exact, mixed = (each(next(iter(dataset)))["log_prob"] for each in (tiny(**options), model))
-    assert (mixed.dtype, mixed.numpy()) == (tf.float32, pytest.approx(exact.numpy(), abs=0.2))
+    exact, mixed = (log_probs(each, next(iter(dataset))) for each in (tiny(**options), model))
+    assert (mixed.dtype, mixed) == (np.float32, pytest.approx(exact, abs=0.2))
     model.compile(keras.optimizers.Adam(0.01))
     losses = model.fit(dataset, epochs=20, shuffle=False, verbose=0).history["loss"]
     assert 0 < losses[-1] < losses[0]
     assert all(tfpipe.Predictor(model, task)(["a x", "q"]))
 
 
+@on_tensorflow
 def test_beside_a_gpu_the_stock_lstm_gives_the_same_and_suits_cudnn(loader, monkeypatch):
     model, batch = tiny(), next(iter(loader().dataset()))
     fused = model(batch)["log_prob"]
@@ -275,23 +302,20 @@ def test_beside_a_gpu_the_stock_lstm_gives_the_same_and_suits_cudnn(loader, monk
 
 
 def test_word_dropout_makes_words_unknown_and_copyable(task):
-    batch = {key: value for key, value in encode(task, ("a b a", "b c")).items() if value.dtype != tf.string}
-    hidden = tiny(word_dropout=0.999999)._with_hidden_words(batch)
-    assert (hidden["enc_batch"].numpy().tolist(), hidden["dec_batch"].numpy().tolist()) == (
-        [[1, 1, 1]],
-        [[2, 1, 6]],
-    )
+    batch = keras.tree.map_structure(ops.convert_to_tensor, arrays(encode(task, ("a b a", "b c"))))
+    hidden = arrays(tiny(word_dropout=0.999999)._with_hidden_words(batch))
+    assert (hidden["enc_batch"].tolist(), hidden["dec_batch"].tolist()) == ([[1, 1, 1]], [[2, 1, 6]])
     assert hidden["target_batch"][0, 0] == hidden["enc_batch_extend_vocab"][0, 1] > SIZE
 
 
 def test_a_record_counts_as_often_as_its_weight_says(task):
     def after_a_step(texts, weights=None, beside=False):
         model = tiny(coverage=True, **SMALL)
-        model.compile(keras.optimizers.SGD(0.1), run_eagerly=True)
-        batch = {key: value for key, value in encode(task, *texts).items() if value.dtype != tf.string}
+        model.compile(keras.optimizers.SGD(0.1), run_eagerly=BACKEND != "jax")
+        batch = arrays(encode(task, *texts))
         if weights and not beside:
-            batch["sample_weight"] = tf.constant(weights, tf.float32)
-        logs = model.train_step((batch, None, tf.constant(weights)) if beside else batch)
+            batch["sample_weight"] = np.float32(weights)
+        logs = model.train_on_batch(batch, None, np.array(weights) if beside else None, return_dict=True)
         return [*logs.values(), *model.get_weights()]
 
     repeated = after_a_step([TEXTS[0], TEXTS[0], TEXTS[2]])
@@ -305,6 +329,16 @@ def test_a_record_counts_as_often_as_its_weight_says(task):
 
 def test_an_empty_article_from_another_pipeline(task):
     model = tiny(coverage=True, **SMALL)
-    alone, mixed = (model(encode(task, *texts))["log_prob"] for texts in ([("", "a")], [("", "a"), TEXTS[0]]))
+    alone, mixed = (log_probs(model, encode(task, *texts)) for texts in ([("", "a")], [("", "a"), TEXTS[0]]))
     assert np.isfinite(mixed).all()
     np.testing.assert_allclose(alone[0], mixed[0, :2], atol=1e-5)
+
+
+def test_coverage_starts_after_coverage_from_batches(loader):
+    (model := tiny(coverage=True, coverage_from=2)).compile(keras.optimizers.SGD(0.0))
+    losses = model.fit(loader().dataset(), epochs=3, shuffle=False, verbose=0).history["loss"]
+    covered, batch = tiny(coverage=True), next(iter(loader()))
+    assert losses[2] == pytest.approx(loss_of(covered, batch), rel=1e-5)
+    covered.decoder.attention.coverage_weights.assign(np.zeros(12))
+    uncovered = -log_probs(covered, batch).sum() / batch["dec_lens"].sum()
+    assert losses[:2] == pytest.approx([uncovered] * 2, rel=1e-5)

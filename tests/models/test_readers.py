@@ -1,10 +1,10 @@
 import keras
 import numpy as np
 import pytest
-import tensorflow as tf
+from keras import ops
 
 import tfpipe
-from tests.support import make_vocab
+from tests.support import WRONG_IDS, make_vocab
 from tfpipe.layers import NeuralVocab
 from tfpipe.metrics.answers import choice_scores, span_scores
 from tfpipe.models import AttentiveReader, BagOfWordsReader, ConditionalReader, SpanReader
@@ -50,11 +50,11 @@ def test_frozen_rows_do_not_move(data, tmp_path):
     glove = data / "jack/glove.500.50d.txt"
     vectors = {word: values for word, *values in map(str.split, glove.read_text("utf-8").splitlines())}
     layer = NeuralVocab.load(glove, task.vocab, freeze=True)
-    model, before = BagOfWordsReader(len(task.vocab), embedding=layer), layer.embeddings.numpy()
+    model, before = BagOfWordsReader(len(task.vocab), embedding=layer), ops.convert_to_numpy(layer.embeddings)
     model.compile(keras.optimizers.Adam(0.1, weight_decay=0.1))
     model.fit(tfpipe.Loader(source, task, batch_size=4).dataset(), shuffle=False, verbose=0)
     model.save(tmp_path / "a.keras")
-    after = keras.saving.load_model(tmp_path / "a.keras").embedding.embeddings.numpy()
+    after = ops.convert_to_numpy(keras.saving.load_model(tmp_path / "a.keras").embedding.embeddings)
     is_given = np.array([task.vocab.id2word(id) in vectors for id in range(len(task.vocab))])
     assert np.array_equal((after == before).all(1), is_given)
     assert layer.covered == is_given.sum() > 50
@@ -65,7 +65,10 @@ def test_files_of_vectors(tmp_path):
     vocab, path = make_vocab(tmp_path, ["a", "b"]), tmp_path / "vectors"
     path.write_text("3 2\nnew york 1 1\na 3 4 \n. . . 2 2\n")
     layer = NeuralVocab.load(path, vocab, unit_length=True)
-    assert (layer.covered, layer.embeddings.numpy()[4].tolist()) == (1, pytest.approx([0.6, 0.8]))
+    assert (layer.covered, ops.convert_to_numpy(layer.embeddings)[4].tolist()) == (
+        1,
+        pytest.approx([0.6, 0.8]),
+    )
     assert NeuralVocab.load(path, vocab, project_to=5).embeddings.shape == (6, 5)
     for line in ("b 1", "b 1 2 3"):
         path.write_text(f"a 3 4\n{line}\n")
@@ -87,14 +90,16 @@ def test_too_small_a_vocabulary_is_named_in_fit(data, kind):
     _, task, source = reader(kind, data / "jack/MCTest.snippet.jtr.json")
     model = kind(10, emb_dim=4, hidden_dim=4)
     model.compile("adam")
-    with pytest.raises(tf.errors.InvalidArgumentError, match=r"vocabulary of 10. Pass len\(vocab\)"):
+    with pytest.raises(WRONG_IDS, match=r"vocabulary of 10. Pass len\(vocab\)"):
         model.fit(tfpipe.Loader(source, task, batch_size=4).dataset(), shuffle=False, verbose=0)
 
 
 @pytest.mark.parametrize(("kind", "name"), [(BagOfWordsReader, "MCTest"), (SpanReader, "SQuAD")])
 def test_a_question_with_weight_0_cannot_change_the_loss(data, kind, name):
     model, task, source = reader(kind, data / f"jack/{name}.snippet.jtr.json")
-    batch = next(iter(tfpipe.Loader(source, task, batch_size=4).dataset()))
+    batch = keras.tree.map_structure(
+        ops.convert_to_tensor, next(iter(tfpipe.Loader(source, task, batch_size=4)))
+    )
     first = {key: value[:1] for key, value in batch.items()}
-    weighted = model.compute_loss(batch | {"sample_weight": tf.constant([3.0, 0, 0, 0])}, y_pred=model(batch))
+    weighted = model.compute_loss(batch | {"sample_weight": ops.array([3.0, 0, 0, 0])}, y_pred=model(batch))
     assert float(weighted) == pytest.approx(float(model.compute_loss(first, y_pred=model(first))), rel=1e-5)

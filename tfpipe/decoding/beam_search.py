@@ -9,13 +9,8 @@ import keras
 from keras import ops
 
 from tfpipe.errors import ConfigError, check_integer, check_number
-from tfpipe.layers.backend import (
-    Tensor,
-)
-from tfpipe.layers.rows import (
-    add_in_rows,
-    gather_in_rows,
-)
+from tfpipe.layers.backend import Tensor
+from tfpipe.layers.rows import add_in_rows, gather_in_rows
 
 # ([B·K] ids, state) → ([B·K, ids] log probabilities, state). A state is a nest of [B·K, ...] tensors.
 StepFunction = Callable[[Tensor, Any], tuple[Tensor, Any]]
@@ -104,9 +99,10 @@ class BeamSearch:
             """TensorFlow refuses a loop if it loses track of a size."""
             return keras.tree.map_structure(_like, advance(*variables), variables)
 
-        return ops.while_loop(any_open, advance_in_shape, (ops.zeros((), "int32"), beams, results, state))[
-            2
-        ].best
+        _, _, results, _ = ops.while_loop(
+            any_open, advance_in_shape, (ops.array(0, "int32"), beams, results, state)
+        )
+        return results.best
 
     def _forbid(self, log_probs: Tensor, beams: _Beams, length: Tensor, stop_id: int) -> Tensor:
         """Rules out stopping too early, and any word that would complete an n-gram a second time."""

@@ -5,15 +5,8 @@ import math
 from keras import ops
 
 from tfpipe.decoding.beam_search import Hypotheses
-from tfpipe.layers.backend import (
-    Tensor,
-    needs_static_shapes,
-)
-from tfpipe.layers.rows import (
-    gather_in_rows,
-    number_words,
-    sequence_mask,
-)
+from tfpipe.layers.backend import Tensor, needs_static_shapes
+from tfpipe.layers.rows import gather_in_rows, number_words, sequence_mask
 
 _SHARPNESS = 3  # Means of log probabilities lie close together.
 _SHARE_OF_PAIRS = 0.2

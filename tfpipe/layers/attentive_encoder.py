@@ -4,9 +4,7 @@ import keras
 from keras import ops
 
 from tfpipe.layers.attention import Attention
-from tfpipe.layers.backend import (
-    Tensor,
-)
+from tfpipe.layers.backend import Tensor
 from tfpipe.layers.conditional_encoder import ConditionalEncoder, Reading, Text
 
 

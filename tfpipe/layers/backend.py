@@ -46,12 +46,6 @@ def require(condition: Tensor, message: str, tensors: dict[str, Tensor]) -> dict
 
 
 @has_tensorflow_kernel
-def seed_of_replica(seeds: keras.random.SeedGenerator) -> Tensor:
-    """The next seed. It must differ between devices that each run the model on their own rows."""
-    return seeds.next()
-
-
-@has_tensorflow_kernel
 def sum_over_replicas(value: Tensor) -> Tensor:
     """Only TensorFlow runs the model once on each device."""
     return value

@@ -5,10 +5,7 @@ from typing import Any
 
 import keras
 
-from tfpipe.layers.backend import (
-    Tensor,
-    has_tensorflow_kernel,
-)
+from tfpipe.layers.backend import Tensor, has_tensorflow_kernel
 
 
 def bidirectional_lstm(input_dim: int, units: int, name: str, dtype: Any) -> keras.layers.Bidirectional:

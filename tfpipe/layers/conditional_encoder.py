@@ -3,9 +3,7 @@ from typing import Any, NamedTuple
 import keras
 from keras import ops
 
-from tfpipe.layers.backend import (
-    Tensor,
-)
+from tfpipe.layers.backend import Tensor
 from tfpipe.layers.bidirectional import bidirectional_lstm, read
 
 Text = tuple[Tensor, Tensor]  # [B, S, E] and [B, S] bool

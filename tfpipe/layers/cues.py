@@ -4,14 +4,8 @@ from typing import Any
 
 from keras import ops
 
-from tfpipe.layers.backend import (
-    ID_DTYPE,
-    Tensor,
-)
-from tfpipe.layers.rows import (
-    number_words,
-    sum_by_word,
-)
+from tfpipe.layers.backend import ID_DTYPE, Tensor
+from tfpipe.layers.rows import number_words, sum_by_word
 from tfpipe.ports import NUM_SHAPES
 
 _MOST_USES = 4

@@ -1,12 +1,15 @@
 import keras
 
-from tfpipe.layers.backend import Tensor, seed_of_replica
+from tfpipe.layers.backend import Tensor, has_tensorflow_kernel
 
 
 class Dropout(keras.layers.Dropout):
     """Keras's, except that replicas do not share their masks."""
 
     def call(self, inputs: Tensor, training: bool = False) -> Tensor:
-        if not (training and self.rate):
-            return inputs
-        return keras.random.dropout(inputs, self.rate, seed=seed_of_replica(self.seed_generator))
+        return dropout(inputs, self.rate, self.seed_generator) if training and self.rate else inputs
+
+
+@has_tensorflow_kernel
+def dropout(inputs: Tensor, rate: float, seeds: keras.random.SeedGenerator) -> Tensor:
+    return keras.random.dropout(inputs, rate, seed=seeds)

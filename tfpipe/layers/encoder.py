@@ -3,9 +3,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from tfpipe.layers.backend import (
-    Tensor,
-)
+from tfpipe.layers.backend import Tensor
 from tfpipe.layers.bidirectional import bidirectional_lstm, read
 from tfpipe.layers.dense import dense
 

@@ -3,9 +3,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from tfpipe.layers.backend import (
-    Tensor,
-)
+from tfpipe.layers.backend import Tensor
 from tfpipe.layers.decoder import Step
 from tfpipe.layers.dense import dense
 from tfpipe.layers.dropout import Dropout

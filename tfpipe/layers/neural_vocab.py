@@ -6,10 +6,7 @@ import numpy as np
 from keras import ops
 
 from tfpipe.errors import check_integer
-from tfpipe.layers.backend import (
-    ID_DTYPE,
-    Tensor,
-)
+from tfpipe.layers.backend import ID_DTYPE, Tensor
 from tfpipe.layers.dense import dense
 
 if TYPE_CHECKING:

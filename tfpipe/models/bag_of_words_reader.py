@@ -1,8 +1,6 @@
 import keras
 
-from tfpipe.layers.backend import (
-    Tensor,
-)
+from tfpipe.layers.backend import Tensor
 from tfpipe.models.model import Batch
 from tfpipe.models.reader import ChoiceReader, masked_mean
 

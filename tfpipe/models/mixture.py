@@ -5,14 +5,8 @@ from typing import NamedTuple
 from keras import ops
 
 from tfpipe.layers.attention import LOG_ZERO
-from tfpipe.layers.backend import (
-    Tensor,
-)
-from tfpipe.layers.rows import (
-    add_in_rows,
-    gather_in_rows,
-    sum_by_word,
-)
+from tfpipe.layers.backend import Tensor
+from tfpipe.layers.rows import add_in_rows, gather_in_rows, sum_by_word
 from tfpipe.layers.softmax import Softmax
 
 

@@ -11,7 +11,7 @@ from tfpipe.errors import ConfigError
 from tfpipe.layers.backend import BACKEND, Tensor, require, sum_over_replicas
 from tfpipe.layers.neural_vocab import NeuralVocab
 from tfpipe.models.steps import Steps
-from tfpipe.models.steps.batch import batch_of
+from tfpipe.models.steps.batch import batch_of, is_text
 from tfpipe.ports import SAMPLE_WEIGHT, Port, require_ports
 
 Batch = Mapping[str, Tensor]
@@ -68,7 +68,7 @@ class Model(Steps):
         """`check_ports`, for tensors. Their axes have no names, and a mask may be of any type."""
         needed, offered = {port.name: port for port in self.needs}, []
         for name, tensor in batch.items() if isinstance(batch, Mapping) else ():
-            if not hasattr(tensor, "dtype") or tensor.dtype == object:  # Text.
+            if not hasattr(tensor, "dtype") or is_text(tensor):
                 continue
             dtype = keras.backend.standardize_dtype(tensor.dtype)
             port = needed.get(name, Port(name, dtype, (), ""))

@@ -5,9 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from tfpipe.layers.backend import (
-    Tensor,
-)
+from tfpipe.layers.backend import Tensor
 
 
 @keras.saving.register_keras_serializable("tfpipe")

@@ -8,21 +8,14 @@ from keras import ops
 
 from tfpipe.errors import ConfigError, DataWarning, check_flag, check_integer, check_number
 from tfpipe.layers.attention import LOG_ZERO, Memory
-from tfpipe.layers.backend import (
-    ID_DTYPE,
-    Tensor,
-)
+from tfpipe.layers.backend import ID_DTYPE, Tensor
 from tfpipe.layers.cues import NUM_CUES, mean_at_words, word_cues
 from tfpipe.layers.decoder import Decoder, Step, unroll
 from tfpipe.layers.dense import dense
 from tfpipe.layers.dropout import Dropout
 from tfpipe.layers.encoder import Encoder
 from tfpipe.layers.head import Head
-from tfpipe.layers.rows import (
-    gather_in_rows,
-    number_words,
-    with_a_column,
-)
+from tfpipe.layers.rows import gather_in_rows, number_words, with_a_column
 from tfpipe.layers.softmax import Softmax
 from tfpipe.models.mixture import Mixture
 from tfpipe.models.model import Batch, Model, embedding_for

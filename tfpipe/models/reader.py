@@ -7,16 +7,10 @@ from keras import ops
 
 from tfpipe.errors import check_integer, check_number
 from tfpipe.layers.attention import LOG_ZERO
-from tfpipe.layers.backend import (
-    Tensor,
-)
+from tfpipe.layers.backend import Tensor
 from tfpipe.layers.dense import dense
 from tfpipe.layers.dropout import Dropout
-from tfpipe.layers.rows import (
-    gather_in_rows,
-    sequence_mask,
-    with_a_column,
-)
+from tfpipe.layers.rows import gather_in_rows, sequence_mask, with_a_column
 from tfpipe.models.model import Batch, Model, embedding_for
 from tfpipe.ports import EXAMPLE_MASK, NUM_SPECIALS, Port, named
 from tfpipe.tasks.ports import CHOICE_PORTS, TEXT_PORTS

@@ -3,14 +3,9 @@ from keras import ops
 
 from tfpipe.layers.attention import LOG_ZERO
 from tfpipe.layers.attentive_encoder import AttentiveEncoder
-from tfpipe.layers.backend import (
-    Tensor,
-)
+from tfpipe.layers.backend import Tensor
 from tfpipe.layers.dense import dense
-from tfpipe.layers.rows import (
-    gather_in_rows,
-    with_a_column,
-)
+from tfpipe.layers.rows import gather_in_rows, with_a_column
 from tfpipe.models.model import Batch
 from tfpipe.models.reader import Reader
 from tfpipe.ports import EXAMPLE_MASK, NUM_SPECIALS, Port, named

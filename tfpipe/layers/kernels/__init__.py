@@ -6,10 +6,10 @@ The plain forms say what each computes. Nothing here is imported on another back
 from tfpipe.layers.kernels.attention import attention_scores, unroll
 from tfpipe.layers.kernels.lstm import read
 from tfpipe.layers.kernels.platform import (
+    dropout,
     gather_in_rows,
     needs_static_shapes,
     require,
-    seed_of_replica,
     sum_over_replicas,
 )
 from tfpipe.layers.kernels.softmax import Softmax
@@ -17,11 +17,11 @@ from tfpipe.layers.kernels.softmax import Softmax
 __all__ = [
     "Softmax",
     "attention_scores",
+    "dropout",
     "gather_in_rows",
     "needs_static_shapes",
     "read",
     "require",
-    "seed_of_replica",
     "sum_over_replicas",
     "unroll",
 ]

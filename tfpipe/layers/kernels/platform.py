@@ -20,12 +20,13 @@ def require(condition: tf.Tensor, message: str, tensors: dict[str, tf.Tensor]) -
         return {name: tf.identity(tensor) for name, tensor in tensors.items()}
 
 
-def seed_of_replica(seeds: keras.random.SeedGenerator) -> tf.Tensor:
-    """Each replica has a copy of the generator, in the same state."""
-    seed, replica = seeds.next(), tf.distribute.get_replica_context()
+def dropout(inputs: tf.Tensor, rate: float, seeds: keras.random.SeedGenerator) -> tf.Tensor:
+    """Each replica has a copy of the generator, in the same state, so its number goes into the seed."""
+    replica = tf.distribute.get_replica_context()
     if replica is None or replica.num_replicas_in_sync == 1:
-        return seed
-    return seed + tf.cast(replica.replica_id_in_sync_group, seed.dtype) * [1, 0]
+        return keras.random.dropout(inputs, rate, seed=seeds)
+    seed = tf.cast(seeds.next(), tf.int64) + tf.cast(replica.replica_id_in_sync_group, tf.int64) * [1, 0]
+    return tf.nn.experimental.stateless_dropout(inputs, rate, seed)
 
 
 def gather_in_rows(values: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:

@@ -1,4 +1,4 @@
-"""What each backend's training step needs beyond Keras's own. PyTorch's needs nothing."""
+"""What each backend's training step needs beyond Keras's own."""
 
 import importlib
 from typing import Any
@@ -8,5 +8,5 @@ import keras
 from tfpipe.layers.backend import BACKEND
 
 Steps: Any = keras.Model
-if BACKEND in ("tensorflow", "jax"):
+if BACKEND in ("tensorflow", "jax", "torch"):
     Steps = importlib.import_module(f"{__name__}.on_{BACKEND}").Steps

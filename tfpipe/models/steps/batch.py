@@ -6,7 +6,7 @@ import keras
 from tfpipe.errors import ConfigError
 from tfpipe.ports import SAMPLE_WEIGHT
 
-BATCHES_APPLIED = "batches_applied"  # On JAX a model cannot read its optimizer, so this key brings the count.
+BATCHES_APPLIED = "batches_applied"  # The key by which JAX's and PyTorch's steps bring the optimizer's count.
 
 
 def batch_of(data: Any) -> Any:
@@ -17,3 +17,9 @@ def batch_of(data: Any) -> Any:
     if SAMPLE_WEIGHT.name in batch:
         raise ConfigError("The batch has a sample_weight, and another comes beside it. Give one of them.")
     return {**batch, SAMPLE_WEIGHT.name: keras.ops.convert_to_tensor(weights)}
+
+
+def is_text(tensor: Any) -> bool:
+    """Whether it is an array, a tensor or a spec of strings."""
+    dtype = getattr(tensor, "dtype", None)
+    return getattr(dtype, "name", "").startswith(("object", "str", "bytes"))

@@ -1,20 +1,19 @@
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import keras
 import numpy as np
-from keras import ops
 
-from tfpipe.models.optimizers import batches_applied
-from tfpipe.models.steps.batch import BATCHES_APPLIED, batch_of
+from tfpipe.models.steps.batch import batch_of
+from tfpipe.models.steps.numeric import NumericSteps
 
 _MANY_SHAPES = 7
 
 Step = Callable[[Any, Iterator[Any]], Any]
 
 
-class Steps(keras.Model):
+class Steps(NumericSteps):
     """Keras's steps, which are pure functions. What they cannot read or check is done around them."""
 
     train_function: Any
@@ -38,17 +37,6 @@ class Steps(keras.Model):
     def get_compile_config(self) -> dict[str, Any]:
         """That JAX compiles must not make another backend do so."""
         return super().get_compile_config() | {"jit_compile": False} if self.compiled else {}
-
-    def _counted(self, data: Any) -> Any:
-        """With the optimizer's count in each row, for a model that changes after some batches."""
-        if not getattr(self, "coverage_from", 0) or self.optimizer is None:
-            return data
-        if isinstance(data, list):  # The last, short group of `steps_per_execution`.
-            return type(data)(map(self._counted, data))
-        if not isinstance(batch := batch_of(data), Mapping):
-            return data
-        rows = batch[self.needs[0].name].shape[:-1]
-        return {**batch, BATCHES_APPLIED: ops.full(rows, batches_applied(self.optimizer))}
 
     def _watching(self, step: Step, prepared: Callable[[Any], Any]) -> Step:
         """Checks the ids of each batch of a new shape, and warns if most batches are such."""
