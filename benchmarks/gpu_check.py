@@ -1,96 +1,202 @@
-"""Checks that a GPU gives the CPU's results, and shows how long it waits for its input.
+"""Checks that a GPU gives the CPU's loss and gradients, and times the paper's model on it.
 
-    python -m benchmarks.gpu_check
+    KERAS_BACKEND=jax python -m benchmarks.gpu_check [BATCH.npz]
 
-Each side has a process of its own, since TensorFlow chooses its kernels by the devices that it sees.
+It needs only Keras and a backend. BATCH.npz is a batch that `numpy.savez` wrote, with 50,000 ids; without one
+the ids are random. On TensorFlow it also trains from a loader on all GPUs, and measures the wait for input.
 """
 
 import argparse
-import itertools
 import json
 import multiprocessing
 import os
+import statistics
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 
-# The precision, whether XLA compiles, and how far the loss may be from the CPU's in float32.
+Batch = dict[str, np.ndarray]
+
+
+class Mode(NamedTuple):
+    tolerance: float  # Of the loss and of the gradient, relative to the CPU's in float32.
+    precision: str = "float32"
+    is_exact: bool = False  # Without TF32, which most GPUs use for float32 by default.
+    xla: bool = False
+
+
+class Size(NamedTuple):
+    vocab: int
+    emb_dim: int
+    hidden_dim: int
+    source: int
+    target: int
+
+
 _MODES = {
-    "float32": ("float32", False, 1e-3),
-    "xla": ("float32", True, 1e-3),
-    "mixed_float16": ("mixed_float16", False, 0.05),
-    "mixed_bfloat16": ("mixed_bfloat16", False, 0.05),
+    "float32": Mode(1e-3, is_exact=True),
+    "default_tf32": Mode(0.02),
+    "xla": Mode(0.02, xla=True),
+    "mixed_float16": Mode(0.1, "mixed_float16"),
+    "mixed_bfloat16": Mode(0.1, "mixed_bfloat16"),
 }
-_STEPS = 5
+_PAPER, _TINY = Size(50_000, 128, 256, 400, 100), Size(200, 16, 16, 24, 6)
+_NO_GPU = {"CUDA_VISIBLE_DEVICES": "-1", "JAX_PLATFORMS": "cpu", "KERAS_TORCH_DEVICE": "cpu"}
+_COMPARED_ROWS, _BATCH_SIZES, _TIMED_STEPS = 4, (16, 256), 5
 
 
-def measure(modes: list[str], hides_gpu: bool, needs_gpu: bool) -> dict[str, Any]:
+def random_batch(size: Size, rows: int = 16) -> Batch:
+    """Ids by Zipf's law, of which a few are unknown, and targets that copy. Abstracts are of many lengths."""
+    chance = np.random.default_rng(0)
+    extended = (4 + chance.zipf(1.2, (rows, size.source)) % (size.vocab + 20)).astype("int32")
+    is_real = np.arange(size.target) < chance.integers(size.target // 3, size.target, (rows, 1))
+    targets = chance.permuted(extended, axis=1)[:, : size.target] * is_real
+    before = np.pad(targets[:, :-1], [(0, 0), (1, 0)], constant_values=2)
+    return {
+        "enc_batch": np.where(extended < size.vocab, extended, 1),
+        "enc_batch_extend_vocab": extended,
+        "enc_padding_mask": np.ones_like(extended, "float32"),
+        "dec_batch": np.where(before < size.vocab, before, 1),
+        "target_batch": targets,
+        "dec_padding_mask": is_real.astype("float32"),
+    }
+
+
+def device() -> tuple[str, str]:
+    """The backend, and "CPU" or "GPU"."""
     import keras
-    import numpy as np
-    import tensorflow as tf
+
+    return keras.backend.backend(), keras.distribution.list_devices()[0].partition(":")[0].upper()
+
+
+def loss_and_gradient(size: Size, batch: Batch, mode: Mode) -> tuple[float, np.ndarray]:
+    import keras
+
+    optimizer = keras.optimizers.SGD(1.0, momentum=0.5)  # After one step, its momentum is the gradient.
+    loss = _compiled(size, mode, optimizer).train_on_batch(_rows(batch, _COMPARED_ROWS), return_dict=True)
+    return loss["loss"], np.concatenate([momentum.numpy().ravel() for momentum in optimizer.momentums])
+
+
+def step_times(size: Size, batch: Batch) -> dict[str, dict[str, float]]:
+    """Medians, in the backend's default float32. The input must give as many examples a second as these."""
+    import keras
+
+    times = {}
+    for rows in _BATCH_SIZES:
+        model = _compiled(size, _MODES["default_tf32"], keras.optimizers.Adagrad(0.15, global_clipnorm=2.0))
+        stamps, inputs = [], _rows(batch, rows)
+        for _ in range(2 + _TIMED_STEPS):  # The first two compile and tune.
+            model.train_on_batch(inputs)  # It waits for the loss.
+            stamps.append(time.perf_counter())
+        seconds = statistics.median(np.diff(stamps[1:]).tolist())
+        times[f"batch {rows}"] = {"step_seconds": seconds, "examples_a_second_needed": rows / seconds}
+    return times
+
+
+def from_a_loader(size: Size) -> dict[str, Any]:
+    """Trains on generated news, on all of TensorFlow's devices, and summarises."""
+    import keras
 
     import tfpipe
-    from tfpipe.cli.demo_corpus import stories
-    from tfpipe.training.devices import on_devices
+    from benchmarks.newslike import write_newslike
+    from tfpipe.training.devices import local_strategy, on_devices
 
-    gpus = tf.config.list_physical_devices("GPU")
-    if needs_gpu and not gpus:
-        raise SystemExit("TensorFlow sees no GPU. Install the gpu extra, and check the driver.")
-    tf.config.set_visible_devices([] if hides_gpu else gpus[:1], "GPU")
-    tf.config.experimental.enable_tensor_float_32_execution(False)
-    source = tfpipe.read(list(itertools.islice(stories(seed=0), 512)))
-    vocab = tfpipe.Vocab.build(source, max_size=200, tokenizer="words")
-    task = tfpipe.Summarize(vocab, max_enc_steps=64, max_dec_steps=12, word_shapes=True)
-    batches = on_devices(
-        tfpipe.Loader(source, task, batch_size=16, epochs=None, boundaries=[64]).dataset(0), task
-    )
-    results: dict[str, Any] = {"device": "GPU" if gpus and not hides_gpu else "CPU", "loss": {}}
-    for mode in modes:
-        precision, xla, _ = _MODES[mode]
-        model = tfpipe.models.PointerGenerator(
-            len(vocab), emb_dim=32, hidden_dim=32, coverage=True, cues=True, salience=True, dtype=precision
-        )
-        chance = np.random.default_rng(0)
-        model.set_weights([chance.normal(0, 0.2, weights.shape) for weights in model.get_weights()])
-        model.compile(keras.optimizers.SGD(0.1, global_clipnorm=2.0), jit_compile=xla)
-        if model.jit_compile != xla:
-            raise SystemExit("Keras has turned XLA off.")
-        results["loss"][mode] = model.fit(batches, steps_per_epoch=_STEPS, shuffle=False, verbose=0).history[
-            "loss"
-        ][0]
-        if mode == "float32":
-            results["summaries"] = tfpipe.Predictor(model, task)([source[n]["article"] for n in range(16)])
-            with tempfile.TemporaryDirectory() as logdir:
-                profile = tfpipe.callbacks.Profile(logdir, steps=20)
-                model.fit(batches, steps_per_epoch=25, shuffle=False, verbose=0, callbacks=[profile])
-            results["input_wait_fraction"] = profile.input_wait_fraction
-    return results
+    strategy, devices = local_strategy()
+    with tempfile.TemporaryDirectory() as folder:
+        write_newslike(Path(folder, "news"), 512)
+        corpus = tfpipe.load(Path(folder, "news"))
+        task = tfpipe.Summarize(corpus.vocab, max_enc_steps=size.source, max_dec_steps=size.target)
+        loader = tfpipe.Loader(corpus["train"], task, batch_size=16, epochs=None)
+        with strategy.scope():
+            model = _compiled(size._replace(vocab=len(corpus.vocab)), Mode(0), keras.optimizers.Adagrad(0.15))
+        profile = tfpipe.callbacks.Profile(Path(folder, "logs"), steps=10)
+        batches = on_devices(loader.dataset(0), task)
+        model.fit(batches, steps_per_epoch=12, shuffle=False, verbose=0, callbacks=[profile])
+        (summary,) = tfpipe.Predictor(model, task)([corpus["train"][0]["article"]])
+    return {"devices": devices, "input_wait_fraction": profile.input_wait_fraction, "decodes": bool(summary)}
+
+
+def _compiled(size: Size, mode: Mode, optimizer: Any) -> Any:
+    import keras
+
+    from tfpipe.models import PointerGenerator
+
+    backend = keras.backend.backend()
+    if mode.is_exact:
+        _turn_tf32_off(backend)
+    widths: dict[str, Any] = {"emb_dim": size.emb_dim, "hidden_dim": size.hidden_dim}
+    model = PointerGenerator(size.vocab, **widths, coverage=True, dtype=mode.precision)
+    chance = np.random.default_rng(0)
+    model.set_weights([chance.normal(0, size.hidden_dim**-0.5, it.shape) for it in model.get_weights()])
+    model.compile(optimizer, jit_compile=mode.xla or backend == "jax", auto_scale_loss=False)
+    if mode.xla and not model.jit_compile:
+        raise SystemExit("Keras has turned XLA off.")
+    return model
+
+
+def _turn_tf32_off(backend: str) -> None:
+    if backend == "tensorflow":
+        import tensorflow as tf
+
+        tf.config.experimental.enable_tensor_float_32_execution(False)
+    elif backend == "jax":
+        import jax
+
+        jax.config.update("jax_default_matmul_precision", "highest")
+    # PyTorch's products are exact by default.
+
+
+def _rows(batch: Batch, count: int) -> Batch:
+    return {name: array[np.arange(count) % len(array)] for name, array in batch.items()}
+
+
+def _apart(function: Callable[..., Any], *args: Any, on_cpu: bool = False) -> Any:
+    """In a process of its own, since a backend chooses its devices and its precision once."""
+    spawn, settings = multiprocessing.get_context("spawn"), _NO_GPU if on_cpu else {}
+    with ProcessPoolExecutor(1, spawn, _set_environment, (settings,)) as pool:
+        return pool.submit(function, *args).result()
+
+
+def _set_environment(settings: dict[str, str]) -> None:
+    os.environ.update(settings)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--allow-cpu", action="store_true", help="without a GPU, compare the CPU with itself")
-    args, started = parser.parse_args(), time.perf_counter()
-    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
-        cpu, gpu = pool.map(measure, [["float32"], list(_MODES)], [True, False], [not args.allow_cpu] * 2)
-    errors = {mode: abs(loss / cpu["loss"]["float32"] - 1) for mode, loss in gpu["loss"].items()}
-    same = sum(map(str.__eq__, cpu["summaries"], gpu["summaries"])) / len(cpu["summaries"])
-    # Near ties may flip.
-    passed = all(error < _MODES[mode][2] for mode, error in errors.items()) and same > 0.8
-    report = {
-        "device": gpu["device"],
-        "passed": passed,
-        "relative_loss_error": errors,
-        "same_summaries": same,
-    }
-    waiting = {"input_wait_fraction": gpu["input_wait_fraction"], "seconds": time.perf_counter() - started}
-    print(json.dumps(report | waiting, indent=1))
+    parser.add_argument("batch", nargs="?", type=Path)
+    parser.add_argument("--allow-cpu", action="store_true", help="without a GPU, try it all on a tiny model")
+    args = parser.parse_args()
+    backend, kind = _apart(device)
+    if kind == "CPU" and not args.allow_cpu:
+        raise SystemExit(f"{backend} finds no GPU. Install its CUDA build, and check the driver.")
+    size = _TINY if kind == "CPU" else _PAPER
+    batch = dict(np.load(args.batch)) if args.batch else random_batch(size)
+    size = size._replace(vocab=_PAPER.vocab) if args.batch else size
+    modes = {name: mode for name, mode in _MODES.items() if backend == "tensorflow" or not mode.xla}
+
+    loss, gradient = _apart(loss_and_gradient, size, batch, _MODES["float32"], on_cpu=True)
+    of_loss, of_gradient = {}, {}
+    for name, mode in modes.items():
+        its_loss, its_gradient = _apart(loss_and_gradient, size, batch, mode)
+        of_loss[name] = abs(its_loss / loss - 1)
+        of_gradient[name] = float(np.linalg.norm(its_gradient - gradient) / np.linalg.norm(gradient))
+    passed = all(it[name] < mode.tolerance for name, mode in modes.items() for it in (of_loss, of_gradient))
+    report = {"backend": backend, "device": kind, "passed": passed}
+    report |= {"relative_loss_error": of_loss, "relative_gradient_error": of_gradient}
+    report |= _apart(step_times, size, batch)
+    if backend == "tensorflow":
+        report |= _apart(from_a_loader, size)
+    print(json.dumps(report, indent=1))
     raise SystemExit(not passed)
 
 

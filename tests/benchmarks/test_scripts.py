@@ -16,7 +16,15 @@ def report(name, *flags):
 
 
 def test_the_gpu_check_passes_every_mode():
-    assert len(report("gpu_check", "--allow-cpu")["relative_loss_error"]) == 4
+    figures = report("gpu_check", "--allow-cpu")
+    assert len(figures["relative_loss_error"]) == len(figures["relative_gradient_error"]) == 5
+    assert figures["decodes"]
+    assert 0 <= figures["input_wait_fraction"] < 1
+
+
+def test_the_benchmark_of_backends_runs(data):
+    figures = report("backends", data / "cnndm", "--backends", "torch", "--models", "small", "--rounds", 1)
+    assert figures.keys() == {"small step", "small search"}
 
 
 def test_the_textbook_search_gives_our_summaries(data):

@@ -342,3 +342,12 @@ def test_coverage_starts_after_coverage_from_batches(loader):
     covered.decoder.attention.coverage_weights.assign(np.zeros(12))
     uncovered = -log_probs(covered, batch).sum() / batch["dec_lens"].sum()
     assert losses[:2] == pytest.approx([uncovered] * 2, rel=1e-5)
+
+
+@pytest.mark.skipif(BACKEND != "jax", reason="only JAX compiles by default")
+def test_a_new_shape_in_each_batch_is_warned_of(task, monkeypatch):
+    monkeypatch.setattr("tfpipe.models.steps.on_jax._MANY_SHAPES", 2)
+    (model := tiny()).compile("sgd")
+    loader = tfpipe.Loader(tfpipe.read(pairs(*TEXTS[:2])), task, batch_size=1)
+    with pytest.warns(UserWarning, match="Give the loader a few boundaries"):
+        model.evaluate(loader.dataset(), verbose=0)

@@ -34,5 +34,10 @@ for strategy in (tf.distribute.get_strategy(), mirrored):
 for one, two in zip(*results, strict=True):
     np.testing.assert_allclose(two, one, atol=1e-5)
 
+with mirrored.scope():
+    dropout = tfpipe.models.PointerGenerator(9, emb_dim=2, hidden_dim=2, dropout=0.5).dropout
+masks = tf.function(lambda: mirrored.run(lambda: dropout(tf.ones([200]), training=True)))()
+assert 0.3 < np.mean(np.equal(*mirrored.experimental_local_results(masks))) < 0.7
+
 for steps in (2, 3):
     assert train(corpus, Path(sys.argv[2], "run"), Settings(steps=steps)).steps == steps
