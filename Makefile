@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test test-slow lint
+.PHONY: demo test test-slow test-backends lint
 
 demo: $(BIN)/tfpipe
 	$(BIN)/tfpipe demo
@@ -12,6 +12,10 @@ test: $(INSTALLED)
 
 test-slow: $(INSTALLED)
 	$(BIN)/pytest -n 2 -m slow
+
+test-backends: $(INSTALLED)
+	KERAS_BACKEND=jax $(BIN)/pytest -n 2 tests/models tests/decoding tests/callbacks
+	KERAS_BACKEND=torch $(BIN)/pytest -n 2 tests/models tests/decoding tests/callbacks -m "not slow"
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -28,7 +28,7 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 # Ids, source and target steps, and the model's options.
 _MODELS: dict[str, tuple[int, int, int, dict[str, Any]]] = {
     "paper": (50_000, 400, 100, {}),
-    "small": (5_000, 100, 16, {"hidden_dim": 128, "tie_embeddings": True, "cues": True, "salience": True}),
+    "small": (8_000, 100, 10, {"hidden_dim": 128, "tie_embeddings": True, "cues": True, "salience": True}),
 }
 _ROWS = 16
 

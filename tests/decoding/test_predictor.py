@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 
 import tfpipe
-from tests.support import arrays, encode, make_vocab, write_tfrecord
+from tests.support import BACKEND, arrays, encode, make_vocab, write_tfrecord
 from tfpipe.models import PointerGenerator
 
 _chance = random.Random(0)
@@ -150,3 +150,10 @@ def test_it_takes_what_a_loader_takes_and_a_kept_id_stays_with_its_summary(tmp_p
         assert predictor(given) == [record["summary"] for record in expected]
     with pytest.raises(tfpipe.ConfigError, match="keep_text"):
         predictor(next(iter(tfpipe.Loader(source, task, batch_size=4))))
+
+
+@pytest.mark.skipif(BACKEND == "tensorflow", reason="it is about the other backends")
+def test_what_needs_tensorflow_says_so(model, task, tmp_path):
+    for attempt in (tfpipe.Predictor(model, task).export, tfpipe.callbacks.Profile):
+        with pytest.raises(tfpipe.ConfigError, match=f"is TensorFlow's, and Keras is .*on {BACKEND}"):
+            attempt(tmp_path / "out")

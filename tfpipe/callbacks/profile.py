@@ -28,6 +28,7 @@ class Profile(keras.callbacks.Callback):
 
     def __init__(self, logdir: PathLike, *, first: int = 2, steps: int = 5) -> None:
         super().__init__()
+        trace.require_tensorflow()
         check_integer("first", first, 0)
         check_integer("steps", steps, 1)
         self._logdir, self._recorded = local(logdir), range(first, first + steps)

@@ -11,8 +11,6 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tfpipe.errors import ConfigError
-from tfpipe.layers.backend import BACKEND
 from tfpipe.loader.loader import Loader
 from tfpipe.profiling import trace
 from tfpipe.sources.prepared import stored_ids_of
@@ -37,8 +35,7 @@ def diagnose(
     model: keras.Model, loader: Loader, dataset: tf.data.Dataset, logdir: Path, steps: int
 ) -> Diagnosis:
     """Trains `model` on `dataset`, an endless one from `loader`. Times are taken with the profiler off."""
-    if BACKEND != "tensorflow":
-        raise ConfigError(f"The profiler is TensorFlow's, and Keras is on {BACKEND}.\nUnset KERAS_BACKEND.")
+    trace.require_tensorflow()
     model.make_train_function()
     waits, computes = zip(*itertools.islice(_timed_steps(model, dataset), 2, 2 + steps), strict=True)
     input_seconds = _input_seconds(loader, dataset)

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from tfpipe.errors import ConfigError
+from tfpipe.layers.backend import BACKEND
 from tfpipe.storage import atomic
 
 STAGES = ("order", "read", "parse", "tokenize", "unpack", "extend_ids", "sort", "cut")
@@ -21,6 +23,11 @@ class _Event(NamedTuple):
     name: str
     start: float  # In seconds.
     end: float
+
+
+def require_tensorflow() -> None:
+    if BACKEND != "tensorflow":
+        raise ConfigError(f"The profiler is TensorFlow's, and Keras is on {BACKEND}.\nUnset KERAS_BACKEND.")
 
 
 def start(logdir: Path) -> None:
