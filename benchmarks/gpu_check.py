@@ -1,4 +1,4 @@
-"""Checks that a GPU gives the CPU's loss and gradients, and times the paper's model on it.
+"""Checks that a GPU gives the CPU's loss, gradients and summaries, and times the paper's model on it.
 
     KERAS_BACKEND=jax python -m benchmarks.gpu_check [BATCH.npz]
 
@@ -41,6 +41,13 @@ class Size(NamedTuple):
     target: int
 
 
+class _Ids(list[int]):
+    """What the search needs of a `Vocab`, which itself needs TensorFlow."""
+
+    pad_id, unk_id, start_id, stop_id = range(4)
+
+
+_EXTRAS = {"cues": True, "salience": True, "tie_embeddings": True}
 _MODES = {
     "float32": Mode(1e-3, is_exact=True),
     "default_tf32": Mode(0.02),
@@ -64,6 +71,7 @@ def random_batch(size: Size, rows: int = 16) -> Batch:
         "enc_batch": np.where(extended < size.vocab, extended, 1),
         "enc_batch_extend_vocab": extended,
         "enc_padding_mask": np.ones_like(extended, "float32"),
+        "enc_shapes": extended % 8,
         "dec_batch": np.where(before < size.vocab, before, 1),
         "target_batch": targets,
         "dec_padding_mask": is_real.astype("float32"),
@@ -81,8 +89,25 @@ def loss_and_gradient(size: Size, batch: Batch, mode: Mode) -> tuple[float, np.n
     import keras
 
     optimizer = keras.optimizers.SGD(1.0, momentum=0.5)  # After one step, its momentum is the gradient.
-    loss = _compiled(size, mode, optimizer).train_on_batch(_rows(batch, _COMPARED_ROWS), return_dict=True)
-    return loss["loss"], np.concatenate([momentum.numpy().ravel() for momentum in optimizer.momentums])
+    model = _compiled(size, mode, optimizer, **_EXTRAS)
+    loss = model.train_on_batch(_rows(batch, _COMPARED_ROWS), return_dict=True)["loss"]
+    return loss, np.concatenate([momentum.numpy().ravel() for momentum in optimizer.momentums])
+
+
+def summaries(size: Size, batch: Batch) -> np.ndarray:
+    """[rows, 8] ids, from a search with four beams."""
+    import keras
+
+    from tfpipe.decoding.beam_search import BeamSearch
+    from tfpipe.decoding.pointer_search import PointerSearch
+
+    vocab: Any = _Ids(range(size.vocab))
+    model = _compiled(size, _MODES["float32"], "sgd", **_EXTRAS)
+    unknown = max(batch["enc_batch_extend_vocab"].max() + 1 - size.vocab, 0)
+    inputs = _rows(batch, 16) | {"copyable": np.ones((16, unknown), bool)}
+    search = PointerSearch(model, vocab, BeamSearch(4, 8, 8, 2), coverage_penalty=0.1, consensus=True)
+    best = search.best(keras.tree.map_structure(keras.ops.convert_to_tensor, inputs))
+    return keras.ops.convert_to_numpy(best.ids)[:, 0]
 
 
 def step_times(size: Size, batch: Batch) -> dict[str, dict[str, float]]:
@@ -102,7 +127,7 @@ def step_times(size: Size, batch: Batch) -> dict[str, dict[str, float]]:
 
 
 def from_a_loader(size: Size) -> dict[str, Any]:
-    """Trains on generated news, on all of TensorFlow's devices, and summarises."""
+    """Trains on generated news, on all of TensorFlow's devices."""
     import keras
 
     import tfpipe
@@ -118,13 +143,12 @@ def from_a_loader(size: Size) -> dict[str, Any]:
         with strategy.scope():
             model = _compiled(size._replace(vocab=len(corpus.vocab)), Mode(0), keras.optimizers.Adagrad(0.15))
         profile = tfpipe.callbacks.Profile(Path(folder, "logs"), steps=10)
-        batches = on_devices(loader.dataset(0), task)
+        batches = on_devices(loader.dataset(0), task, 16)
         model.fit(batches, steps_per_epoch=12, shuffle=False, verbose=0, callbacks=[profile])
-        (summary,) = tfpipe.Predictor(model, task)([corpus["train"][0]["article"]])
-    return {"devices": devices, "input_wait_fraction": profile.input_wait_fraction, "decodes": bool(summary)}
+    return {"devices": devices, "input_wait_fraction": profile.input_wait_fraction}
 
 
-def _compiled(size: Size, mode: Mode, optimizer: Any) -> Any:
+def _compiled(size: Size, mode: Mode, optimizer: Any, **options: Any) -> Any:
     import keras
 
     from tfpipe.models import PointerGenerator
@@ -132,8 +156,8 @@ def _compiled(size: Size, mode: Mode, optimizer: Any) -> Any:
     backend = keras.backend.backend()
     if mode.is_exact:
         _turn_tf32_off(backend)
-    widths: dict[str, Any] = {"emb_dim": size.emb_dim, "hidden_dim": size.hidden_dim}
-    model = PointerGenerator(size.vocab, **widths, coverage=True, dtype=mode.precision)
+    options |= {"emb_dim": size.emb_dim, "hidden_dim": size.hidden_dim}
+    model = PointerGenerator(size.vocab, **options, coverage=True, dtype=mode.precision)
     chance = np.random.default_rng(0)
     model.set_weights([chance.normal(0, size.hidden_dim**-0.5, it.shape) for it in model.get_weights()])
     model.compile(optimizer, jit_compile=mode.xla or backend == "jax", auto_scale_loss=False)
@@ -158,7 +182,7 @@ def _rows(batch: Batch, count: int) -> Batch:
     return {name: array[np.arange(count) % len(array)] for name, array in batch.items()}
 
 
-def _apart(function: Callable[..., Any], *args: Any, on_cpu: bool = False) -> Any:
+def _in_new_process(function: Callable[..., Any], *args: Any, on_cpu: bool = False) -> Any:
     """In a process of its own, since a backend chooses its devices and its precision once."""
     spawn, settings = multiprocessing.get_context("spawn"), _NO_GPU if on_cpu else {}
     with ProcessPoolExecutor(1, spawn, _set_environment, (settings,)) as pool:
@@ -176,26 +200,30 @@ def main() -> None:
     parser.add_argument("batch", nargs="?", type=Path)
     parser.add_argument("--allow-cpu", action="store_true", help="without a GPU, try it all on a tiny model")
     args = parser.parse_args()
-    backend, kind = _apart(device)
+    backend, kind = _in_new_process(device)
     if kind == "CPU" and not args.allow_cpu:
         raise SystemExit(f"{backend} finds no GPU. Install its CUDA build, and check the driver.")
     size = _TINY if kind == "CPU" else _PAPER
     batch = dict(np.load(args.batch)) if args.batch else random_batch(size)
+    batch.setdefault("enc_shapes", np.zeros_like(batch["enc_batch"]))
     size = size._replace(vocab=_PAPER.vocab) if args.batch else size
     modes = {name: mode for name, mode in _MODES.items() if backend == "tensorflow" or not mode.xla}
 
-    loss, gradient = _apart(loss_and_gradient, size, batch, _MODES["float32"], on_cpu=True)
+    loss, gradient = _in_new_process(loss_and_gradient, size, batch, _MODES["float32"], on_cpu=True)
     of_loss, of_gradient = {}, {}
     for name, mode in modes.items():
-        its_loss, its_gradient = _apart(loss_and_gradient, size, batch, mode)
+        its_loss, its_gradient = _in_new_process(loss_and_gradient, size, batch, mode)
         of_loss[name] = abs(its_loss / loss - 1)
         of_gradient[name] = float(np.linalg.norm(its_gradient - gradient) / np.linalg.norm(gradient))
     passed = all(it[name] < mode.tolerance for name, mode in modes.items() for it in (of_loss, of_gradient))
-    report = {"backend": backend, "device": kind, "passed": passed}
+    on_each = [_in_new_process(summaries, size, batch, on_cpu=on_cpu) for on_cpu in (True, False)]
+    same = float(np.equal(*on_each).all(1).mean())
+    passed &= same > 0.8  # Near ties may flip.
+    report = {"backend": backend, "device": kind, "passed": passed, "same_summaries": same}
     report |= {"relative_loss_error": of_loss, "relative_gradient_error": of_gradient}
-    report |= _apart(step_times, size, batch)
+    report |= _in_new_process(step_times, size, batch)
     if backend == "tensorflow":
-        report |= _apart(from_a_loader, size)
+        report |= _in_new_process(from_a_loader, size)
     print(json.dumps(report, indent=1))
     raise SystemExit(not passed)
 

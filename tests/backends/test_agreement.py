@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import pickle
+import shutil
 import signal
 import subprocess
 import sys
@@ -106,3 +107,12 @@ def test_the_commands_and_a_run_that_is_killed(tmp_path, backend):
     article = json.loads(path.read_text().splitlines()[0])["article"]
     assert run("summarize", "whole", input=article).stdout.splitlines() == whole([article])
     assert "rouge1" in run("evaluate", "whole", "a").stdout
+
+
+@pytest.mark.parametrize(("run", "data"), [("unfinished", "prepared"), ("unfinished_reader", "questions")])
+def test_a_run_that_a_release_began_goes_on_with_jax(tmp_path, run, data):
+    folder = shutil.copytree(ROOT / "tests" / "stored" / "v3" / run, tmp_path / "run")
+    data = ROOT / "tests" / "stored" / "v2" / data
+    result = tfpipe_process("train", data, "--out", folder, "--steps", 6, env=on("jax"))
+    assert result.returncode == 0, result.stderr
+    assert "Resuming after step 3" in result.stderr

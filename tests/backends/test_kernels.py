@@ -8,7 +8,12 @@ import tensorflow as tf
 import tfpipe
 from tests.support import arrays, encode, make_vocab
 from tfpipe.gpus import leave_gpus_to_the_backend
-from tfpipe.layers import backend, kernels
+from tfpipe.layers import kernels
+from tfpipe.layers.attention import attention_scores
+from tfpipe.layers.bidirectional import read
+from tfpipe.layers.decoder import unroll
+from tfpipe.layers.rows import gather_in_rows
+from tfpipe.layers.softmax import Softmax
 from tfpipe.models import PointerGenerator
 from tfpipe.ports import NUM_SHAPES
 from tfpipe.text.shapes import SHAPES
@@ -27,8 +32,8 @@ def model():
     return model
 
 
-@pytest.mark.parametrize("name", ["Softmax", "attention_scores", "gather_in_rows", "read", "unroll"])
-def test_a_kernel_gives_what_its_plain_form_does(model, task, monkeypatch, name):
+@pytest.mark.parametrize("function", [Softmax, attention_scores, gather_in_rows, read, unroll])
+def test_a_kernel_gives_what_its_plain_form_does(model, task, monkeypatch, function):
     batch = encode(task, ("a X b X y c a", "X c z y"), ("b", "b a"))
 
     def results():
@@ -36,15 +41,11 @@ def test_a_kernel_gives_what_its_plain_form_does(model, task, monkeypatch, name)
             loss = model.compute_loss(batch, None, outputs := model(batch))
         return [*outputs.values(), *map(tf.convert_to_tensor, tape.gradient(loss, model.trainable_weights))]
 
-    kernel, calls = getattr(kernels, name), []
-    only = type("Kernels", (), {name: staticmethod(lambda *args: calls.append(1) or kernel(*args))})
     monkeypatch.setattr("tfpipe.layers.kernels.softmax._CPU_COLUMNS", 3)
-    monkeypatch.setattr(backend, "_KERNELS", None)
-    plain = results()
-    monkeypatch.setattr(backend, "_KERNELS", only)
-    for ours, expected in zip(results(), plain, strict=True):
+    with_kernel = results()
+    monkeypatch.setattr(kernels, function.__name__, function.__wrapped__)
+    for ours, expected in zip(with_kernel, results(), strict=True):
         np.testing.assert_allclose(ours, expected, rtol=1e-4, atol=2e-6)
-    assert calls
 
 
 def operations(function):

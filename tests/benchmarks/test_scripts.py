@@ -18,7 +18,7 @@ def report(name, *flags):
 def test_the_gpu_check_passes_every_mode():
     figures = report("gpu_check", "--allow-cpu")
     assert len(figures["relative_loss_error"]) == len(figures["relative_gradient_error"]) == 5
-    assert figures["decodes"]
+    assert figures["same_summaries"] == 1
     assert 0 <= figures["input_wait_fraction"] < 1
 
 

@@ -16,7 +16,7 @@ class Small(keras.Model):
 
     def __init__(self):
         super().__init__()
-        self.embedding, self.dropout = keras.layers.Embedding(9, 9), keras.layers.Dropout(0.5)
+        self.embedding, self.dropout = keras.layers.Embedding(9, 9), keras.layers.Dropout(0.5, seed=1)
         self({"dec_batch": np.zeros([1, 1], np.int32)})
         self.compile(keras.optimizers.Adam(0.1), keras.losses.SparseCategoricalCrossentropy(True))
 

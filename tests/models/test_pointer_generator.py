@@ -351,3 +351,30 @@ def test_a_new_shape_in_each_batch_is_warned_of(task, monkeypatch):
     loader = tfpipe.Loader(tfpipe.read(pairs(*TEXTS[:2])), task, batch_size=1)
     with pytest.warns(UserWarning, match="Give the loader a few boundaries"):
         model.evaluate(loader.dataset(), verbose=0)
+
+
+def test_the_first_use_of_each_word_is_found_in_long_rows():
+    ids = np.random.default_rng(0).integers(0, 5, (3, 500)).astype(ID_DTYPE)
+    is_first = ops.convert_to_numpy(number_words(ops.convert_to_tensor(ids))[1])
+    assert is_first.tolist() == [[id not in row[:at] for at, id in enumerate(row)] for row in ids.tolist()]
+
+
+def test_wrong_ids_leave_the_model_whole(loader):
+    (model := PointerGenerator(SIZE - 2, emb_dim=2, hidden_dim=2)).compile("sgd")
+    before = model.get_weights()
+    for method in (model.fit, model.evaluate, model.predict):
+        with pytest.raises(WRONG_IDS, match=r"Pass len\(vocab\)"):
+            method(loader().dataset(), verbose=0)
+        np.testing.assert_equal(model.get_weights(), before)
+
+
+@pytest.mark.slow
+def test_a_generator_with_text_and_several_steps_in_an_execution_train_alike(loader):
+    batches, weights = loader(batch_size=1, boundaries=[12], keep_text=True), []
+    for steps, data in ((1, batches.dataset()), (2, batches.dataset()), (1, ((it,) for it in batches))):
+        (model := tiny(coverage=True, coverage_from=1)).compile("sgd", steps_per_execution=steps)
+        if BACKEND != "tensorflow" or isinstance(data, tf.data.Dataset):  # Keras's generators take no text.
+            model.fit(data, shuffle=False, verbose=0)
+            weights.append(np.concatenate([it.ravel() for it in model.get_weights()]))
+    for other in weights[1:]:
+        np.testing.assert_allclose(other, weights[0], atol=1e-5)

@@ -1,4 +1,3 @@
-import importlib
 import json
 import math
 import warnings
@@ -12,7 +11,6 @@ import numpy as np
 
 from tfpipe.callbacks.interrupts import Interrupts
 from tfpipe.errors import ConfigError, Error, check_integer
-from tfpipe.layers.backend import BACKEND
 from tfpipe.loader.loader import Loader, swap_task
 from tfpipe.runs.checkpoints import Checkpoints, State
 from tfpipe.sources.blend import described, parts_of
@@ -157,8 +155,6 @@ class Resume(keras.callbacks.Callback):
     def on_train_batch_begin(self, batch: int, logs: object = None) -> None:
         """Saving here, not at a batch's end, lets all other callbacks finish first, in any order."""
         self._put_back()
-        if BACKEND == "torch":  # Its dropout draws on a global generator, which is in no checkpoint.
-            importlib.import_module("torch").manual_seed(hash((self._loader.seed, self.batches_trained)))
         self._first_of_execution, self._latest = batch, None
         # Validation follows an epoch's last batch. With this one saved, it can be broken off at no loss.
         is_last = batch + 1 == self.params.get("steps")

@@ -49,7 +49,7 @@ def _on_jax(function: Function, model: keras.Model) -> Function:
             return function(inputs)
 
     def run(inputs: dict[str, Any]) -> Any:
-        model.jax_state_sync()  # During an epoch, `fit` holds the weights.
+        model.state_sync()  # During an epoch, `fit` holds the weights.
         return pure(
             [variable.value for variable in model.variables], keras.tree.map_structure(_padded, inputs)
         )

@@ -30,7 +30,7 @@ def by_consensus(hypotheses: Hypotheses, salience: Tensor | None = None) -> Hypo
     words, pairs = _f1(matches, lengths), _f1(_matches(is_same_pair, pair_lengths), pair_lengths)
     agreement = words + _SHARE_OF_PAIRS * (pairs - words)
     exists = scores > -math.inf
-    chances = ops.where(exists, ops.softmax(_SHARPNESS * scores), 0.0)
+    chances = ops.where(exists, ops.exp(ops.log_softmax(_SHARPNESS * scores)), 0.0)
     expected = ops.where(exists, (agreement @ chances[..., None])[..., 0], -math.inf)
     scores, order = ops.top_k(expected, ids.shape[1])
     return Hypotheses(gather_in_rows(ids, order), gather_in_rows(lengths, order), scores)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import keras
 from keras import ops
@@ -15,7 +16,9 @@ from tfpipe.layers.decoder import Step
 from tfpipe.layers.rows import sequence_mask
 from tfpipe.models import PointerGenerator
 from tfpipe.models.model import Batch
-from tfpipe.text.vocab import Vocab
+
+if TYPE_CHECKING:  # It needs TensorFlow, and the search does not.
+    from tfpipe.text.vocab import Vocab
 
 _TINY = 1e-37  # A word whose probability underflows still ranks above a forbidden one.
 
@@ -25,7 +28,7 @@ class PointerSearch:
     """Beam search over a pointer-generator's extended vocabulary."""
 
     model: PointerGenerator
-    vocab: Vocab
+    vocab: "Vocab"
     search: BeamSearch
     coverage_penalty: float
     consensus: bool

@@ -24,7 +24,7 @@ def has_tensorflow_kernel(plain: Function) -> Function:
 
     @functools.wraps(plain, updated=())
     def chosen(*args: Any) -> Any:
-        return getattr(_KERNELS, plain.__name__, plain)(*args)
+        return (getattr(_KERNELS, plain.__name__) if _KERNELS else plain)(*args)
 
     return cast(Function, chosen)
 

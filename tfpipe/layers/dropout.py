@@ -12,4 +12,5 @@ class Dropout(keras.layers.Dropout):
 
 @has_tensorflow_kernel
 def dropout(inputs: Tensor, rate: float, seeds: keras.random.SeedGenerator) -> Tensor:
-    return keras.random.dropout(inputs, rate, seed=seeds)
+    """Without a shape, PyTorch would draw on its global generator, which no checkpoint holds."""
+    return keras.random.dropout(inputs, rate, keras.ops.shape(inputs), seeds)

@@ -25,7 +25,7 @@ def sum_by_word(values: Tensor, words: Tensor) -> Tensor:
 
 def number_words(ids: Tensor) -> tuple[Tensor, Tensor]:
     """[B, S] ids → a number below S for each distinct id of a row, and whether a place is its first."""
-    order = ops.argsort(ids, 1)  # It is stable, so of equal ids the first stays first.
+    order = ops.cast(ops.argsort(ids, 1), ids.dtype)  # It is stable: of equal ids the first stays first.
     in_order = gather_in_rows(ids, order)
     is_new = in_order != ops.pad(in_order, [[0, 0], [1, 0]], constant_values=-1)[:, :-1]
     numbers = ops.cumsum(ops.cast(is_new, ids.dtype), 1) - 1
@@ -38,7 +38,7 @@ def sequence_mask(lengths: Tensor, width: Tensor) -> Tensor:
     return ops.arange(width, dtype=lengths.dtype) < lengths[..., None]
 
 
-def with_a_column(values: Tensor) -> Tensor:
+def at_least_one_column(values: Tensor) -> Tensor:
     """[B, S], with a column of zeros if S is 0."""
     missing = 1 // (ops.shape(values)[1] + 1)  # Unlike `maximum`, this keeps a Python number one.
     return ops.pad(values, [[0, 0], [0, missing]])

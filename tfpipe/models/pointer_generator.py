@@ -15,7 +15,7 @@ from tfpipe.layers.dense import dense
 from tfpipe.layers.dropout import Dropout
 from tfpipe.layers.encoder import Encoder
 from tfpipe.layers.head import Head
-from tfpipe.layers.rows import gather_in_rows, number_words, with_a_column
+from tfpipe.layers.rows import at_least_one_column, gather_in_rows, number_words
 from tfpipe.layers.softmax import Softmax
 from tfpipe.models.mixture import Mixture
 from tfpipe.models.model import Batch, Model, embedding_for
@@ -152,7 +152,8 @@ class PointerGenerator(Model):
         outputs = self._outputs(Step(*map(tokens.from_steps, steps)), batch, tokens, training)
         if training and self.salience:
             outputs["salience_loss"] = tokens.from_rows(self._salience_loss(batch, memory))
-        return {name: tokens.padded(values) for name, values in outputs.items()}
+        outputs = {name: tokens.padded(values) for name, values in outputs.items()}
+        return outputs | {"predicted_ids": ops.cast(outputs["predicted_ids"], "int32")}
 
     def _outputs(
         self, step: Step, batch: dict[str, Tensor], tokens: RealTokens, training: bool
@@ -168,7 +169,7 @@ class PointerGenerator(Model):
         attention = ops.exp(step.log_attention)  # [N, S]
         outputs = {
             "log_prob": mixture.log_prob(targets, log_vocab),
-            "predicted_ids": ops.cast(likeliest % _HIDDEN, "int32"),
+            "predicted_ids": likeliest % _HIDDEN,
             "coverage_loss": ops.sum(ops.minimum(attention, step.coverage - attention), 1),
             "p_gen": ops.exp(mixture.log_generate),
             "attention": attention,
@@ -229,7 +230,8 @@ class PointerGenerator(Model):
             loss = loss + _SALIENCE_WEIGHT * outputs["salience_loss"]
         if self.coverage:
             loss = loss + self._coverage_switch(batch) * outputs["coverage_loss"]
-        is_right = ops.equal(outputs["predicted_ids"], self._target_ids(batch))
+        targets = ops.cast(self._target_ids(batch), ID_DTYPE)
+        is_right = ops.cast(outputs["predicted_ids"], ID_DTYPE) == targets
         values = {
             "loss": loss,
             "accuracy": ops.cast(is_right, "float32"),
@@ -322,7 +324,7 @@ class PointerGenerator(Model):
 def _with_first_position(batch: Batch, unk_id: int) -> Batch:
     """An empty article reads as one `[UNK]`, since attention needs a position."""
     firsts = {"enc_batch": unk_id, "enc_padding_mask": 1, _EXTENDED: unk_id, SHAPES_PORT.name: 0}
-    wide = {name: with_a_column(batch[name]) for name in firsts if name in batch}
+    wide = {name: at_least_one_column(batch[name]) for name in firsts if name in batch}
     mask = ops.cast(wide["enc_padding_mask"], "bool")
     is_new = (ops.arange(ops.shape(mask)[1], dtype=ID_DTYPE) == 0) & ~mask  # [B, S]
     return {**batch, **{name: ops.where(is_new, firsts[name], ids) for name, ids in wide.items()}}

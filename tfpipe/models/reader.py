@@ -10,7 +10,7 @@ from tfpipe.layers.attention import LOG_ZERO
 from tfpipe.layers.backend import Tensor
 from tfpipe.layers.dense import dense
 from tfpipe.layers.dropout import Dropout
-from tfpipe.layers.rows import gather_in_rows, sequence_mask, with_a_column
+from tfpipe.layers.rows import at_least_one_column, gather_in_rows, sequence_mask
 from tfpipe.models.model import Batch, Model, embedding_for
 from tfpipe.ports import EXAMPLE_MASK, NUM_SPECIALS, Port, named
 from tfpipe.tasks.ports import CHOICE_PORTS, TEXT_PORTS
@@ -60,7 +60,7 @@ class Reader(Model):
 
     def embed(self, batch: Batch, name: str, training: bool) -> tuple[Tensor, Tensor]:
         """[B, S, E] and [B, S] bool. An empty text reads as one `[PAD]`, so that every row has a position."""
-        ids = with_a_column(batch[name])
+        ids = at_least_one_column(batch[name])
         live = sequence_mask(ops.maximum(batch[f"{name}_lens"], 1), ops.shape(ids)[1])
         return self.dropout(self.embedding(ids), training=training), live
 

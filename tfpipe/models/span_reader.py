@@ -5,7 +5,7 @@ from tfpipe.layers.attention import LOG_ZERO
 from tfpipe.layers.attentive_encoder import AttentiveEncoder
 from tfpipe.layers.backend import Tensor
 from tfpipe.layers.dense import dense
-from tfpipe.layers.rows import gather_in_rows, with_a_column
+from tfpipe.layers.rows import at_least_one_column, gather_in_rows
 from tfpipe.models.model import Batch
 from tfpipe.models.reader import Reader
 from tfpipe.ports import EXAMPLE_MASK, NUM_SPECIALS, Port, named
@@ -65,5 +65,5 @@ class SpanReader(Reader):
         is_shared = ops.any(batch[name][:, :, None] == batch[other][:, None], 2) & (
             batch[name] >= NUM_SPECIALS
         )
-        marks = with_a_column(ops.cast(is_shared, embedded.dtype))
+        marks = at_least_one_column(ops.cast(is_shared, embedded.dtype))
         return ops.concatenate([embedded, marks[..., None]], -1), live

@@ -9,7 +9,7 @@ import keras
 import tensorflow as tf
 
 from tfpipe.layers.backend import BACKEND
-from tfpipe.loader.padding import fill_rows
+from tfpipe.loader.padding import fill_rows, pad_to_boundaries
 from tfpipe.ports import EXAMPLE_MASK
 from tfpipe.tasks.task import Task, Tensors
 
@@ -47,13 +47,17 @@ def warn_of_unused_gpu() -> None:
 
 
 def _device_kind() -> str:
-    if BACKEND == "tensorflow":
-        return "GPU" if tf.config.list_logical_devices("GPU") else "CPU"
     return keras.distribution.list_devices()[0].partition(":")[0].upper()
 
 
-def on_devices(batches: tf.data.Dataset, task: Task) -> tf.data.Dataset:
-    """A strategy prefetches to its own devices. A lone GPU has to be asked."""
+def on_devices(batches: tf.data.Dataset, task: Task, batch_size: int) -> tf.data.Dataset:
+    """A strategy prefetches to its own devices, and a lone GPU has to be asked.
+
+    JAX's few shapes are made here, not by the loader, so that a run has the same batches on any backend.
+    """
+    if BACKEND == "jax":
+        widths = xla_boundaries(task)
+        return batches.map(lambda batch: fill_rows(pad_to_boundaries(batch, task, widths), task, batch_size))
     replicas, gpus = local_strategy()[0].num_replicas_in_sync, tf.config.list_logical_devices("GPU")
     if replicas == 1 and gpus:
         return batches.apply(tf.data.experimental.prefetch_to_device(gpus[0].name, _PREFETCHED_BATCHES))

@@ -74,7 +74,6 @@ class Training:
         self._settings = settings = self._recipe.settings
         self._strategy, self._devices = local_strategy()
         self._check_devices()
-        self._compiles = bool(settings.xla) or BACKEND == "jax"
 
         keras.utils.set_random_seed(settings.seed)
         with self._strategy.scope():
@@ -83,7 +82,7 @@ class Training:
             else:
                 embedding = pretrained(self._recipe.task.vocab, settings)
             self.model = self._recipe.model(embedding)
-            self.model.compile(self._optimizer(), jit_compile=self._compiles)
+            self.model.compile(self._optimizer(), jit_compile=bool(settings.xla) or BACKEND == "jax")
         if settings.xla and not self.model.jit_compile:
             raise ConfigError("Keras has turned XLA off for this model on this machine.\nLeave --xla out.")
         if past.parent:
@@ -118,7 +117,7 @@ class Training:
         batches = self.loader.dataset(start)
         for part in reversed(parts):
             batches = part.concatenate(batches)
-        return on_devices(batches, self._recipe.task)
+        return self._on_devices(batches)
 
     def run(self, out: Path) -> Outcome:
         settings, run = self._settings, self._describe(out)
@@ -212,8 +211,11 @@ class Training:
             gradient_accumulation_steps=settings.accumulate if settings.accumulate > 1 else None,
         )
 
+    def _on_devices(self, batches: tf.data.Dataset) -> tf.data.Dataset:
+        return on_devices(batches, self._recipe.task, self._settings.batch_size)
+
     def _loader(self, source: Any, task: Any, **options: Any) -> Loader:
-        boundaries = xla_boundaries(task) if self._compiles else None
+        boundaries = xla_boundaries(task) if self._settings.xla else None
         return Loader(source, task, batch_size=self._settings.batch_size, boundaries=boundaries, **options)
 
     def _describe(self, out: Path) -> Run:
@@ -252,7 +254,7 @@ class Training:
         *before_scoring, best = stateful
         validation, scoring = None, []
         if self._validation:
-            validation = on_devices(self._validation.dataset(start_batch=0), self._recipe.task)
+            validation = self._on_devices(self._validation.dataset(start_batch=0))
             records = self._recipe.scored(self._validation.source)
             scoring = [
                 Evaluate(self._predictor, records, limit=self._settings.scored_records, logdir=run.logs_path)

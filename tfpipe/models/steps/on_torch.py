@@ -1,15 +1,20 @@
 from typing import Any
 
+import keras
+
 from tfpipe.models.steps.batch import batch_of
-from tfpipe.models.steps.numeric import NumericSteps
+from tfpipe.models.steps.without_text import StepsWithoutText
 
 
-class Steps(NumericSteps):
+class Steps(StepsWithoutText):
     def train_step(self, data: Any) -> Any:
         """Keras takes the metrics after the update, so the count is read before it."""
-        self.check_batch(batch_of(data))
-        return super().train_step(self._counted(data))
+        return super().train_step(self._with_batch_count(self._on_device(data)))
 
     def test_step(self, data: Any) -> Any:
-        self.check_batch(batch_of(data))
-        return super().test_step(data)
+        return super().test_step(self._on_device(data))
+
+    def _on_device(self, data: Any) -> Any:
+        """Keras leaves a `DataLoader`'s tensors where they are."""
+        self.check_batch(batch := batch_of(data))
+        return {name: keras.ops.convert_to_tensor(it) for name, it in batch.items() if hasattr(it, "dtype")}
