@@ -131,19 +131,18 @@ def from_a_loader(size: Size) -> dict[str, Any]:
     import keras
 
     import tfpipe
-    from benchmarks.newslike import write_newslike
+    from benchmarks.newslike import newslike
     from tfpipe.training.devices import local_strategy, on_devices
 
     strategy, devices = local_strategy()
-    with tempfile.TemporaryDirectory() as folder:
-        write_newslike(Path(folder, "news"), 512)
-        corpus = tfpipe.load(Path(folder, "news"))
-        task = tfpipe.Summarize(corpus.vocab, max_enc_steps=size.source, max_dec_steps=size.target)
-        loader = tfpipe.Loader(corpus["train"], task, batch_size=16, epochs=None)
-        with strategy.scope():
-            model = _compiled(size._replace(vocab=len(corpus.vocab)), Mode(0), keras.optimizers.Adagrad(0.15))
-        profile = tfpipe.callbacks.Profile(Path(folder, "logs"), steps=10)
-        batches = on_devices(loader.dataset(0), task, 16)
+    news = tfpipe.read(list(newslike(512)))
+    vocab = tfpipe.Vocab.build(news, max_size=size.vocab)
+    task = tfpipe.Summarize(vocab, max_enc_steps=size.source, max_dec_steps=size.target)
+    batches = on_devices(tfpipe.Loader(news, task, batch_size=16, epochs=None).dataset(0), task, 16)
+    with strategy.scope():
+        model = _compiled(size._replace(vocab=len(vocab)), Mode(0), keras.optimizers.Adagrad(0.15))
+    with tempfile.TemporaryDirectory() as logdir:
+        profile = tfpipe.callbacks.Profile(logdir, steps=10)
         model.fit(batches, steps_per_epoch=12, shuffle=False, verbose=0, callbacks=[profile])
     return {"devices": devices, "input_wait_fraction": profile.input_wait_fraction}
 

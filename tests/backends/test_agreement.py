@@ -36,6 +36,11 @@ model.save("model.keras")
 """
 
 
+@pytest.fixture(autouse=True)
+def compiled_once(tmp_path, monkeypatch):
+    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path / "compiled"))
+
+
 def on(backend):
     return os.environ | {"KERAS_BACKEND": backend, "PYTHONPATH": str(ROOT)}
 
@@ -90,7 +95,7 @@ def test_the_commands_and_a_run_that_is_killed(tmp_path, backend):
         assert result.returncode == 0, result.stderr
         return result
 
-    train = ["train", "data", "--steps", "12", "--checkpoint-every", "2", "--max-enc-steps", "16", "--out"]
+    train = ["train", "data", "--steps", "12", "--checkpoint-every", "2", "--max-enc-steps", "12", "--out"]
     command = [sys.executable, "-m", "tfpipe", *train, "broken"]
     with subprocess.Popen(command, cwd=tmp_path, env=on(backend)) as process:
         while len(list(tmp_path.glob("broken/checkpoints/step*"))) < 2 and process.poll() is None:
@@ -106,7 +111,7 @@ def test_the_commands_and_a_run_that_is_killed(tmp_path, backend):
 
     article = json.loads(path.read_text().splitlines()[0])["article"]
     assert run("summarize", "whole", input=article).stdout.splitlines() == whole([article])
-    assert "rouge1" in run("evaluate", "whole", "a").stdout
+    assert "rouge1" in run("evaluate", "whole", "--data", "a", "--limit", "8").stdout
 
 
 @pytest.mark.parametrize(("run", "data"), [("unfinished", "prepared"), ("unfinished_reader", "questions")])

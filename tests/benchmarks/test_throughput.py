@@ -26,4 +26,4 @@ def test_all_pipelines_agree_and_a_wrong_one_is_caught(tmp_path):
 def test_on_real_raw_text_our_ids_are_those_of_a_python_loop(data, tmp_path, name):
     pipelines = RawPipelines(data / name, tmp_path, 300)
     check_same_ids(pipelines)
-    assert pipelines.keys() == {LOOP, "tfpipe", "tfpipe, shapes"}
+    assert pipelines.keys() == {LOOP, "tfpipe", "tfpipe, shapes", "tfpipe, shapes, dataset()"}
