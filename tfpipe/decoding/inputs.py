@@ -12,7 +12,7 @@ from tfpipe.formats.example import from_any_example
 from tfpipe.ports import EXAMPLE_MASK, SAMPLE_WEIGHT
 from tfpipe.sources.records import as_dicts
 from tfpipe.sources.stream import Stream
-from tfpipe.tasks.summarize import COPY_PORTS, PLAIN_PORTS, SHAPES_PORT
+from tfpipe.tasks.ports import COPY_PORTS, PLAIN_PORTS, SHAPES_PORT
 
 _ARTICLE = summary_fields()[0]
 _LOADERS_ARTICLES = "original_articles"
