@@ -3,6 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
+import tfpipe
 from tfpipe.callbacks.keep_best import KeepBest
 
 
@@ -22,3 +23,8 @@ def test_which_model_is_kept(tmp_path, monitor, epochs, kept):
         )
         callback.on_epoch_end(epoch, logs)
     assert callback.epoch == int((tmp_path / "model.keras").read_text()) == kept
+
+
+def test_a_name_that_keras_would_refuse_is_refused_at_once(tmp_path):
+    with pytest.raises(tfpipe.ConfigError, match=r"best.\nEnd the name with \.keras"):
+        tfpipe.callbacks.KeepBest(tmp_path / "best")

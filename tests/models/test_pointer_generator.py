@@ -378,3 +378,13 @@ def test_a_generator_with_text_and_several_steps_in_an_execution_train_alike(loa
             weights.append(np.concatenate([it.ravel() for it in model.get_weights()]))
     for other in weights[1:]:
         np.testing.assert_allclose(other, weights[0], atol=1e-5)
+
+
+@pytest.mark.skipif(BACKEND != "torch", reason="it is about PyTorch's DataLoader")
+def test_a_dataloader_of_batches_with_text(loader):
+    from torch.utils.data import DataLoader
+
+    (model := tiny()).compile("sgd")
+    batches = DataLoader(list(loader(keep_text=True)), batch_size=None)
+    expected = model.evaluate(loader().dataset(), verbose=0)[0]
+    assert model.fit(batches, shuffle=False, verbose=0).history["loss"] == [pytest.approx(expected)]

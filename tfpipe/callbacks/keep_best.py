@@ -37,6 +37,8 @@ class KeepBest(keras.callbacks.Callback):
     ) -> None:
         super().__init__()
         self._path, self._monitor = local(path), monitor
+        if self._path.suffix not in (".keras", ".h5", ".hdf5"):  # Or Keras refuses it, an epoch later.
+            raise ConfigError(f"KeepBest cannot save a model as {self._path}.\nEnd the name with .keras.")
         self._patience, self._settled_after = patience, settled_after
         self.epoch = self._latest_epoch = -1
         self.logs: dict[str, float] = {}
@@ -56,7 +58,10 @@ class KeepBest(keras.callbacks.Callback):
         if self._settled_after:
             logs["batches"] = float(batches_applied(self.model.optimizer))
         if self._monitor and self._monitor not in logs:
-            raise ConfigError(f"KeepBest cannot find {self._monitor} among {', '.join(logs)}.")
+            raise ConfigError(
+                f"KeepBest cannot find {self._monitor} among {', '.join(logs)}.\n"
+                "Give fit validation_data, put Evaluate before KeepBest, or monitor one of those."
+            )
         is_finite = all(np.isfinite(value).all() for value in [*logs.values(), *self.model.get_weights()])
         if is_finite and (not self._monitor or not self.logs or self._merit(logs) > self._merit(self.logs)):
             with atomic(self._path) as draft:

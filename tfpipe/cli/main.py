@@ -15,6 +15,8 @@ from tfpipe.cli.quiet import quieten_tensorflow
 from tfpipe.errors import DataWarning, Error
 from tfpipe.progress import log
 
+_BACKENDS = ("tensorflow", "jax", "torch")
+
 
 class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
@@ -25,8 +27,9 @@ def main() -> None:
     quieten_tensorflow()
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # Or it takes all of a GPU's memory at once.
     os.environ["KERAS_BACKEND"] = backend = os.environ.get("KERAS_BACKEND") or "tensorflow"
-    if backend not in ("tensorflow", "jax", "torch") or not importlib.util.find_spec(backend):
-        tell("Warning", f"tfpipe cannot run on KERAS_BACKEND={backend} here, and uses TensorFlow.", "yellow")
+    if backend not in _BACKENDS or not importlib.util.find_spec(backend):
+        cause = "is not installed" if backend in _BACKENDS else f"is none of {', '.join(_BACKENDS)}"
+        tell("Warning", f"KERAS_BACKEND={backend} {cause}, so tfpipe uses TensorFlow.", "yellow")
         os.environ["KERAS_BACKEND"] = "tensorflow"
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")

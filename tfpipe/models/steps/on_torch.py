@@ -2,7 +2,7 @@ from typing import Any
 
 import keras
 
-from tfpipe.models.steps.batch import batch_of
+from tfpipe.models.steps.batch import batch_of, is_text
 from tfpipe.models.steps.without_text import StepsWithoutText
 
 
@@ -17,4 +17,5 @@ class Steps(StepsWithoutText):
     def _on_device(self, data: Any) -> Any:
         """Keras leaves a `DataLoader`'s tensors where they are."""
         self.check_batch(batch := batch_of(data))
-        return {name: keras.ops.convert_to_tensor(it) for name, it in batch.items() if hasattr(it, "dtype")}
+        numbers = {name: it for name, it in batch.items() if hasattr(it, "dtype") and not is_text(it)}
+        return {name: keras.ops.convert_to_tensor(it) for name, it in numbers.items()}
