@@ -33,7 +33,8 @@ def folder(tmp_path_factory):
     trained = tfpipe_process("train", "data", "--out", "run", "--steps", 4, cwd=folder)
     assert trained.returncode == 0, trained.stderr
     assert "Stopped at step 4." in trained.stdout
-    assert all(line.startswith(("Training", "Epoch")) for line in trained.stderr.splitlines()), trained.stderr
+    progress = "Training", "Summarising", "Epoch"  # The second shows only on a busy machine.
+    assert all(line.startswith(progress) for line in trained.stderr.splitlines()), trained.stderr
     return folder
 
 
