@@ -125,7 +125,7 @@ def test_a_tokenizers_file_travels_with_the_data_and_the_run(cli, folder, tmp_pa
 def test_profile(cli, folder, tmp_path):
     result = json.loads(cli("profile", folder / "data", "--logdir", tmp_path, "--steps", 3, "--json").out)
     assert 0 < result["input_wait_fraction"] < 1
-    assert {"read", "extend_ids"} <= result["stage_seconds"].keys()
+    assert {"unpack", "extend_ids"} <= result["stage_seconds"].keys()
     (profile,) = tmp_path.glob("plugins/profile/*/*.xplane.pb")
     analysis = subprocess.check_output([sys.executable, "-c", STEPS_IN_TENSORBOARD, profile], text=True)
     assert len(json.loads(analysis)[1]["rows"]) > 1

@@ -53,6 +53,7 @@ def test_the_command_with_worker_processes(tmp_path, files):
         ("FnApiRunner", ["--tset"], "--tset"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*read as Windows-1252")
 def test_mistakes(tmp_path, files, runner, flags, message):
     with pytest.raises(tfpipe.Error, match=message):
         prepare(files, tmp_path / "out", PrepareOptions(runner=runner, runner_flags=flags))
