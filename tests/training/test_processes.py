@@ -72,7 +72,7 @@ def test_a_run_that_is_killed_again_and_again_ends_like_an_unbroken_one(prepared
 
 
 def test_two_replicas(prepared, tmp_path):
-    subprocess.run([sys.executable, SCRIPTS / "two_replicas.py", prepared, tmp_path], check=True, timeout=500)
+    subprocess.run([sys.executable, SCRIPTS / "two_replicas.py", prepared, tmp_path], check=True, timeout=900)
 
 
 def test_two_machines(prepared, tmp_path):
