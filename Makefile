@@ -15,7 +15,7 @@ test-slow: $(INSTALLED)
 
 test-backends: $(INSTALLED)
 	KERAS_BACKEND=jax $(BIN)/pytest -n 2 tests/models tests/decoding tests/callbacks
-	KERAS_BACKEND=torch $(BIN)/pytest -n 2 tests/models tests/decoding tests/callbacks -m "not slow"
+	KERAS_BACKEND=torch $(BIN)/pytest -n 2 tests/models tests/decoding tests/callbacks
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -38,6 +38,7 @@ def job(name):
     return process
 
 
+@pytest.mark.slow
 def test_the_cap_removes_the_oldest_that_no_job_uses(folder, monkeypatch):
     for name in ("old", "new", "old"):
         subprocess.run([sys.executable, "-c", JOB, name], input=b"", capture_output=True, check=True)
@@ -50,6 +51,7 @@ def test_the_cap_removes_the_oldest_that_no_job_uses(folder, monkeypatch):
     assert {entry.name for entry in entries(folder)} == {more.stem, ours.stem}
 
 
+@pytest.mark.slow
 def test_clearing_spares_live_jobs_and_other_files(folder, cli):
     (folder / "notes.json").write_text("{}")
     with job("live") as live, job("killed") as killed:

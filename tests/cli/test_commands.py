@@ -138,6 +138,7 @@ def test_evaluate(cli, folder):
     assert result["lead"]["rouge1"] > 1
 
 
+@pytest.mark.slow
 def test_evaluate_takes_the_best_of_several_references(cli, folder, tmp_path):
     article = "Rumours of Abc had been going round."
     (summary,) = tfpipe.Predictor.load(folder / "run")([article])
@@ -230,6 +231,7 @@ def test_with_no_limit_it_stops_when_validation_stalls(cli, tmp_path):
     assert stopped == best + 3
 
 
+@pytest.mark.slow
 def test_a_damaged_model_is_two_lines_and_no_noise(folder, tmp_path):
     model = shutil.copytree(folder / "run", tmp_path / "run") / "model.keras"
     model.write_bytes(model.read_bytes()[:1000])

@@ -208,6 +208,7 @@ def test_metrics_are_weighted_by_tokens(loader, task):
         assert result == pytest.approx({"loss": np.mean(losses), "accuracy": np.mean(hits)}, rel=1e-5)
 
 
+@pytest.mark.slow
 def test_extreme_weights_and_a_batch_of_fillers_stay_finite(loader):
     model = tiny(coverage=True, **SMALL)
     for weight in model.trainable_weights:
@@ -224,6 +225,7 @@ def test_the_papers_weight_counts():
 
 
 @pytest.mark.filterwarnings("error:.*mask")
+@pytest.mark.slow
 def test_fit_save_and_load(tmp_path, loader):
     model, dataset = tiny(coverage=True, dropout=0.1, **SMALL), loader().dataset()
     model.compile(keras.optimizers.Adam(0.05))
@@ -334,6 +336,7 @@ def test_an_empty_article_from_another_pipeline(task):
     np.testing.assert_allclose(alone[0], mixed[0, :2], atol=1e-5)
 
 
+@pytest.mark.slow
 def test_coverage_starts_after_coverage_from_batches(loader):
     (model := tiny(coverage=True, coverage_from=2)).compile(keras.optimizers.SGD(0.0))
     losses = model.fit(loader().dataset(), epochs=3, shuffle=False, verbose=0).history["loss"]
@@ -359,6 +362,7 @@ def test_the_first_use_of_each_word_is_found_in_long_rows():
     assert is_first.tolist() == [[id not in row[:at] for at, id in enumerate(row)] for row in ids.tolist()]
 
 
+@pytest.mark.slow
 def test_wrong_ids_leave_the_model_whole(loader):
     (model := PointerGenerator(SIZE - 2, emb_dim=2, hidden_dim=2)).compile("sgd")
     before = model.get_weights()
