@@ -2,9 +2,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
-import tensorflow as tf
 
-from tfpipe.layers.backend import BACKEND
+from tfpipe.decoding.bridge import traced
 from tfpipe.models.optimizers import batches_applied
 
 
@@ -19,9 +18,7 @@ class AverageWeights(keras.callbacks.Callback):
         super().__init__()
         self._others: list[keras.Variable] = []
         self._showing_average = False
-        self._update = self._move_average
-        if BACKEND == "tensorflow":
-            self._update = tf.function(self._move_average, autograph=False)
+        self._update = traced(self._move_average)
 
     def set_model(self, model: keras.Model) -> None:
         super().set_model(model)

@@ -15,9 +15,9 @@ Function = Callable[[Any], Any]
 _NARROWEST = 32
 
 
-def traced(function: Function, spec: Any) -> Function:
-    """One graph of a `function` that calls a model, if the model is TensorFlow's too."""
-    return tf.function(function, [spec], autograph=False) if BACKEND == "tensorflow" else function
+def traced(function: Callable[..., Any], *specs: Any) -> Callable[..., Any]:
+    """One graph of a `function` that uses a model, if the model is TensorFlow's too."""
+    return tf.function(function, specs, autograph=False) if BACKEND == "tensorflow" else function
 
 
 def bridged(function: Function, model: keras.Model) -> Function:

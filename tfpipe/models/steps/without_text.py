@@ -13,7 +13,7 @@ from tfpipe.models.steps.batch import BATCHES_APPLIED, batch_of, is_text
 
 
 def _without_text(data: Any) -> Any:
-    """A batch, or a Dataset or generator of them, without ids or other kept text. All else passes."""
+    """A batch, or a Dataset or generator of them, without its tensors of text. All else passes."""
     if hasattr(data, "element_spec"):
         has_text = any(map(is_text, keras.tree.flatten(data.element_spec)))
         return data.map(lambda *parts: _without_text(parts)) if has_text else data
