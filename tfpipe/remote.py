@@ -1,12 +1,18 @@
-"""Errors of `tf.io.gfile`. They are apart from `storage.py`, which must not import TensorFlow."""
+"""Files that `tf.io.gfile` opens. This is apart from `storage.py`, which must not import TensorFlow."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
+import filelock
 import tensorflow as tf
 
 from tfpipe.errors import DataError
-from tfpipe.storage import PathLike
+from tfpipe.progress import Progress
+from tfpipe.storage import PathLike, atomic
+
+_CHUNK_BYTES, _COMPARED_BYTES = 2**26, 2**16
 
 
 @contextmanager
@@ -15,5 +21,37 @@ def reading_remotely(path: PathLike) -> Iterator[None]:
     try:
         yield
     except tf.errors.OpError as error:
-        cause = f"it cannot be read ({error.message.splitlines()[0]:.200})"
+        reason = error.message.partition("\n")[0] or type(error).__name__
+        cause = f"it cannot be read ({reason:.200})"
         raise DataError(path, cause, "Check the path and its permissions.") from None
+
+
+def download(url: str, copy: Path) -> None:
+    """Copies a file, unless `copy` has its size, date and first and last bytes. Ranks take turns."""
+    with reading_remotely(url):
+        stat = tf.io.gfile.stat(url)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(copy.with_name(f".{copy.name}.lock")):
+            found = copy.exists() and (copy.stat().st_size, copy.stat().st_mtime_ns)
+            if found == (stat.length, stat.mtime_nsec) and _ends(url, stat.length) == _ends(
+                copy, stat.length
+            ):
+                return
+            for draft in copy.parent.glob(f".*.partial{copy.suffix}"):  # Of a job that was killed.
+                draft.unlink()
+            with atomic(copy) as draft, tf.io.gfile.GFile(url, "rb") as remote:
+                with draft.open("wb") as file, Progress(f"Copying {url}", stat.length) as progress:
+                    while (left := stat.length - file.tell()) and (
+                        chunk := remote.read(min(left, _CHUNK_BYTES))
+                    ):
+                        file.write(chunk)
+                        progress.update(file.tell())
+                os.utime(draft, ns=(stat.mtime_nsec, stat.mtime_nsec))
+
+
+def _ends(path: PathLike, size: int) -> tuple[bytes, bytes]:
+    count = min(size, _COMPARED_BYTES)
+    with tf.io.gfile.GFile(os.fspath(path), "rb") as file:
+        first = file.read(count)
+        file.seek(size - count)
+        return first, file.read(count)

@@ -9,15 +9,6 @@ from examples import language_model
 from tests.support import GPT, stacked, write_jsonl
 
 
-@pytest.fixture
-def files(tmp_path, monkeypatch):
-    """`a` has the ids 1 to 400 in 100 documents, and `b` those from 1,001."""
-    monkeypatch.chdir(tmp_path)
-    for name, first in (("a", 1), ("b", 1001)):
-        tfpipe.write_indexed(np.arange(first, first + 400).reshape(100, 4), name)
-    return tmp_path
-
-
 def loaders(arguments=(), **keys):
     return tfpipe.from_config(
         {"seq_length": 4, "data_path": "a"} | keys, **{"batch_size": 4} | dict(arguments)

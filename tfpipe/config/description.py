@@ -81,7 +81,7 @@ def describe_config(path: Path, batch_size: int | None, **options: Any) -> dict[
 
 
 def _loader(loader: ConfiguredLoader) -> dict[str, Any]:
-    """The shares are counted, over an epoch's first draws."""
+    """Describes a loader. The shares are counted over an epoch's first draws."""
     parts, schedule = parts_of(loader.source)
     total = sum(loader.samples)
     drawn = np.bincount(

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tfpipe.errors import ConfigError, DataWarning, check_choice, check_flag, check_integer, suggestion
+from tfpipe.storage import is_remote
 
 _ALL = {
     "sequence_length": None,
@@ -29,8 +30,10 @@ TASK_FLAGS = {
     "reset_attention_mask": False,
     "drop_last_partial_validation_sequence": True,
 }
+NEED_EOD = ("eod_mask_loss", "reset_position_ids", "reset_attention_mask")
 _PRETRAINING = TASK_FLAGS | {
     **dict.fromkeys(("blend", "data_path", "blend_per_split", "split", "split_matrix", "path_to_cache")),
+    "object_storage_cache_path": None,
     "mock": False,
     "num_dataset_builder_threads": 1,
     "mmap_bin_files": True,
@@ -53,13 +56,7 @@ _KINDS: dict[str, tuple[str, dict[str, Any]]] = {
     "GPTSFTDatasetConfig": ("folder", _FINE_TUNING),
     "HFDatasetConfig": ("hub", _FINE_TUNING | _HUB),
 }
-_NOT_NEEDED = (
-    "pin_memory",
-    "persistent_workers",
-    "mid_level_dataset_surplus",
-    "object_storage_cache_path",
-    "token_dtype_code",
-)
+_NOT_NEEDED = ("pin_memory", "persistent_workers", "mid_level_dataset_surplus", "token_dtype_code")
 # Bridge's keys that have no counterpart here, with their defaults.
 _UNSUPPORTED: dict[str, Any] = {
     **dict.fromkeys(
@@ -122,17 +119,24 @@ _HINTS = {
     "pack": " Packing is the argument pack=True.",
     "data_parallel": " Ranks are the argument world_size.",
 }
-_TEXTS = ("path_to_cache", "dataset_root", "dataset_name", "dataset_subset")
+_TEXTS = ("object_storage_cache_path", "path_to_cache", "dataset_root", "dataset_name", "dataset_subset")
 
 Blend = tuple[list[str], list[float] | None]
 Span = tuple[float, float] | None
 
 
-def checked(block: Mapping[str, Any], world_size: int) -> dict[str, Any]:
+def checked(block: Mapping[str, Any], world_size: int, has_provider: bool = False) -> dict[str, Any]:
     """Every key with its value or its default, and the `kind` of dataset."""
-    target = str(block.get("_target_") or _likely_target(block)).rpartition(".")[2]
-    check_choice("The last name of _target_", target, _KINDS)
-    kind, own = _KINDS[target]
+    if has_provider:  # The keys that say where the data lies, and any unknown ones, are the provider's.
+        target, (kind, own) = "provider's block", ("provided", TASK_FLAGS | {"seed": None})
+        block = {name: value for name, value in block.items() if name in {*own, *_ALL, *_NOT_NEEDED}}
+    else:
+        target = str(block.get("_target_") or _likely_target(block)).rpartition(".")[2]
+        check_choice("The last name of _target_", target, _KINDS)
+        kind, own = _KINDS[target]
+    idle = [name for name in _NOT_NEEDED if name in block]
+    if "object_storage_cache_path" in block and not (kind == "indexed" and _names_remote_data(block)):
+        idle.append("object_storage_cache_path")
     for name in block.keys() - {"_target_", *_DEFAULTS, *_NOT_NEEDED}:
         raise ConfigError(f"The key {name} is unknown.{suggestion(name, [*_DEFAULTS, *_NOT_NEEDED])}")
     given = {name: value for name, value in block.items() if name in _DEFAULTS and value not in _NOTHING}
@@ -140,7 +144,7 @@ def checked(block: Mapping[str, Any], world_size: int) -> dict[str, Any]:
     if refused := [
         name
         for name in given
-        if name not in own | _ALL and given[name] not in (_DEFAULTS[name], harmless[name])
+        if name not in {*own, *_ALL, *idle} and given[name] not in (_DEFAULTS[name], harmless[name])
     ]:
         hints = "".join(hint for word, hint in _HINTS.items() if word in " ".join(refused))
         verb = "is" if len(refused) == 1 else "are"
@@ -156,13 +160,20 @@ def checked(block: Mapping[str, Any], world_size: int) -> dict[str, Any]:
             raise ConfigError(f"{name} must be text, not {value!r}.")
     if "dataloader_type" in given:
         check_choice("dataloader_type", given["dataloader_type"], ("single", "cyclic", "batch", "external"))
-    if idle := [name for name in _NOT_NEEDED if name in block]:
+    if idle:
         warnings.warn(f"tf.data has no need of {', '.join(idle)}.", DataWarning, stacklevel=3)
     values = _DEFAULTS | given | {"kind": "mock" if given.get("mock") and kind == "indexed" else kind}
     values["val_proportion"] = block.get("val_proportion", _HUB["val_proportion"])  # Null means none.
     values["sequence_length"] = _either(given, "sequence_length", "seq_length")
     values["seed"] = _either(given, "seed", "random_seed", default=_ALL["random_seed"])
     return values
+
+
+def _names_remote_data(block: Mapping[str, Any]) -> bool:
+    paths = [
+        block.get(name) for name in ("blend", "data_path", "blend_per_split", "multiple_validation_sets")
+    ]
+    return any(map(is_remote, re.split(r"[\s'\"]+", str(paths))))
 
 
 def _likely_target(block: Mapping[str, Any]) -> str:

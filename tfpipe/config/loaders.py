@@ -1,27 +1,47 @@
 """What `from_config` returns."""
 
 import itertools
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import tensorflow as tf
 
-from tfpipe.errors import ConfigError, check_integer
+from tfpipe.config.training_keys import TrainingKeys
+from tfpipe.errors import ConfigError
 from tfpipe.loader.arrays import Arrays
 from tfpipe.loader.loader import Loader
+
+NO_DATASET = "so there is no dataset().\nUse `for batch in loader`, or give fit `iter(loader)`."
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ConfiguredLoader(Loader):
-    """Its dataset starts after the samples already consumed, or ends after `eval_iters` batches."""
+    """A loader that starts after the samples already consumed, and ends where the configuration says.
+
+    Attributes:
+        train_iters: The batches of the whole run, consumed ones included, or None.
+        num_epochs: Instead, its passes over the data, which may be fractional.
+        eval_iters: The batches of one evaluation, or None.
+        collate: Turns each batch into the user's own, in Python.
+    """
 
     consumed_samples: int = 0
+    train_iters: int | None = None
+    num_epochs: float | None = None
     eval_iters: int | None = None
+    collate: Callable[[Arrays], Any] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _ = self.first_batch
+        if self.num_epochs:
+            vars(self).update(train_iters=math.ceil(self.num_epochs * self.steps_per_epoch))
+        if self.first_batch > (math.inf if self.train_iters is None else self.train_iters):
+            raise ConfigError(
+                f"consumed_samples ({self.consumed_samples:,}) is past the run's "
+                f"{self.train_iters:,} batches.\nTo go on, raise train_iters."
+            )
 
     @property
     def steps_per_epoch(self) -> int:
@@ -29,7 +49,7 @@ class ConfiguredLoader(Loader):
 
     @property
     def samples(self) -> list[int]:
-        """Of each source of the blend, in one pass over it."""
+        """The number of samples in one pass over each source of the blend."""
         return list(map(len, self.usable))
 
     @property
@@ -49,56 +69,43 @@ class ConfiguredLoader(Loader):
         return epochs * self.steps_per_epoch + rest // size
 
     def dataset(self, start_batch: int | None = None, as_supervised: bool = False) -> tf.data.Dataset:
-        if self.eval_iters is not None:
-            start = start_batch or 0
-            return super().dataset(start, as_supervised).take(max(0, self.eval_iters - start))
-        return super().dataset(
-            self.first_batch or None if start_batch is None else start_batch, as_supervised
-        )
-
-    def batches(self, start_batch: int | None = None) -> Iterator[Arrays]:
+        if self.collate:
+            raise ConfigError(f"A collate_fn and a provider's samples run in Python, {NO_DATASET}")
         start = self.first_batch if start_batch is None else start_batch
-        return itertools.islice(super().batches(start), self.eval_iters and max(0, self.eval_iters - start))
+        if (count := self._batches_from(start)) is None:
+            return super().dataset(start or start_batch, as_supervised)
+        return super().dataset(start, as_supervised).take(count)
 
-
-@dataclass(frozen=True)
-class ExternalLoader:
-    """The caller's own batches, behind a loader's `dataset`."""
-
-    batches: tf.data.Dataset
-    first_batch: int = 0
-    eval_iters: int | None = None
-
-    def dataset(self, start_batch: int | None = None, as_supervised: bool = False) -> tf.data.Dataset:
+    def batches(self, start_batch: int | None = None) -> Iterator[Any]:
         start = self.first_batch if start_batch is None else start_batch
-        check_integer("start_batch", start, 0)
-        batches = self.batches.take(self.eval_iters or -1).skip(start)
-        return batches.map(_as_supervised) if as_supervised else batches
+        batches = itertools.islice(super().batches(start), self._batches_from(start))
+        return (self.collate(batch) if self.collate else batch for batch in batches)
 
-    def __iter__(self) -> Iterator[Any]:
-        return self.dataset().as_numpy_iterator()
-
-
-def _as_supervised(batch: Any) -> Any:
-    if not isinstance(batch, dict) or not {"labels", "loss_mask"} <= batch.keys():
-        raise ConfigError("as_supervised needs external batches that are dicts with labels and loss_mask.")
-    return (
-        {key: batch[key] for key in batch.keys() - {"labels", "loss_mask"}},
-        batch["labels"],
-        batch["loss_mask"],
-    )
+    def _batches_from(self, start: int) -> int | None:
+        end = self.eval_iters or self.train_iters
+        return None if end is None else max(0, end - start)
 
 
 @dataclass(frozen=True)
 class Loaders:
-    """A split that the configuration leaves out is None.
+    """What `from_config` returns. A split that the configuration leaves out is None.
 
     Attributes:
-        validation: With `multiple_validation_sets`, a dict of loaders by name.
+        train: The training loader. It ends at `train_iters`, if the configuration has that.
+        validation: The validation loader. With `multiple_validation_sets`, a dict of loaders by name.
+        test: The test loader.
         micro_batch_size: For `dataset().rebatch(...)`, if you accumulate gradients. Loaders give whole steps.
+        train_val_test_num_samples: The samples that a whole run takes of each split, as Bridge derives them.
+            None stands for a number that the configuration leaves open.
     """
 
     train: Any = None
     validation: Any = None
     test: Any = None
     micro_batch_size: int | None = None
+    train_val_test_num_samples: tuple[int | None, ...] = (None, None, None)
+
+    @classmethod
+    def of(cls, loaders: dict[str, Any], training: TrainingKeys) -> "Loaders":
+        sizes = tuple(training.num_samples)
+        return cls(**loaders, micro_batch_size=training.micro_batch_size, train_val_test_num_samples=sizes)

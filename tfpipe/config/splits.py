@@ -1,7 +1,10 @@
 """The sources that each kind of configuration names."""
 
+import hashlib
+import re
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,9 +13,11 @@ import numpy as np
 from tfpipe.config.keys import Blend, Span, parse_blend, parse_split
 from tfpipe.errors import ConfigError, DataError, check_number, import_extra
 from tfpipe.formats.megatron import prefixes_in
+from tfpipe.remote import download
 from tfpipe.sources.read import read
 from tfpipe.sources.source import Source, Subset
 from tfpipe.sources.tokens import TokenSource
+from tfpipe.storage import is_remote, local
 
 SPLITS = ("train", "validation", "test")
 
@@ -29,7 +34,10 @@ class Mix(NamedTuple):
     weights: list[float] | None = None
 
 
-def indexed(keys: Mapping[str, Any]) -> dict[str, Mix]:
+Mixes = dict[str, Mix | dict[Any, Mix]]  # By split. Validation may have several sets, by name.
+
+
+def indexed(keys: Mapping[str, Any]) -> Mixes:
     given = [name for name in ("blend", "data_path", "blend_per_split") if keys[name]]
     if len(given) != 1:
         found = f"{' and '.join(given)} are given" if given else "none is given"
@@ -43,18 +51,32 @@ def indexed(keys: Mapping[str, Any]) -> dict[str, Mix]:
     )
     prefixes = list(dict.fromkeys(prefix for (listed, _), _ in plans.values() for prefix in listed))
     with ThreadPoolExecutor(keys["num_dataset_builder_threads"]) as pool:
-        opened = dict(
-            zip(prefixes, pool.map(lambda prefix: open_indexed(keys, prefix), prefixes), strict=True)
-        )
+        opened = dict(zip(prefixes, pool.map(partial(_open_indexed, keys), prefixes), strict=True))
     return {
         split: Mix([_share(opened[prefix], span, split) for prefix in listed], weights)
         for split, ((listed, weights), span) in plans.items()
     }
 
 
-def open_indexed(keys: Mapping[str, Any], path: str) -> TokenSource:
-    cache = keys["path_to_cache"] and Path(keys["path_to_cache"]).expanduser()
-    prefix, *others = prefixes_in(path) or [Path(path).expanduser()]
+def validation_sets(keys: Mapping[str, Any], sets: Any, mixes: Mixes) -> Mixes:
+    """What `multiple_validation_sets` puts in the place of the one validation split."""
+    if not sets:
+        return {}
+    if isinstance(sets, Mapping):
+        opened = partial(_open_indexed, keys) if keys["kind"] in ("indexed", "mock") else read
+        return {"validation": {name: Mix([opened(path)]) for name, path in sets.items()}}
+    if sets is not True or not keys["blend_per_split"] or not isinstance(mix := mixes.get("validation"), Mix):
+        raise ConfigError(
+            "multiple_validation_sets is a mapping of names to paths, "
+            "or true for the validation prefixes in blend_per_split."
+        )
+    return {"validation": {source.name: Mix([source]) for source in mix.sources}}
+
+
+def _open_indexed(keys: Mapping[str, Any], path: str) -> TokenSource:
+    cache = keys["path_to_cache"] and local(keys["path_to_cache"])
+    place = _downloaded(path, keys["object_storage_cache_path"]) if is_remote(path) else local(path)
+    prefix, *others = prefixes_in(place) or [place]
     if others:
         raise ConfigError(f"{path} names {len(others) + 1} indexed datasets. List each prefix.")
     source = TokenSource.open(prefix, keys["mmap_bin_files"], cache)
@@ -62,7 +84,21 @@ def open_indexed(keys: Mapping[str, Any], path: str) -> TokenSource:
     return source
 
 
-def mock(keys: Mapping[str, Any], vocab_size: int, eod_id: int) -> dict[str, Mix]:
+def _downloaded(url: str, folder: str | None) -> Path:
+    """The local prefix of a remote dataset. The tokens are read through a memory map, so both files come."""
+    if folder is None:
+        raise ConfigError(
+            f"{url} is remote.\nSet object_storage_cache_path to a local folder with room for it."
+        )
+    prefix = re.sub(r"\.(idx|bin)$", "", url)
+    name = hashlib.sha256(prefix.encode()).hexdigest()[:16]
+    copy = local(folder) / name / prefix.rpartition("/")[2]
+    for suffix in (".idx", ".bin"):
+        download(prefix + suffix, Path(f"{copy}{suffix}"))
+    return copy
+
+
+def mock(keys: Mapping[str, Any], vocab_size: int, eod_id: int) -> Mixes:
     for name in filter(keys.get, ("blend", "data_path", "blend_per_split")):
         raise ConfigError(f"Mock data has no files. Remove {name}, or use a GPTDatasetConfig without mock.")
     source = TokenSource.mock(keys["seed"], vocab_size, eod_id)
@@ -97,10 +133,10 @@ def _share(source: TokenSource, span: Span, split: str) -> TokenSource:
     return part
 
 
-def folder(keys: Mapping[str, Any]) -> dict[str, Mix]:
+def folder(keys: Mapping[str, Any]) -> Mixes:
     if not keys["dataset_root"]:
         raise ConfigError("dataset_root is missing. It is the folder with training.jsonl.")
-    paths = {split: Path(keys["dataset_root"]).expanduser() / _FILES[split] for split in _wanted(keys)}
+    paths = {split: local(keys["dataset_root"]) / _FILES[split] for split in _wanted(keys)}
     for split, path in paths.items():
         if not path.is_file():
             fix = "Check dataset_root" + f", or set do_{split}: false" * (split != "train")
@@ -108,8 +144,8 @@ def folder(keys: Mapping[str, Any]) -> dict[str, Mix]:
     return _capped(keys, {split: read(path) for split, path in paths.items()})
 
 
-def hub(keys: Mapping[str, Any], process: Callable[[dict[str, Any]], Any]) -> dict[str, Mix]:
-    """A data set's own validation split is used if it has one."""
+def hub(keys: Mapping[str, Any], process: Callable[[dict[str, Any]], Any]) -> Mixes:
+    """Loads the splits with `datasets`. Without a validation split, one is held out of train."""
     if not keys["dataset_name"]:
         raise ConfigError("dataset_name is missing.")
     if not isinstance(keys["split"], str | None) or not isinstance(
@@ -155,7 +191,7 @@ def _wanted(keys: Mapping[str, Any]) -> list[str]:
     return [split for split in SPLITS if keys.get(f"do_{split}", True)]
 
 
-def _capped(keys: Mapping[str, Any], sources: dict[str, Source]) -> dict[str, Mix]:
+def _capped(keys: Mapping[str, Any], sources: dict[str, Source]) -> Mixes:
     train, most = sources["train"], keys["max_train_samples"]
     if most and most < len(train):
         # The stream of a RandomState never changes.

@@ -6,6 +6,9 @@ from typing import Any, NamedTuple
 from tfpipe.errors import ConfigError, check_integer
 from tfpipe.text.encoders import Encoder, get_encoder
 
+# Keys that Bridge saves with a value other than null, and that change no id.
+_IDLE = ("make_vocab_size_divisible_by", "rank", "tensor_model_parallel_size", "tiktoken_num_special_tokens")
+
 
 class Tokens(NamedTuple):
     encoder: Encoder | None = None
@@ -13,14 +16,15 @@ class Tokens(NamedTuple):
     size: int | None = None
 
 
+def says_nothing(spec: Any) -> bool:
+    """Whether a tokenizer is absent or empty. Bridge saves a dataset's as its class's name alone."""
+    return spec is None or (isinstance(spec, Mapping) and not _given(spec))
+
+
 def tokens_of(spec: Any, eod_id: int | None) -> Tokens:
     size = None
     if isinstance(spec, Mapping):
-        given = {
-            name: value
-            for name, value in spec.items()
-            if value not in (None, {}) and not str(name).startswith("_")
-        }
+        given = _given(spec)
         kind = given.pop("tokenizer_type", str(spec.get("_target_", "")).rpartition(".")[2].lstrip("_"))
         eod_id = next(
             (id for id in (eod_id, given.pop("eod_id", None), given.pop("eod", None)) if id is not None), None
@@ -30,7 +34,7 @@ def tokens_of(spec: Any, eod_id: int | None) -> Tokens:
             raise ConfigError(
                 f"tokenizer.{name} is not supported. Give tokenizer_model, vocab_size or eod_id."
             )
-        if model is None:  # Bridge saves a tokenizer as its class's name alone, which says nothing.
+        if model is None:
             return _without_text(kind, size, eod_id)
         if kind not in ("", "HuggingFaceTokenizer", "TokenizerConfig"):
             raise ConfigError(
@@ -43,6 +47,14 @@ def tokens_of(spec: Any, eod_id: int | None) -> Tokens:
     if size not in (None, encoder.size):
         raise ConfigError(f"tokenizer.vocab_size is {size}, but the tokenizer has {encoder.size:,} ids.")
     return Tokens(encoder, encoder.eod_id, encoder.size)
+
+
+def _given(block: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: value
+        for name, value in block.items()
+        if value not in (None, {}) and name not in _IDLE and not str(name).startswith("_")
+    }
 
 
 def _without_text(kind: str, size: int | None, eod_id: int | None) -> Tokens:

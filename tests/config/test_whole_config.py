@@ -1,0 +1,180 @@
+"""The blocks beside `dataset:`, and the arguments that stand for Bridge's extension points."""
+
+import itertools
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tfpipe
+from tests.support import GPT, write_jsonl
+
+DATASET = {"seq_length": 4, "data_path": "a"}
+
+
+def whole(dataset=(), train=(), validation=(), others=(), **arguments):
+    blocks = {"dataset": DATASET | dict(dataset), "train": {"global_batch_size": 8, **dict(train)}}
+    return tfpipe.from_config(blocks | {"validation": dict(validation)} | dict(others), **arguments)
+
+
+def tokens(loader, count=None):
+    return [batch["tokens"].tolist() for batch in itertools.islice(loader, count)]
+
+
+def test_training_ends_at_train_iters_after_as_many_epochs_as_that_takes(files):
+    endless = tokens(whole({"dataloader_type": "cyclic"}).train, 30)  # An epoch has 12.
+    assert tokens(whole({"dataloader_type": "single"}, {"train_iters": 30}).train) == endless
+    resumed = whole(train={"train_samples": 245}, consumed_samples=200).train.dataset()
+    assert (resumed.cardinality(), tokens(resumed.as_numpy_iterator())) == (5, endless[25:])
+    with pytest.raises(tfpipe.ConfigError, match="past the run's 3 batches"):
+        whole(train={"train_iters": 3}, consumed_samples=32)
+
+
+@pytest.mark.parametrize(
+    ("train", "validation", "expected"),
+    [
+        ({"train_iters": 100}, {"eval_iters": 3, "eval_interval": 30}, (800, 96, 24)),
+        ({"train_iters": 100, "eval_iters": 3, "eval_interval": 0}, {"eval_iters": 9}, (800, 0, 24)),
+        ({"train_samples": 85}, {"eval_iters": 3, "eval_at_step_zero": True}, (85, 48, 24)),
+        ({"train_iters": 9}, {"eval_iters": 3, "eval_interval": 9, "eval_global_batch_size": 2}, (72, 12, 6)),
+        ({}, {"eval_iters": 3, "full_validation": True}, (None, None, None)),
+    ],
+)
+def test_the_numbers_of_samples_are_bridges(train, validation, expected):
+    def provider(num_samples, block):
+        assert (tuple(num_samples), block["mine"]) == (expected, 1)
+        return iter([]), None, None
+
+    block = {"_target_": "my.Provider", "dataloader_type": "external", "mine": 1}
+    assert whole(block, train, validation, provider=provider).train_val_test_num_samples == expected
+
+
+def test_fine_tuning_by_epochs_with_the_tokenizer_and_the_length_of_other_blocks(tmp_path):
+    write_jsonl(tmp_path / "training.jsonl", [{"input": "q", "output": str(n)} for n in range(10)])
+    block = {
+        "dataset_root": tmp_path,
+        "do_validation": False,
+        "do_test": False,
+        "data_path": None,
+        "seq_length": None,
+    }
+    others = {
+        "model": {"seq_length": 6},
+        "tokenizer": {"tokenizer_model": "bytes", "tiktoken_num_special_tokens": 1000},
+    }
+    made = whole(block, {"num_epochs": 1.5}, others=others)
+    assert [batch["tokens"].shape for batch in made.train] == [(8, 6), (2, 6), (8, 6)]
+    assert made.train_val_test_num_samples[0] == 24
+    with pytest.warns(tfpipe.DataWarning, match="ends after one pass of 1 batches"):
+        whole(block | {"dataloader_type": "single"}, {"train_iters": 2}, others=others)
+
+
+def test_validation_sets_by_name_and_skip_train(files):
+    block = {"data_path": None, "blend_per_split": [["a"], ["a", "b"], None]}
+    validation = {
+        "multiple_validation_sets": True,
+        "validation_set_names": ["web", "books"],
+        "skip_train": True,
+    }
+    made = whole(block, validation=validation | {"eval_iters": 2})
+    assert (made.train, list(made.validation)) == (None, ["web", "books"])
+    books = np.array(tokens(made.validation["books"]))
+    assert (books.shape, books.min() > 1000) == ((2, 8, 4), True)
+
+
+def test_the_end_of_a_document_comes_from_the_tokenizer_block(files):
+    others = {"tokenizer": {"tokenizer_type": "NullTokenizer", "vocab_size": 500}}
+    assert whole({"eod_mask_loss": True}, others=others).train.task.eod_id == 500
+    train = {"micro_batch_size": 3, "decrease_batch_size_if_needed": True}
+    assert whole(train=train).train.batch_size == 6
+
+
+@pytest.mark.parametrize(
+    ("blocks", "message"),
+    [
+        ({"train": {"rampup_batch_size": [2, 2, 8]}}, "train.rampup_batch_size is not supported"),
+        ({"train": {"step_batch_size_schedule": "0:8"}}, "train.step_batch_size_schedule is not"),
+        ({"train": {"iterations_to_skip": [3]}}, "train.iterations_to_skip is not supported"),
+        ({"train": {"train_iters": 3, "train_samples": 80}}, "only one of"),
+        ({"train": {"train_iters": "many"}}, "train.train_iters must be"),
+        ({"train": {"train_iter": 3}}, "train.train_iter is unknown.*Did you mean train_iters"),
+        ({"validation": {"multiple_validation_sets": True}}, "multiple_validation_sets is"),
+        ({"validation": {"validation_set_names": ["a"]}}, "validation_set_names needs"),
+        ({"others": {"model": {"seq_length": 8}}}, "model.seq_length is 8"),
+        ({"others": {"rng": {"seed": 8}}}, "rng.seed does not order"),
+        ({"dataset": {"data_path": "ram://a"}}, "Set object_storage_cache_path"),
+        ({"provider": "my.function"}, "Pass the function itself"),
+        ({"provider": lambda sizes, block: None}, r"must return \(train, validation, test\)"),
+        ({"provider": lambda sizes, block: (iter([]), None, None)}, "dataloader_type: external"),
+    ],
+)
+def test_a_key_that_is_not_honoured_is_named(files, blocks, message):
+    with pytest.raises((tfpipe.ConfigError, tfpipe.DataWarning), match=message):
+        whole(**blocks)
+
+
+def test_a_list_of_external_iterators():
+    external = {"train": [itertools.count(), tf.data.Dataset.range(10, 99)], "test": range(9)}
+    made = whole(
+        {"dataloader_type": "external"},
+        {"train_iters": 4},
+        {"eval_iters": 3},
+        external=external,
+        consumed_samples=16,
+    )
+    assert ([list(each) for each in made.train], list(made.test)) == ([[2, 3], [12, 13]], [0, 1, 2])
+    with pytest.raises(tfpipe.ConfigError, match="for batch in loader"):
+        made.test.dataset()
+    with pytest.raises(tfpipe.ConfigError, match="a list of those"):
+        whole({"dataloader_type": "external"}, external=[{"tokens": [1]}])
+
+
+def test_a_provider_of_sources_and_a_collate_fn(files):
+    def provider(num_samples, block):
+        a, b = (tfpipe.read(name) for name in block["corpora"])
+        return tfpipe.blend([a, b], [1, 3]), [a, b], None
+
+    expected = tokens(whole({"data_path": "1 a 3 b"}, {"train_iters": 3}).train)
+    made = whole(
+        {"corpora": "ab"},
+        {"train_iters": 3},
+        {"multiple_validation_sets": True},
+        provider=provider,
+        collate_fn=lambda samples: [sample["tokens"].tolist() for sample in samples],
+    )
+    assert (list(made.train), list(made.validation), made.test) == (expected, [0, 1], None)
+    with pytest.raises(tfpipe.ConfigError, match="collate_fn"):
+        made.train.dataset()
+
+
+def test_a_provider_of_map_style_samples_is_ordered_sharded_and_resumed():
+    def numbers(**arguments):
+        made = whole(
+            train={"train_iters": 5},
+            provider=lambda *_: ([{"x": n} for n in range(24)], None, None),
+            **arguments,
+        )
+        return np.array([batch["x"] for batch in made.train])
+
+    alone = numbers()
+    assert alone.shape == (5, 8)
+    assert sorted(alone[:3].ravel()) == list(range(24)) != alone[:3].ravel().tolist()
+    assert np.array_equal(numbers(rank=1, world_size=2, consumed_samples=16), alone[2:, 4:])
+
+
+def test_an_indexed_dataset_on_a_remote_path_is_copied_once_and_again_if_it_changes(data, files):
+    def upload(prefix):
+        for suffix in (".idx", ".bin"):
+            tf.io.gfile.copy(f"{prefix}{suffix}", f"ram://indexed/text{suffix}", overwrite=True)
+
+    block = {"data_path": "ram://indexed/text", "object_storage_cache_path": "copies"}
+    upload(data / GPT)
+    assert tokens(whole(block).train, 2) == tokens(whole({"data_path": f"file://{data / GPT}"}).train, 2)
+    (copy,) = (files / "copies").rglob("text.bin")
+    first = copy.stat().st_ino
+    assert (whole(block).train.source.weight, copy.stat().st_ino) == (1_361_845, first)
+    for name, lowest in (("a", 1), ("b", 1001)):  # They have the same size.
+        upload(name)
+        assert whole(block).train.source[0]["tokens"][0] == lowest
+    with pytest.raises(tfpipe.DataError, match=r"ram://indexed/other\.idx: it cannot be read"):
+        whole(block | {"data_path": "ram://indexed/other"})
