@@ -31,28 +31,28 @@ def test_every_public_name_resolves():
 
 
 @pytest.mark.parametrize(
-    "page", ["pipeline", "language-models", "instruct", "pretrained", "packed", "questions"]
+    "kind", ["pipeline", "language-models", "instruct", "pretrained", "packed", "questions", "words"]
 )
-def test_ports_are_what_the_batches_hold_and_what_the_docs_list(tmp_path, page):
+def test_ports_are_what_the_batches_hold_and_what_the_docs_list(tmp_path, kind):
     source = tfpipe.read([("a b", "c")])
-    if page == "pipeline":
+    if kind == "pipeline":
         task = tfpipe.Summarize(make_vocab(tmp_path, "a"))
-    elif page == "instruct":
-        page, task = "language-models", tfpipe.Instruct("bytes", 8, create_attention_mask=True)
-    elif page in ("pretrained", "packed"):
-        page, task = "pretrained", tfpipe.TextToText("bytes", pack=page == "packed")
-    elif page == "language-models":
+    elif kind == "instruct":
+        task = tfpipe.Instruct("bytes", 8, create_attention_mask=True)
+    elif kind in ("pretrained", "packed"):
+        task = tfpipe.TextToText("bytes", pack=kind == "packed")
+    elif kind == "language-models":
         source = tfpipe.read(tfpipe.write_indexed([[1, 2, 3]], tmp_path / "a")[0])
         task = tfpipe.LanguageModel(2, create_attention_mask=True)
     else:
         question = {"question": "q", "candidates": "a", "answers": {"span": [0, 1]}}
         source = tfpipe.read(jack(tmp_path / "a", {"support": "a", "questions": question}))
-        task = tfpipe.MultipleChoice.from_data(source)
-    specs = tfpipe.Loader(source, task, batch_size=1, keep_text=page == "pipeline").dataset().element_spec
+        task = tfpipe.MultipleChoice.from_data(source, whole_vocab=kind == "words")
+    specs = tfpipe.Loader(source, task, batch_size=1, keep_text=kind == "pipeline").dataset().element_spec
     assert {name: (spec.dtype.name, spec.shape.rank - 1) for name, spec in specs.items()} == {
         name: (port.dtype, len(port.axes)) for name, port in ports_by_name(task).items()
     }
-    docs = (ROOT / "docs" / f"{page}.md").read_text("utf-8")
+    docs = (ROOT / "docs/reference/batches.md").read_text("utf-8")
     for port in task.ports:
         assert f"| `{port.name}` | {port.layout} | {port.description} |" in docs
 

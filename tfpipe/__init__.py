@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from tfpipe.tasks.text_to_text import TextToText
     from tfpipe.text.extended_ids import extend_ids
     from tfpipe.text.vocab import Vocab
+    from tfpipe.training.entry import train
 
 __version__ = "0.1.0"
 
@@ -67,6 +68,7 @@ __all__ = [
     "models",
     "read",
     "stream",
+    "train",
     "write",
     "write_indexed",
 ]
@@ -93,6 +95,7 @@ _HOMES = {
     "load": "corpus.corpus",
     "read": "sources.read",
     "stream": "sources.streaming",
+    "train": "training.entry",
     "write": "sources.write",
     "write_indexed": "formats.megatron",
 }

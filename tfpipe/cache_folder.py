@@ -48,7 +48,7 @@ def cache_folder() -> Path:
 
 
 def size_cap() -> float:
-    """In bytes."""
+    """Returns the cache's cap, in bytes."""
     given = os.environ.get("TFPIPE_CACHE_GB") or _DEFAULT_GIGABYTES
     with suppress(ValueError):
         if 0 <= float(given) < math.inf:

@@ -13,22 +13,46 @@ Unit = Literal["line", "record", "instance"]
 
 
 class Error(Exception):
-    """The base of all tfpipe's exceptions."""
+    """The base of all tfpipe's exceptions.
+
+    Example:
+        ```python
+        try:
+            loaders = tfpipe.from_config("pretrain.yaml")
+        except tfpipe.Error as error:
+            sys.exit(str(error))
+        ```
+    """
 
 
 class ConfigError(Error, ValueError):
-    """A setting is impossible, or does not fit another."""
+    """A setting is impossible, or does not fit another. It is a `ValueError` too.
+
+    Example:
+        ```python
+        tfpipe.Loader(source, task, batch_size=0)  # Raises it.
+        ```
+    """
 
 
 class DataError(Error):
     """A file cannot be used. The message says where, what is wrong, and what to do.
 
-    Attributes:
+    Example:
+        ```python
+        try:
+            source = tfpipe.read("mail.csv")
+        except tfpipe.DataError as error:
+            print(error.file, error.record, error.cause)
+        ```
+
+    Args:
         file: The path of the file.
         cause: What is wrong.
         fix: What to do about it.
         record: The number of the record, counted from 1 (in a file of lines, its first line), or None.
         byte: Where a binary record starts, or None.
+        unit: What `record` counts: "line", "record" or "instance".
         remedy: The fix, without any offer to skip the record.
     """
 
@@ -62,7 +86,13 @@ class DataError(Error):
 
 
 class DataWarning(UserWarning):
-    """Some of the input was skipped, was read by a guess, or looks wrong."""
+    """Some of the input was skipped, was read by a guess, or looks wrong.
+
+    Example:
+        ```python
+        warnings.simplefilter("error", tfpipe.DataWarning)  # Accept no guess.
+        ```
+    """
 
 
 class SkippedRecordsWarning(DataWarning):

@@ -92,7 +92,7 @@ class Field:
 
     @property
     def column(self) -> int | None:
-        """From 0, if the name is a column number."""
+        """The column's index from 0, or None if the name is no column number."""
         return int(self.name) - 1 if self.name and re.fullmatch("[1-9][0-9]{0,5}", self.name) else None
 
     def meaning_of_lists(self, name: str) -> str:
@@ -212,7 +212,7 @@ def choose_available(fields: Sequence[Field], present: Collection[str]) -> dict[
 
 
 def as_fields(row: Sequence[object]) -> dict[str, object]:
-    """A pair is an article and its abstract. The items of a longer row go by number."""
+    """Names the items of a row: a pair is an article and its abstract, and more go by number."""
     return dict(zip(OWN_FIELDS if len(row) == 2 else map(str, range(1, len(row) + 1)), row, strict=True))
 
 

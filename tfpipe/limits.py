@@ -1,4 +1,4 @@
-"""How large an input may be. docs/limits.md has the same table."""
+"""How large an input may be. docs/reference/limits.md has the same table."""
 
 MAX_RECORD_BYTES = 32 * 2**20
 MAX_WORD_CHARACTERS = 2**20

@@ -14,7 +14,12 @@ NUM_SHAPES = 8  # The values of `enc_shapes`.
 class Axis:
     """An axis whose length differs between records, and is therefore padded.
 
-    Attributes:
+    Example:
+        ```python
+        tfpipe.Axis("word", lengths="word_counts", limit=100)
+        ```
+
+    Args:
         name: What ports call it.
         lengths: The port that holds each record's length along it.
         limit: The greatest length, or None if there is none to pad up to.
@@ -27,9 +32,14 @@ class Axis:
 
 @dataclass(frozen=True)
 class Port:
-    """One tensor of a batch.
+    """Declares one tensor of a batch, so that a task and a model can be checked against each other.
 
-    Attributes:
+    Example:
+        ```python
+        tfpipe.Port("ids", "int32", ("word",), "The text's ids")
+        ```
+
+    Args:
         name: Its key.
         dtype: The name of its type.
         axes: The names of its axes after the batch axis.
@@ -67,12 +77,17 @@ def check_ports(task: Any, model: Any, *consumers: Any) -> None:
     """Checks, before any data is read, that whatever a stage needs, some earlier stage gives.
 
     Example:
+        ```python
         tfpipe.check_ports(task, model)
+        ```
 
     Args:
         task: It gives its `ports`.
         model: It has `needs`, and may have `gives`.
-        consumers: Predictors and metrics, in order, with the same two.
+        *consumers: Predictors and metrics, in order, with the same two.
+
+    Raises:
+        ConfigError: If a port is missing or has another layout. It says what is on offer.
     """
     offered = [port for port in (*task.ports, EXAMPLE_MASK) if port.dtype != "string"]
     for stage in (model, *consumers):

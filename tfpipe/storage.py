@@ -166,7 +166,7 @@ def reading(path: PathLike) -> Iterator[None]:
 
 
 def read_settings(path: PathLike) -> dict[str, Any]:
-    """A mapping, from YAML or JSON. No tag in it can run code."""
+    """Reads a mapping from YAML or JSON. No tag in it can run code."""
     with reading(path):
         stored = Path(path).expanduser().read_bytes()
     try:

@@ -24,7 +24,10 @@ def test_prepare_inspect_train_evaluate_and_answer(cli, tmp_path):
     )
     assert (scores["accuracy"], scores["macro_f1"]) == (100, 100)
     assert cli("answer", tmp_path / "run", "--question", "Bad").out == "no\n"
+    top = cli("answer", tmp_path / "run", "--question", "Bad", "--top-k", 2).out.split()
+    assert (top[1::2], sum(map(float, top[::2]))) == (["no", "yes"], pytest.approx(1, abs=1e-3))
     for command, message in [
+        ("train data --out new --clip-norm 1 --clip-value 1", "Give one of them"),
         ("summarize run", "Use `tfpipe answer`"),
         ("evaluate run --beams 2", "--beams is not for"),
         ("train data --out new --model span", "needs answer_spans"),
@@ -53,3 +56,9 @@ def test_the_span_reader_learns_by_heart_and_answers_in_a_new_process(cli, data,
         "answer", tmp_path / "run", "--question", record["question"], "--support", *record["support"]
     )
     assert (result.stdout, result.stderr) == (record["answers"][0]["text"] + "\n", "Answered on the CPU.\n")
+
+
+@pytest.mark.slow
+def test_word_by_word_attention_over_highway_layers_learns_to_choose_among_all_words(cli, data, tmp_path):
+    flags = "--model word-by-word --highway 1 --whole-vocab --hidden-dim 16 --steps 30 --learning-rate 0.02"
+    assert trained(cli, data / "jack/CBT.snippet.jtr.json", tmp_path, *flags.split())["accuracy"] == 100

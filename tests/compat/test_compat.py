@@ -3,9 +3,22 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import tfpipe
-from tests.support import ID_KEYS, expected_digests, ids_digest, make_vocab, oracle, pairs, write_bin
+from tests.support import (
+    ID_KEYS,
+    example_bytes,
+    expected_digests,
+    feature,
+    ids_digest,
+    make_vocab,
+    oracle,
+    pairs,
+    write_bin,
+    write_jsonl,
+    write_tfrecord,
+)
 from tfpipe.compat import batcher, data
 
 WORDS = ["a", "b", "."]
@@ -122,3 +135,24 @@ def test_the_data_module(classic, tmp_path):
     assert [e for e, _ in zip(data.example_generator(path, False), range(24), strict=False)] == examples * 2
     with pytest.raises(tfpipe.ConfigError, match="hps has no max_enc_steps"):
         batcher.Batcher(path, vocab, SimpleNamespace(), True)
+
+
+@pytest.mark.parametrize("write", [write_bin, write_tfrecord])
+def test_example_generator_yields_the_stored_example_whole(tmp_path, write):
+    records = [
+        {"article": "a", "abstract": "b", "id": 7, "scores": [0.5, 1.5], "png": b"\xff\x00"},
+        {"url": "c"},
+    ]
+    examples = data.example_generator(write(tmp_path / "a", records), single_pass=True)
+    assert list(examples) == [tf.train.Example.FromString(example_bytes(record)) for record in records]
+
+
+def test_example_generator_gives_any_file_the_classic_names(tmp_path):
+    record = {"document": "a", "summary": "b"}
+    (stored,) = data.example_generator(write_tfrecord(tmp_path / "a", [record]), single_pass=True)
+    (converted,) = data.example_generator(write_jsonl(tmp_path / "b", [record]), single_pass=True)
+    assert stored.features.feature.keys() == {*record, "article", "abstract"}
+    assert converted.features.feature["abstract"] == stored.features.feature["abstract"] == feature("b")
+    (tmp_path / "a").write_bytes((tmp_path / "a").read_bytes()[:-3])
+    with pytest.raises(tfpipe.DataError, match=r"a, record 1 .* ends inside"):
+        list(data.example_generator(tmp_path / "a", single_pass=True))

@@ -3,7 +3,7 @@ import json
 import pytest
 
 import tfpipe
-from tests.support import jack
+from tests.support import gzipped, jack, write_jsonl
 
 
 def test_every_real_file_loads_or_says_that_it_is_empty(data):
@@ -82,3 +82,42 @@ def test_a_long_meta_does_not_hide_the_format(tmp_path, meta):
     pair = {"article": "a " * 200_000 + "a", "abstract": "b"}
     (tmp_path / "b").write_text(2 * (json.dumps({"meta": [meta], **pair}) + "\n"))
     assert list(tfpipe.read(tmp_path / "b")) == 2 * [pair]
+
+
+def as_snli(instance):
+    (question,), (support,) = instance["questions"], instance["support"]
+    return {
+        "annotator_labels": ["neutral"],
+        "gold_label": question["answers"][0]["text"],
+        "pairID": instance["id"],
+        "sentence1": support["text"],
+        "sentence1_parse": "(ROOT)",
+        "sentence2": question["question"],
+    }
+
+
+def test_snlis_own_lines_and_table_read_as_jacks_conversion_of_them(data, tmp_path):
+    rows = list(
+        map(as_snli, json.loads((converted := data / "jack/snli/dev.json").read_bytes())["instances"])
+    )
+    expected = list(tfpipe.read(converted))
+    assert list(tfpipe.read(gzipped(write_jsonl(tmp_path / "dev.jsonl", rows)))) == expected
+    lines = [list(rows[0]), *(map(str, row.values()) for row in rows)]
+    (tmp_path / "dev.txt").write_text("".join("\t".join(line) + "\n" for line in lines), "utf-8")
+    table = tfpipe.read(tmp_path / "dev.txt")
+    assert [record | {"instance": record["instance"] - 1} for record in table] == expected
+
+
+def test_a_pair_with_no_gold_label_is_counted_and_a_wrong_label_is_named(tmp_path):
+    pair = {"genre": "fiction", "sentence1": "a", "sentence2": "b"}
+    path = write_jsonl(tmp_path / "a", [pair | {"gold_label": label} for label in ("-", "neutral", "hidden")])
+    source = tfpipe.read(path, format="jsonl", keep=["genre"])
+    assert [(record["genre"], len(record["answers"])) for record in source] == [
+        ("fiction", n) for n in (0, 1, 0)
+    ]
+    with pytest.warns(tfpipe.DataWarning, match="2 .* no answer"):
+        assert tfpipe.Loader(source, tfpipe.MultipleChoice.from_data(source), batch_size=1).skipped == 2
+    assert tfpipe.read(path, source_field="sentence1", target_field="sentence2")[0]["abstract"] == "b"
+    write_jsonl(path, [pair | {"gold_label": label} for label in ("neutral", 2)])
+    with pytest.raises(tfpipe.DataError, match="a, line 2: its gold_label, '2', is not"):
+        tfpipe.read(path)

@@ -5,9 +5,9 @@ from keras import ops
 
 import tfpipe
 from tests.support import WRONG_IDS, make_vocab
-from tfpipe.layers import NeuralVocab
+from tfpipe.layers import Highway, NeuralVocab, WordByWordAttention
 from tfpipe.metrics.answers import choice_scores, span_scores
-from tfpipe.models import AttentiveReader, BagOfWordsReader, ConditionalReader, SpanReader
+from tfpipe.models import AttentiveReader, BagOfWordsReader, ConditionalReader, SpanReader, WordByWordReader
 
 
 def reader(kind, path, **options):
@@ -18,10 +18,14 @@ def reader(kind, path, **options):
     return model, task, source
 
 
-@pytest.mark.parametrize("kind", [BagOfWordsReader, ConditionalReader, AttentiveReader, SpanReader])
+@pytest.mark.parametrize(
+    "kind", [BagOfWordsReader, ConditionalReader, AttentiveReader, SpanReader, WordByWordReader]
+)
 def test_padding_order_and_saving_change_no_prediction(data, tmp_path, kind):
     model, task, source = reader(
-        kind, data / f"jack/{'SQuAD' if kind is SpanReader else 'MCTest'}.snippet.jtr.json"
+        kind,
+        data / f"jack/{'SQuAD' if kind is SpanReader else 'MCTest'}.snippet.jtr.json",
+        highway=2 * (kind is WordByWordReader),
     )
     questions = [*source][::3]
     questions[0] |= {"support": ["a few words"]}
@@ -103,3 +107,63 @@ def test_a_question_with_weight_0_cannot_change_the_loss(data, kind, name):
     first = {key: value[:1] for key, value in batch.items()}
     weighted = model.compute_loss(batch | {"sample_weight": ops.array([3.0, 0, 0, 0])}, y_pred=model(batch))
     assert float(weighted) == pytest.approx(float(model.compute_loss(first, y_pred=model(first))), rel=1e-5)
+
+
+def test_highway_layers_follow_their_equation():
+    layer, x = Highway(2), np.random.default_rng(0).normal(size=(2, 3, 4)).astype("float32")
+    found = ops.convert_to_numpy(layer(x))
+    for transform, gate in zip(layer.transforms, layer.gates, strict=True):
+        (w, b), (w_t, b_t) = transform.get_weights(), gate.get_weights()
+        t = 1 / (1 + np.exp(-(x @ w_t + b_t)))
+        x = t * np.maximum(x @ w + b, 0) + (1 - t) * x
+    np.testing.assert_allclose(found, x, atol=1e-5)
+
+
+def test_word_by_word_attention_follows_its_equations_and_sees_no_padding():
+    chance, layer, lengths = np.random.default_rng(0), WordByWordAttention(), [(5, 2), (3, 4)]
+    states, queries = (chance.normal(size=shape).astype("float32") for shape in ((2, 5, 3), (2, 4, 6)))
+    live = [np.arange(width) < np.array(lengths)[:, [at]] for at, width in enumerate((5, 4))]
+    found = ops.convert_to_numpy(layer(states, queries, *live))
+    w_y, w_h, bias, feedback, w = layer.get_weights()
+    for row, (length, words) in enumerate(lengths):
+        y, r = states[row, :length], np.zeros(3)
+        for h in queries[row, :words]:
+            scores = np.exp(np.tanh(y @ w_y + h @ w_h + bias + r @ feedback[:, :3]) @ w)[:, 0]
+            r = scores / scores.sum() @ y + np.tanh(r @ feedback[:, 3:])
+        np.testing.assert_allclose(found[row], r, atol=1e-5)
+
+
+def test_the_whole_vocabulary_as_candidates(data, tmp_path):
+    keras.utils.set_random_seed(0)
+    source = tfpipe.read(data / "jack/CBT.snippet.jtr.json")
+    answers = [record["answers"][0]["text"].lower() for record in source]
+    task = tfpipe.MultipleChoice.from_data(source, whole_vocab=True, min_count=30)
+    (batch,) = tfpipe.Loader(source, task, batch_size=len(source), shuffle=False)
+    assert [task.vocab.id2word(id) for (id,) in batch["answer_ids"]] == answers
+    with pytest.raises(tfpipe.ConfigError, match="same whole_vocab"):
+        tfpipe.check_ports(task, BagOfWordsReader(len(task.vocab)))
+    model = BagOfWordsReader(len(task.vocab), whole_vocab=True)
+    model.compile(keras.optimizers.Adam(0.02))
+    for _ in range(40):
+        model.train_on_batch(batch)
+    model.save(tmp_path / "a.keras")
+    predictor = tfpipe.Predictor(keras.saving.load_model(tmp_path / "a.keras"), task)
+    assert predictor(source) == answers
+    (top,) = predictor.n_best([{"question": "who?"}], 10**6)
+    assert sorted(text for text, _ in top) == sorted(task.vocab.words)
+    chances = [chance for _, chance in top]
+    assert (chances, sum(chances)) == (sorted(chances, reverse=True), pytest.approx(1, abs=1e-4))
+    with pytest.raises(tfpipe.ConfigError, match="among all its words"):
+        predictor([{"question": "who?", "candidates": ["a"]}])
+
+
+def test_any_keras_model_that_declares_its_ports_can_answer(data):
+    class Longest(keras.Model):
+        needs, gives = BagOfWordsReader.needs, BagOfWordsReader.gives
+
+        def call(self, batch):
+            return {"candidate_log_probs": ops.log_softmax(ops.cast(batch["candidate_lens"], "float32"))}
+
+    _, task, _ = reader(BagOfWordsReader, data / "jack/MCTest.snippet.jtr.json")
+    question = {"question": "q", "candidates": ["a", "a b c", "a b"]}
+    assert tfpipe.Predictor(Longest(), task)([question]) == ["a b c"]

@@ -153,7 +153,7 @@ def test_packed_rows_hold_each_example_once_on_both_sides(data, pretrained):
 
 
 def test_the_manuals_names_for_keras_hub():
-    page = (Path(__file__).parents[2] / "docs/pretrained.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs/how-to/pretrained.md").read_text("utf-8")
     names = {
         "tf": tf,
         "loader": tfpipe.Loader(

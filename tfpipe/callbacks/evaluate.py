@@ -25,9 +25,11 @@ class Evaluate(keras.callbacks.Callback):
     replaces the model's own.
 
     Example:
+        ```python
         evaluate = tfpipe.callbacks.Evaluate(tfpipe.Predictor(model, task), corpus["val"], logdir="logs")
         best = tfpipe.callbacks.KeepBest("best.keras", "val_rouge")
         model.fit(loader.dataset(), epochs=9, callbacks=[evaluate, best])
+        ```
 
     Args:
         predictor: One of the model that is being trained, or any function from a list of articles to a list
@@ -36,6 +38,9 @@ class Evaluate(keras.callbacks.Callback):
         limit: If there are more, an even sample of this many; of a stream, the first.
         logdir: Where TensorBoard gets a few predictions, and the baseline's scores.
         batch_size: The most articles that such a function is given at once. By default 32.
+
+    Raises:
+        ConfigError: If `predictor` cannot be called, or is a `Predictor` and `batch_size` is given.
     """
 
     def __init__(

@@ -14,7 +14,9 @@ class KeepBest(keras.callbacks.Callback):
     Unlike `ModelCheckpoint`, it never leaves half a file in the place of the best so far.
 
     Example:
+        ```python
         model.fit(batches, validation_data=validation, callbacks=[tfpipe.callbacks.KeepBest("best.keras")])
+        ```
 
     Args:
         path: The `.keras` file.
@@ -25,6 +27,9 @@ class KeepBest(keras.callbacks.Callback):
     Attributes:
         epoch: That of the saved model, from 0.
         logs: That epoch's.
+
+    Raises:
+        ConfigError: If an epoch's `logs` lack `monitor`.
     """
 
     def __init__(

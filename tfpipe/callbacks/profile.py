@@ -13,9 +13,11 @@ class Profile(keras.callbacks.Callback):
     In the one from `keras.callbacks.TensorBoard(profile_batch=...)`, that tab finds no steps.
 
     Example:
+        ```python
         profile = tfpipe.callbacks.Profile("logs")
         model.fit(loader.dataset(), callbacks=[profile])
         profile.input_wait_fraction
+        ```
 
     Args:
         logdir: The folder to give TensorBoard.
@@ -24,6 +26,9 @@ class Profile(keras.callbacks.Callback):
 
     Attributes:
         input_wait_fraction: The share of those steps that was spent waiting for input. None before then.
+
+    Raises:
+        ConfigError: If Keras's backend is not TensorFlow.
     """
 
     def __init__(self, logdir: PathLike, *, first: int = 2, steps: int = 5) -> None:

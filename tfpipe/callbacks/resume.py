@@ -29,9 +29,11 @@ class Resume(keras.callbacks.Callback):
     SIGTERM. A loss that is not finite raises a `tfpipe.Error`, and is never saved.
 
     Example:
+        ```python
         loader = tfpipe.Loader(source, task, batch_size=16, epochs=3)
         resume = tfpipe.callbacks.Resume("checkpoints", loader)
         model.fit(loader.dataset(start_batch=resume.restore(model)), callbacks=[resume])
+        ```
 
     Args:
         folder: Holds the two newest checkpoints.
@@ -40,6 +42,9 @@ class Resume(keras.callbacks.Callback):
         callbacks: Those of `fit` whose state is saved too: Keras's own, and any with `get_state()` and
             `set_state(state)`, where a state holds JSON values and NumPy arrays.
         settings: Further JSON values that must not change.
+
+    Raises:
+        Error: From `fit`, if the loss or a weight is not finite.
     """
 
     def __init__(
@@ -66,7 +71,17 @@ class Resume(keras.callbacks.Callback):
         self.batches_trained = self.batches_saved = getattr(loader, "first_batch", 0)  # See `from_config`.
 
     def restore(self, model: keras.Model) -> int:
-        """Loads the newest undamaged checkpoint, if any, into a compiled model. Returns `start_batch`."""
+        """Loads the newest undamaged checkpoint, if there is one.
+
+        Args:
+            model: A model that is built and compiled.
+
+        Returns:
+            The number of batches trained, which is the `start_batch` for `Loader.dataset`.
+
+        Raises:
+            ConfigError: If the checkpoint is of other data, other settings or other shapes.
+        """
         if getattr(model, "optimizer", None) is None:
             raise ConfigError(
                 "Compile the model before Resume.restore, so that its optimizer is restored too."
@@ -100,15 +115,25 @@ class Resume(keras.callbacks.Callback):
     def remaining(
         self, epochs: int, as_supervised: bool = False, steps_per_epoch: int | None = None
     ) -> Iterator[dict[str, Any]]:
-        """Arguments for the calls of `fit` that keep its epochs in step with the loader's.
+        """Gives the arguments for the calls of `fit` that keep its epochs in step with the loader's.
 
         Example:
+            ```python
             resume.restore(model)
             for arguments in resume.remaining(epochs=10):
                 model.fit(**arguments, validation_data=validation, callbacks=[resume])
+            ```
 
         Args:
+            epochs: The epochs of the whole run.
+            as_supervised: As for `Loader.dataset`.
             steps_per_epoch: For a stream, which does not know its own: the batches between two validations.
+
+        Yields:
+            Keyword arguments for `fit`: once for the rest of a broken epoch, and once for the others.
+
+        Raises:
+            ConfigError: If the loader ends too soon, or is of a stream and `steps_per_epoch` is None.
         """
         for arguments in self.fit_arguments(epochs, steps_per_epoch):
             yield {"x": self._loader.dataset(self.batches_trained, as_supervised), **arguments}

@@ -10,7 +10,12 @@ class Throughput(keras.callbacks.Callback):
     """Puts each epoch's `examples_per_second` and `minutes_left` into `logs`, for `TensorBoard` after it.
 
     Example:
+        ```python
         model.fit(batches, callbacks=[tfpipe.callbacks.Throughput(32), keras.callbacks.TensorBoard()])
+        ```
+
+    Args:
+        batch_size: The records in a step.
     """
 
     def __init__(self, batch_size: int) -> None:

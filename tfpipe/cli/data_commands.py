@@ -37,7 +37,7 @@ def prepare(
     out: Annotated[Path, Option(metavar="DIR", help="A new folder for the result.")],
     task: Annotated[
         Literal["summarize", "lm", "qa"] | None,
-        Option(help="By default qa for Jack's JSON, and otherwise summarize."),
+        Option(help="By default qa for Jack's, SQuAD's and SNLI's files, and otherwise summarize."),
     ] = None,
     val: Annotated[list[str] | None, Option(metavar="PATH...", help="To choose the best model by.")] = None,
     test: Annotated[list[str] | None, Option(metavar="PATH...", help="For `tfpipe evaluate`.")] = None,

@@ -9,7 +9,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
-from tfpipe.cli.demo_corpus import stories
+from tfpipe.cli.demo_corpus import SIZES, stories
 from tfpipe.cli.output import print_scores
 from tfpipe.corpus.corpus import load
 from tfpipe.corpus.options import PrepareOptions
@@ -23,16 +23,15 @@ from tfpipe.training.evaluate import evaluate
 from tfpipe.training.settings import Settings
 from tfpipe.training.train import train
 
-_SIZES = {"train": 4000, "val": 200, "test": 200}
 _EPOCHS = 2
 _SHOWN = 3
 
 
 def demo(folder: Path) -> None:
     require_unused(folder)
-    console.print(f"Writing {sum(_SIZES.values()):,} invented news stories, each with names of its own.")
+    console.print(f"Writing {sum(SIZES.values()):,} invented news stories, each with names of its own.")
     newswire = stories(seed=0)
-    splits = {split: list(itertools.islice(newswire, size)) for split, size in _SIZES.items()}
+    splits = {split: list(itertools.islice(newswire, size)) for split, size in SIZES.items()}
     files = {split: folder / f"{split}.jsonl" for split in splits}
     folder.mkdir(parents=True, exist_ok=True)
     for split, records in splits.items():

@@ -1,7 +1,17 @@
 """A small invented newswire. Every name appears in one story only, so a summary can only copy it."""
 
+import csv
+import gzip
+import itertools
 import random
 from collections.abc import Iterator
+from pathlib import Path
+
+from tfpipe.formats.tfrecord import to_tfrecord
+from tfpipe.storage import atomic_folder
+
+SIZES = {"train": 4000, "val": 200, "test": 200}
+_RECORDS_IN_A_SHARD = 500
 
 # Each event is a sentence of the article, and the summary that goes with it.
 _EVENTS = (
@@ -68,14 +78,14 @@ _ENDINGS = ("dax", "lok", "mir", "nek", "quo", "rix", "sko", "thul", "vik", "zen
 
 def stories(seed: int) -> Iterator[dict[str, str]]:
     """Records with an `article` and a `summary`, and the `names` that the summary uses."""
-    chance = random.Random(seed)
-    fresh_names = _unique_names(chance)
+    generator = random.Random(seed)
+    fresh_names = _unique_names(generator)
     while True:
         names = {role: next(fresh_names) for role in _NAMES}
-        facts = names | {kind: chance.choice(options) for kind, options in _DETAILS.items()}
-        event, summary = chance.choice(_EVENTS)
-        sentences = chance.sample(_ASIDES, chance.randint(2, 3))
-        sentences.insert(chance.randint(0, 2), event)
+        facts = names | {kind: generator.choice(options) for kind, options in _DETAILS.items()}
+        event, summary = generator.choice(_EVENTS)
+        sentences = generator.sample(_ASIDES, generator.randint(2, 3))
+        sentences.insert(generator.randint(0, 2), event)
         yield {
             "article": " ".join(sentences).format(**facts),
             "summary": summary.format(**facts),
@@ -83,10 +93,29 @@ def stories(seed: int) -> Iterator[dict[str, str]]:
         }
 
 
-def _unique_names(chance: random.Random) -> Iterator[str]:
+def write_stories(folder: Path) -> None:
+    """Writes the stories with ids, for the manual's examples: as `stories.csv`, and as gzip `shards/`."""
+    records = [
+        {"id": number, "article": story["article"], "summary": story["summary"]}
+        for number, story in enumerate(itertools.islice(stories(seed=0), sum(SIZES.values())))
+    ]
+    with atomic_folder(folder) as draft:
+        with (draft / "stories.csv").open("w", encoding="utf-8", newline="") as file:
+            csv.writer(file).writerows([records[0].keys(), *(record.values() for record in records)])
+        (draft / "shards").mkdir()
+        framed = map(to_tfrecord, records)
+        for split, size in SIZES.items():
+            for number, start in enumerate(range(0, size, _RECORDS_IN_A_SHARD)):
+                shard = b"".join(itertools.islice(framed, min(size - start, _RECORDS_IN_A_SHARD)))
+                (draft / "shards" / f"{split}-{number:03}.tfrecord.gz").write_bytes(gzip.compress(shard))
+
+
+def _unique_names(generator: random.Random) -> Iterator[str]:
     used = set()
     while True:
-        syllables = [chance.choice(_ONSETS) + chance.choice("aeiou") for _ in range(chance.randint(1, 3))]
-        if (name := "".join(syllables) + chance.choice(_ENDINGS)) not in used:
+        syllables = [
+            generator.choice(_ONSETS) + generator.choice("aeiou") for _ in range(generator.randint(1, 3))
+        ]
+        if (name := "".join(syllables) + generator.choice(_ENDINGS)) not in used:
             used.add(name)
             yield name.capitalize()

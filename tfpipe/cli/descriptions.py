@@ -20,7 +20,7 @@ _LABELS_SHOWN = 10
 
 
 def description(paths: Sequence[str], options: InspectOptions, eod_id: int | None) -> dict[str, Any] | None:
-    """None for summaries."""
+    """Describes tokens, questions or a configuration. Returns None for summaries."""
     if any(map(is_remote, paths)):
         return None
     path, plain = Path(paths[0]).expanduser(), InspectOptions()

@@ -13,7 +13,7 @@ _NATIVE_LOG = re.compile(rb"[IWE]\d{4} \d\d:\d\d:|WARNING: All log messages befo
 
 
 def quieten_tensorflow() -> None:
-    """Without importing it, since some commands never do."""
+    """Hides TensorFlow's logs without importing it, since some commands never do."""
     # A filter, because TensorFlow sets this logger's level itself when it is imported.
     logging.getLogger("tensorflow").addFilter(lambda record: record.levelno >= logging.ERROR)
     if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "3" and sys.stderr:

@@ -118,14 +118,31 @@ def answer(
     candidate: Annotated[
         list[str] | None, Option(metavar="TEXT", help="One to choose from. By default the model's classes.")
     ] = None,
+    n_best: Annotated[
+        int | None,
+        Option(
+            "--n-best",
+            "--top-k",
+            metavar="N",
+            min=1,
+            help="Print the N likeliest answers and their probabilities.",
+        ),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Print a reader's answer to one question. With --json, the alternatives and their probabilities too."""
     answerer: Any = tfpipe.Predictor.load(_open(run, "answers").folder)
-    (answers,) = answerer.n_best([{"question": question, "support": support, "candidates": candidate}])
+    (answers,) = answerer.n_best(
+        [{"question": question, "support": support, "candidates": candidate}], n_best
+    )
     _tell_device("Answered")
     if as_json:
         print_json({"answer": answers[0].text, "answers": [each._asdict() for each in answers]})
+    elif n_best:
+        print(
+            *(f"{each.probability:.4f}\t{printable(' '.join(each.text.split()))}" for each in answers),
+            sep="\n",
+        )
     else:
         print(printable(answers[0].text))
 

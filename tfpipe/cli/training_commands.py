@@ -15,6 +15,7 @@ from tfpipe.cli.flags import (
 )
 from tfpipe.cli.output import print_diagnosis, print_json
 from tfpipe.errors import ConfigError
+from tfpipe.progress import console
 from tfpipe.storage import local
 from tfpipe.training.settings import FIELDS, Settings
 
@@ -23,8 +24,20 @@ def demo(
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Keep the data and the run in this folder.")
     ] = None,
+    data_only: Annotated[
+        bool, Option("--data-only", help="Only write the corpus into --out, as a CSV and as TFRecord shards.")
+    ] = False,
 ) -> None:
     """Prepare, train and summarise on a built-in corpus."""
+    if data_only:
+        if out is None:
+            raise ConfigError("--data-only needs --out DIR.")
+        from tfpipe.cli.demo_corpus import write_stories
+
+        write_stories(out)
+        print(f"Wrote {out / 'stories.csv'}, and the same stories in {out / 'shards'}.")
+        return
+    console.print("Loading TensorFlow.")
     from tfpipe.cli.demo import demo
 
     if out is None:
@@ -62,14 +75,10 @@ def train(
             f"{context.args[0]} is a path too many.\nPut a glob in quotes, as in 'shards/train-*'."
         )
     given = Settings(**settings).over(Settings.read(config).given if config else {})
-    from tfpipe.corpus.shard_corpus import absolute
     from tfpipe.training.data import Location
     from tfpipe.training.train import train
 
-    paths: dict[str, Any] = {
-        name: absolute(path) for name in ("val", "vocab") if (path := getattr(given, name))
-    }
-    outcome = train(Location(data, on_error), out, dataclasses.replace(given, **paths))
+    outcome = train(Location(data, on_error), out, given)
     print(
         f"Stopped at step {outcome.steps:,}. {out / 'model.keras'} is the model of epoch "
         f"{outcome.best_epoch}, with {outcome.chosen_by} {outcome.value:.3f}."

@@ -16,7 +16,19 @@ Originals = tuple[list[str], list[str]]  # Articles, abstracts.
 
 
 class Batch:
-    """The keys of a `tfpipe.Summarize` batch as NumPy attributes, and its texts as lists of `str`."""
+    """The keys of a `tfpipe.Summarize` batch as NumPy attributes, and its texts as lists of `str`.
+
+    Example:
+        ```python
+        batch = Batch([Example(article, abstract, vocab, hps)], hps, vocab)
+        batch.enc_batch, batch.art_oovs
+        ```
+
+    Args:
+        examples: Its rows.
+        hps: As for `Batcher`.
+        vocab: Gives the padding id and the convention.
+    """
 
     enc_batch: Array
     enc_batch_extend_vocab: Array

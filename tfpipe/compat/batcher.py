@@ -30,8 +30,10 @@ class Batcher:
     """Gives `Batch`es from `tfpipe.Loader`.
 
     Example:
+        ```python
         batcher = Batcher("data/val_*.bin", Vocab("data/vocab", 50_000), hps, single_pass=True)
         while (batch := batcher.next_batch()) is not None: ...
+        ```
 
     Args:
         data_path: Anything that `tfpipe.read` takes.
@@ -39,6 +41,10 @@ class Batcher:
         hps: Any object with `batch_size`, `max_enc_steps`, `max_dec_steps`, `pointer_gen` and `mode`.
         single_pass: Gives the records once, in order. Otherwise full, shuffled batches come for ever.
         seed: Decides the order. By default each Batcher has another, as a restarted job needs.
+
+    Raises:
+        DataError: If a file is missing or damaged.
+        ConfigError: If `hps` lacks a setting.
     """
 
     def __init__(
@@ -76,7 +82,11 @@ class Batcher:
         self._batches = iter(loader)
 
     def next_batch(self) -> Batch | None:
-        """None once a single pass is over."""
+        """Gives the next batch.
+
+        Returns:
+            A `Batch`, or None once a single pass is over.
+        """
         if (arrays := next(self._batches, None)) is None:
             return None
         if self._decoding:

@@ -25,7 +25,22 @@ def first_words(text: str, count: int) -> list[str]:
 
 
 class Example:
-    """One record as lists of ids. The abstract is a string with `<s>` marks, or a list of sentences."""
+    """One record as lists of ids, such as `enc_input`, `enc_input_extend_vocab`, `dec_input` and `target`.
+
+    Example:
+        ```python
+        Example("götze beat the keeper", ["götze won ."], vocab, hps).target
+        ```
+
+    Args:
+        article: Tokenised text.
+        abstract: A string with `<s>` marks, or a list of sentences.
+        vocab: Gives the ids and the convention.
+        hps: As for `Batcher`.
+
+    Raises:
+        ConfigError: If `hps` lacks a setting.
+    """
 
     def __init__(self, article: Text, abstract: Text | Sequence[Text], vocab: Vocab, hps: Any) -> None:
         task, self.hps = task_for(vocab, hps), hps

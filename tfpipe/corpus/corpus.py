@@ -26,9 +26,18 @@ SPLITS = ("train", "val", "test")
 
 
 class Corpus:
-    """`corpus[split]` is a source, `corpus.splits` names them, and `corpus.vocab` is their vocabulary.
+    """What `tfpipe.load` returns. `corpus[split]` is the `Source` of that split.
+
+    Example:
+        ```python
+        corpus = tfpipe.load("prepared")
+        len(corpus["train"]), len(corpus.vocab)
+        ```
 
     Attributes:
+        splits: The names of its splits.
+        vocab: The vocabulary that was counted from the training split.
+        vocab_size: Its number of ids, also for a language model's tokenizer.
         task: What it was prepared for: "summarize", "lm" or "qa".
         eod_id: For "lm", the id that ends each document.
     """
@@ -191,12 +200,21 @@ def load(
     """Opens what `tfpipe prepare` wrote, or a folder with `train_*.bin`, `val_*.bin` and `vocab`.
 
     Example:
+        ```python
         corpus = tfpipe.load("prepared")
         loader = tfpipe.Loader(corpus["train"], tfpipe.Summarize(corpus.vocab), batch_size=16)
+        ```
 
     Args:
+        folder: A local folder.
         on_error: As for `tfpipe.read`.
         keep: The fields that travel into the batch. By default all that `prepare` was told to keep.
         weight_field: The field with each record's weight. By default the one that `prepare` was given.
+
+    Returns:
+        A `Corpus`, with a source for each split and the vocabulary.
+
+    Raises:
+        DataError: If the folder is missing, is damaged, or comes from a newer tfpipe.
     """
     return Corpus(local(folder), on_error, keep, weight_field)

@@ -11,6 +11,7 @@ from tfpipe.corpus.spool import Spool
 from tfpipe.errors import ConfigError
 from tfpipe.fields import Texts
 from tfpipe.formats.example import Schema
+from tfpipe.formats.jack import QUESTION_FORMATS
 from tfpipe.formats.kept import KindsSeen, cast
 from tfpipe.sources.questions import QuestionSource, framed, read_questions
 from tfpipe.sources.source import Source, leaves
@@ -23,8 +24,8 @@ def prepare_questions(splits: Splits, out: Path, options: PrepareOptions) -> Man
     options.refuse(["vocab_size"], "--task qa, where `tfpipe train` takes it")
     unused = ["vocab", "tokenizer", "source_field", "target_field", "target_list", "runner", "eod_id"]
     options.refuse(unused, "--task qa")
-    if options.read.format not in (None, "json"):
-        raise ConfigError("--task qa reads Jack's JSON alone. Leave --format out.")
+    if options.read.format not in QUESTION_FORMATS:
+        raise ConfigError("--task qa reads Jack's, SQuAD's and SNLI's files alone. Leave --format out.")
     sources = {name: read_questions(paths, options.read) for name, paths in splits.items()}
     files = [
         file for source in sources.values() for file in leaves(source) if isinstance(file, QuestionSource)
@@ -64,6 +65,6 @@ def prepare_questions(splits: Splits, out: Path, options: PrepareOptions) -> Man
 
 
 def _spooled(record: Texts) -> Texts:
-    """A spool tells copies by their article."""
+    """Packs a question as a pair of texts, since a spool tells copies by their article."""
     article = " ".join([record["question"], *record["support"], *sorted(record["candidates"])])
     return {"article": article, "abstract": json.dumps(record)}

@@ -74,7 +74,7 @@ class ShardCorpus:
         return opened if isinstance(opened, Source) else sample_of(opened)
 
     def count_usable(self, task: Any) -> int:
-        """It reads all the shards, unless the sample has them."""
+        """Counts the usable training records. It reads all the shards, unless the sample has them."""
         records, count = self.sample if self.sample.is_whole else self._train, 0
         with Progress(f"Counting {records.name}", None) as progress:
             for usable in records.scanned(task.usable):

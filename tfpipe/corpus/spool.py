@@ -45,7 +45,7 @@ class Spool:
 
     @classmethod
     def join(cls, spools: Sequence["Spool"]) -> "Spool":
-        """Of spools that have one file each."""
+        """Joins spools that have one file each."""
         index = np.concatenate([spool.index for spool in spools])
         index["file"] = np.repeat(np.arange(len(spools)), [len(spool) for spool in spools])
         return cls([spool.paths[0] for spool in spools], index)
@@ -60,7 +60,7 @@ class Spool:
 
     @property
     def hashes(self) -> npt.NDArray[np.uint64]:
-        """Of each article."""
+        """The hash of each record's article."""
         return self.index["hash"]
 
     def select(self, which: npt.NDArray[np.integer | np.bool_] | slice) -> "Spool":

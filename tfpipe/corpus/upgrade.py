@@ -20,11 +20,11 @@ def upgrade(folder: Path) -> list[str]:
         raise DataError(folder, rejection_reason(folder, f"it has no {MANIFEST}"), fix)
     with locked(folder / ".tfpipe-upgrade.lock", f"Another job is upgrading {folder}.\nWait for it."):
         manifest = Manifest.load(folder)
-        sound = [
+        originals = [
             *manifest.vocab_files,
             *(shard for split in manifest.splits.values() for shard in split.shards),
         ]
-        if fault := next(filter(None, (file.fault(folder) for file in sound)), None):
+        if fault := next(filter(None, (file.fault(folder) for file in originals)), None):
             raise fault
         stale = {name: split for name, split in manifest.splits.items() if _is_stale(split, manifest, folder)}
         if stale:

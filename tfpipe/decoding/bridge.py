@@ -16,7 +16,7 @@ _NARROWEST = 32
 
 
 def traced(function: Callable[..., Any], *specs: Any) -> Callable[..., Any]:
-    """One graph of a `function` that uses a model, if the model is TensorFlow's too."""
+    """Traces a `function` that uses a model into one graph, if Keras's backend is TensorFlow."""
     return tf.function(function, specs, autograph=False) if BACKEND == "tensorflow" else function
 
 

@@ -26,6 +26,7 @@ from tfpipe.ports import check_ports, named
 from tfpipe.progress import Progress
 from tfpipe.runs.run import Run
 from tfpipe.storage import PathLike, local
+from tfpipe.tasks.multiple_choice import MultipleChoice
 from tfpipe.tasks.summarize import Summarize
 
 _SORTED_BATCHES = 32  # Articles of like length share a batch, within a group of this many batches.
@@ -51,11 +52,13 @@ class Explanation(NamedTuple):
 class Predictor:
     """Summarises by beam search. It never gives `[UNK]`.
 
-    Given a reader and its task, it answers questions instead, and takes only `batch_size` and `max_span`.
+    Given a reader and its task, `Predictor(model, task)` returns an `Answerer` instead.
 
     Example:
+        ```python
         summaries = tfpipe.Predictor(model, task)(["germany beat argentina ..."])
         summaries = tfpipe.Predictor.load("runs/news", beams=8)(articles)
+        ```
 
     Args:
         model: A trained model. Later changes to its weights are followed.
@@ -69,13 +72,19 @@ class Predictor:
         length_penalty: A summary scores its log probability over its length to this power. More is longer.
         coverage_penalty: What it loses for each unit of attention, above 1, on one word of the article.
         consensus: Ranks the beams by the words that each can expect to share with the others.
+
+    Raises:
+        ConfigError: If the model does not fit the task, or an option is out of range.
     """
 
     needs = named(PointerGenerator.gives, "log_prob", "p_gen", "attention")
 
     def __new__(cls, model: Any = None, task: Any = None, *args: Any, **options: Any) -> Any:
         """Returns an `Answerer` if `model` is a reader of questions, and otherwise a `Predictor`."""
-        return _answerer(model, task, options) if isinstance(model, Reader) else super().__new__(cls)
+        is_reader = isinstance(model, Reader) or (
+            isinstance(task, MultipleChoice) and not isinstance(model, PointerGenerator)
+        )
+        return _answerer(model, task, options) if is_reader else super().__new__(cls)
 
     def __init__(
         self,
@@ -111,7 +120,18 @@ class Predictor:
 
     @classmethod
     def load(cls, folder: PathLike, **options: Any) -> "Predictor":
-        """Opens what `tfpipe train` wrote. `options` replace the run's own decoding settings."""
+        """Opens the run folder that `tfpipe train` wrote.
+
+        Args:
+            folder: The run folder.
+            **options: Arguments of `Predictor`, which replace the run's own decoding settings.
+
+        Returns:
+            A `Predictor`, or for a reader's run an `Answerer`.
+
+        Raises:
+            DataError: If the folder is missing, is damaged, or has no model yet.
+        """
         run = Run.open(local(folder))
         kept = {name: value for name, value in run.decoding.items() if name not in options}
         run.check_names(Predictor.__init__, "self", "model", "task", **kept)
@@ -121,24 +141,48 @@ class Predictor:
         return cls(model, task, **kept, **options)
 
     def __call__(self, articles: Iterable[Any]) -> list[str]:
-        """One summary for each article, in the order given. An empty article gets an empty summary.
+        """Summarises some articles.
 
         Args:
             articles: Texts, as str, bytes or a tensor; dicts with an article; a `Stream`, a `Source` or a
                 Dataset; or a dict of columns, such as a batch of a loader with `keep_text=True`.
+
+        Returns:
+            One summary for each article, in the order given. An empty article gets an empty summary.
+
+        Raises:
+            ConfigError: If an item is no text and has no article.
         """
         return list(self.stream(articles))
 
     def stream(self, articles: Iterable[Any]) -> Iterator[str]:
-        """The same, with only a few hundred articles in memory at a time."""
+        """Summarises lazily, with only a few hundred articles in memory at a time.
+
+        Args:
+            articles: As for a call.
+
+        Returns:
+            An iterator of the summaries, in order.
+        """
         return (summary.decode() for summary in self._rows(self._summaries, articles))
 
     def records(self, records: Iterable[Any]) -> Iterator[Texts]:
-        """For each record, in order, a dict of its kept fields and its `summary`.
+        """Summarises records, and carries their other fields along.
 
         Example:
+            ```python
             for record in predictor.records(tfpipe.stream("new/*.tfrecord", keep=["id"])):
                 print(record["id"], record["summary"])
+            ```
+
+        Args:
+            records: As for a call. A plain dict keeps all its fields but the texts.
+
+        Returns:
+            An iterator with a dict for each record, in order: its kept fields and its `summary`.
+
+        Raises:
+            ConfigError: If a kept field is called `summary`.
         """
         if "summary" in getattr(records, "kept", ()):
             raise ConfigError(
@@ -149,7 +193,18 @@ class Predictor:
         return (kept | {"summary": summary} for summary, (_, kept) in zip(summaries, for_output, strict=True))
 
     def n_best(self, articles: Iterable[Any], n: int | None = None) -> Iterator[list[Candidate]]:
-        """For each article, up to `n` summaries, best first. By default `n` is `beams`."""
+        """Gives several summaries of each article.
+
+        Args:
+            articles: As for a call.
+            n: How many, at most. By default `beams`.
+
+        Returns:
+            An iterator with a list of `(summary, score)` for each article, best first.
+
+        Raises:
+            ConfigError: If `n` exceeds `beams`.
+        """
         if n is not None:
             check_integer("n, which cannot exceed beams,", n, 1, self._beams)
         return (
@@ -162,6 +217,16 @@ class Predictor:
         )
 
     def explain(self, articles: Iterable[Any]) -> Iterator[Explanation]:
+        """Shows how each summary came about.
+
+        Args:
+            articles: As for a call.
+
+        Yields:
+            For each article, a named tuple: the `summary`, its T `tokens`, the S tokens of the `article`, the
+                `attention` as [T, S], and for each token `p_gen`, the share that was `copied`, and whether it
+                `is_unknown`.
+        """
         for row in self._rows(self._explained, articles):
             tokens, article = (
                 [token.decode(errors="replace") for token in row[key] if token]
@@ -172,7 +237,14 @@ class Predictor:
             yield Explanation(row["summary"].decode(), tokens, article, attention, *each_token)
 
     def export(self, folder: PathLike) -> None:
-        """Writes a SavedModel from `text` to `summary`, which loads without tfpipe."""
+        """Writes a SavedModel from `text` to `summary`, which loads without tfpipe.
+
+        Args:
+            folder: A new or empty local folder.
+
+        Raises:
+            ConfigError: If the folder is in use, or Keras's backend is not TensorFlow.
+        """
         export(self._graph.summaries, self.model, self.task.vocab, self._batch_size, local(folder))
 
     def _evaluate(self, records: Sequence[Texts], lead: int | None = None) -> Evaluation:
@@ -202,7 +274,7 @@ class Predictor:
                 yield from rows
 
 
-def _answerer(model: Reader, task: Any, options: dict[str, Any]) -> Answerer:
+def _answerer(model: Any, task: Any, options: dict[str, Any]) -> Answerer:
     for name in options.keys() - {"batch_size", "max_span"}:
         raise ConfigError(f"{name} is not for a reader, which takes batch_size and max_span.")
     return Answerer(model, task, **options)

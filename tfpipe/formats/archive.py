@@ -21,7 +21,7 @@ class Member(NamedTuple):
 
 
 def is_archive(path: Path) -> bool:
-    """A workbook is a zip too, but stands for one file."""
+    """Whether it is a zip of data files. A workbook is a zip too, but stands for one file."""
     if not os.path.isfile(path):
         return False
     with reading(path), path.open("rb") as file:
@@ -43,7 +43,7 @@ def members_matching(archive: Path, pattern: str = "*") -> list[Path]:
 
 
 def member_at(path: Path) -> Member | None:
-    """None for an ordinary path."""
+    """Returns the member of a zip that `path` names, or None for an ordinary path."""
     if os.path.lexists(path) or (archive := archive_around(path)) is None:
         return None
     member = _members(archive).get(path.relative_to(archive).as_posix())

@@ -18,7 +18,7 @@ from tfpipe.text.encodings import marked_encoding
 
 
 def scan_of_texts(paths: Path | Sequence[str], options: ReadOptions, label: str | None = None) -> Scan:
-    """Of records with an article alone."""
+    """Returns a scan for records that need only an article."""
     return Scan(
         paths, options, options.fields[:1], label, is_prose=lambda input: _is_plain_text(input, options)
     )

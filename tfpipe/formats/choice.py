@@ -52,7 +52,7 @@ def settle(fields: Sequence[Field], samples: Sequence[Sample]) -> tuple[Field, .
 
 
 def require_no_better(fields: Sequence[Field], names: Mapping[str, str], present: Collection[str]) -> None:
-    """A sample can miss a summary that comes late, and would leave the run training on titles."""
+    """Refuses a record that has a summary where titles were chosen, as a sample can miss a late one."""
     for field in fields:
         if field.is_last_resort(taken := names.get(field.key, "")):
             for name in field.candidates([name for name in present if name not in names.values()]):

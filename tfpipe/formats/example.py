@@ -23,7 +23,7 @@ class Schema(NamedTuple):
 
     @classmethod
     def own(cls, kinds: Mapping[str, Kind], texts: Iterable[str] = OWN_FIELDS) -> "Schema":
-        """Of the files that we write, in which each feature has the name of its key."""
+        """Returns the schema of the files that we write, where each feature has its key's name."""
         return cls({key: key for key in (*texts, *kinds)}, kinds)
 
     def record(self, payload: bytes) -> Texts:
@@ -34,7 +34,7 @@ class Schema(NamedTuple):
         return read_texts(texts, self.names, values) | kept
 
     def parse(self, examples: tf.Tensor) -> dict[str, tf.Tensor]:
-        """The same for [n] of them, in the graph."""
+        """Reads [n] serialised Examples in the graph, into a tensor for each key."""
         kinds = {key: self.kinds.get(key, Kind("string")) for key in self.names}
         features = {self.names[key]: feature_for(kind) for key, kind in kinds.items()}
         parsed = tf.io.parse_example(examples, features, name="parse")
@@ -73,13 +73,15 @@ def to_example(record: Mapping[str, Any]) -> bytes:
 
 
 def from_example(payload: bytes, number: int, byte: int, end: int) -> Entry:
-    """Also takes a SequenceExample, and Examples that were joined to merge their features."""
+    """Parses an Example, a SequenceExample, or Examples that were joined to merge their features."""
     values, lists = from_any_example(payload)
     is_plain = starts_example(payload, len(payload))
     # Protobuf passes over unknown fields, and so over some damage.
     if not values or (not is_plain and UnknownFieldSet(tf.train.SequenceExample.FromString(payload))):
         return damage(number, "it is not a tf.train.Example with features", byte, ends_file=False)
-    return Entry(number, byte, end, values, payload=payload if is_plain and not lists else None)
+    return Entry(
+        number, byte, end, values, payload=payload if is_plain and not lists else None, stored=payload
+    )
 
 
 def from_any_example(payload: bytes) -> tuple[dict[str, object], set[str]]:

@@ -47,7 +47,7 @@ class File:
 
     @property
     def suffix(self) -> str:
-        """In small letters, and before that of any compression."""
+        """The file's suffix in small letters, without that of any compression."""
         name = Path(self.path.name.lower())
         return (Path(name.stem) if name.suffix in compression.SUFFIXES else name).suffix
 

@@ -24,6 +24,7 @@ class Entry(NamedTuple):
     path: Path | None = None  # Which file has the problem, if there are several.
     payload: bytes | None = None  # A plain Example, which the graph can parse as it is.
     is_too_large: bool = False
+    stored: bytes = b""  # Any Example or SequenceExample, as the file has it.
 
 
 def damage(number: int | None, problem: str, byte: int | None = None, ends_file: bool = True) -> Entry:

@@ -15,10 +15,13 @@ from tfpipe.errors import DataError, DataWarning
 from tfpipe.fields import BadRecordError, Texts, recognised, text_of
 from tfpipe.formats.file import BrokenFileError, File
 from tfpipe.formats.kept import KeptField, choose_kept, read_kept
+from tfpipe.formats.nli import is_nli, nli_questions
 from tfpipe.formats.objects import objects_or_paths
 from tfpipe.formats.paths import find_data
 from tfpipe.formats.scan import Faults, ReadOptions
 from tfpipe.limits import MAX_QUESTION_FILE_BYTES, MAX_RECORD_BYTES, over_the_limit
+
+QUESTION_FORMATS = (None, "json", "jsonl", "csv", "tsv")
 
 _SIGNS = re.compile(
     r'(?s)\s*\{.*?(?:"globals"\s*:\s*\{|"instances"\s*:\s*(?:\[\s*\]|.*?"(?:questions|support)"\s*:))'
@@ -28,11 +31,11 @@ _META = re.compile(r'\s*\{\s*"meta"\s*:\s*')
 
 
 def holds_questions(paths: Any, options: ReadOptions) -> bool:
-    """Whether the first file is Jack's JSON or SQuAD's. Summaries, too, may be wrapped in "instances"."""
+    """Whether the first file is Jack's, SQuAD's or SNLI's. Summaries, too, may be wrapped in "instances"."""
     names = paths if isinstance(paths, list | tuple) else [paths]
     if not names or not all(isinstance(name, str | os.PathLike) for name in names):
         return False
-    if options.format not in (None, "json") or options.fields != ReadOptions().fields:
+    if options.format not in QUESTION_FORMATS or options.fields != ReadOptions().fields:
         return False
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DataWarning)  # Whoever reads the files lists them again.
@@ -41,13 +44,17 @@ def holds_questions(paths: Any, options: ReadOptions) -> bool:
         head = _after_meta(file, file.preview(file.head()))
     except BrokenFileError:
         return False
+    if is_nli(head):
+        return True
+    if options.format not in (None, "json"):
+        return False
     if _SQUAD_SIGNS.match(head):
         return True
     return bool(_SIGNS.match(head)) and recognised(options.fields, set(re.findall(r'"(\w+)"\s*:', head))) < 2
 
 
 def _after_meta(file: File, head: str) -> str:
-    """A long "meta" pushes all that tells the format out of the file's head."""
+    """Returns the head of a file without a leading "meta", which can push out all that tells the format."""
     if opening := _META.match(head):
         text, pieces = "", file.text()
         while len(text) < MAX_RECORD_BYTES and (more := "".join(islice(pieces, 1 + len(text) // len(head)))):
@@ -62,9 +69,14 @@ def files_of(paths: Any) -> list[Path]:
     return find_data(cast(list[str], objects_or_paths(paths)))
 
 
-def questions_in(file: File, kept: Sequence[KeptField], faults: Faults) -> Iterator[Texts]:
+def questions_in(
+    file: File, kept: Sequence[KeptField], faults: Faults, format: str | None
+) -> Iterator[Texts]:
     """The good questions. A kept field is the question's own, or else its instance's."""
     try:
+        if is_nli(head := file.preview(file.head())) and not _SIGNS.match(head):
+            yield from nli_questions(file, kept, faults, format)
+            return
         content = json.loads(_whole_text(file), strict=False)
         if isinstance(content, dict) and "data" in content and "instances" not in content:
             content = {"instances": _squad_instances(content["data"])}
@@ -103,7 +115,7 @@ def _whole_text(file: File) -> str:
 
 
 def _squad_instances(articles: Any) -> list[dict[str, Any]]:
-    """Each paragraph is an instance, with its article's title."""
+    """Turns each of SQuAD's paragraphs into an instance, with its article's title."""
     return [
         {**article, **paragraph, "support": paragraph.get("context"), "questions": paragraph.get("qas")}
         for article in (_object(item, "article") for item in _many(articles))

@@ -45,7 +45,7 @@ def _count_marks(text: str, start: int, end: int) -> int:
 
 
 def decode_at(text: str, at: int) -> tuple[object, int]:
-    """A value and its end. Collecting garbage all the while would take most of the time for a huge one."""
+    """Returns a value and its end. The garbage collector is paused, or a huge one would take long."""
     if len(text) - at < 2**20 or not gc.isenabled():
         return DECODER.raw_decode(text, at)
     gc.disable()

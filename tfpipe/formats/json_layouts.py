@@ -8,7 +8,7 @@ from tfpipe.formats.chat import CONVERSATIONS
 
 
 def records_in(values: dict[str, Any], fields: Sequence[Field], is_alone: bool) -> Iterable[object]:
-    """Only an object that `is_alone` in its file is taken for columns, or for records by id."""
+    """Gives an object's records. Only one that `is_alone` in its file can be columns, or keyed by id."""
     if is_alone and is_keyed_by_id(values, fields):
         return (with_id(*member) for member in values.items())
     if "tools" in values and any(_is_conversation(values.get(name)) for name in CONVERSATIONS):

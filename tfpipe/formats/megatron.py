@@ -125,16 +125,24 @@ def _check(index: Index, path: Path, tokens: Path) -> None:
 def write_indexed(
     documents: Iterable[Any], prefix: PathLike, *, dtype: npt.DTypeLike = "int32", force: bool = False
 ) -> list[Path]:
-    """Writes token ids in Megatron's indexed format, and returns the `.idx` and the `.bin`.
+    """Writes token ids in Megatron's indexed format.
 
     Example:
+        ```python
         tfpipe.write_indexed([[5, 6, 0], [[7, 8], [9, 0]]], "data/text", dtype="uint16")
+        ```
 
     Args:
         documents: Each is a sequence of ids, or a list of such sequences. No end token is added.
         prefix: The files' path, without their suffixes.
         dtype: Megatron takes "uint16" for a vocabulary of under 65,500, and otherwise "int32".
         force: Replaces files that exist.
+
+    Returns:
+        The paths of the `.idx` and the `.bin`.
+
+    Raises:
+        ConfigError: If a file exists and `force` is off, or an id does not fit `dtype`.
     """
     codes = {kind: code for code, kind in _TYPES.items()}
     if (kind := np.dtype(dtype)) not in codes:

@@ -45,7 +45,7 @@ class Objects(Input):
             warnings.warn(f"{self.name}: {guess}.", DataWarning, stacklevel=2)
 
     def sample(self, fields: Sequence[Field]) -> Sample:
-        """A generator gives each record once, so those of the sample are held."""
+        """Samples the first records and holds them, since a generator gives each only once."""
         rest = self._entries()
         first = list(first_entries(rest))
         self._sampled = iter(first)

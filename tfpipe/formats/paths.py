@@ -21,13 +21,13 @@ _IN_ARCHIVES = re.compile(r"(?i)(readme|licen[cs]e|copying)(\.\w+)?|state\.json|
 
 
 def find_files(patterns: Iterable[str]) -> list[Path]:
-    """A file that is named twice is taken once."""
+    """Lists the files that some paths, globs or folders name, each once."""
     found = [file for pattern in patterns for file in _expand(pattern)]
     return [file for _, file in sorted({os.path.abspath(file): file for file in found}.items())]
 
 
 def find_data(patterns: Iterable[str]) -> list[Path]:
-    """The same, with the members of each zip archive in its place."""
+    """Lists files as `find_files` does, with the members of each zip archive in its place."""
     files = find_files(patterns)
     return [each for file in files for each in (_data_in_archive(file, "*") if is_archive(file) else [file])]
 

@@ -30,7 +30,7 @@ FRAMING_BYTES = _HEADER_BYTES + _CHECKSUM_BYTES
 
 
 def to_tfrecord(texts: Texts) -> bytes:
-    """One framed record. Written with `open`, a full disk is an ordinary `OSError`."""
+    """Frames one record. Unlike TensorFlow's writer, this leaves a full disk an ordinary `OSError`."""
     payload = to_example(texts)
     return b"".join([header_for(len(payload)), payload, _checksum(payload)])
 
@@ -57,7 +57,7 @@ def payloads_if_undamaged(path: Path) -> Iterator[bytes]:
 
 
 def is_undamaged(record: bytes) -> bool:
-    """Of one framed record."""
+    """Whether one framed record's payload matches its checksum."""
     return record[-_CHECKSUM_BYTES:] == _checksum(record[PAYLOAD])
 
 

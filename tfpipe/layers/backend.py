@@ -47,5 +47,11 @@ def require(condition: Tensor, message: str, tensors: dict[str, Tensor]) -> dict
 
 @has_tensorflow_kernel
 def sum_over_replicas(value: Tensor) -> Tensor:
-    """Only TensorFlow runs the model once on each device."""
+    """Sums a value over all replicas. Only TensorFlow has more than one."""
     return value
+
+
+@has_tensorflow_kernel
+def fold(step: Callable[[Tensor, Any], Tensor], first: Tensor, items: tuple[Tensor, ...]) -> Tensor:
+    """The state after `step(state, item)` for each item along the first axis, which may be of any length."""
+    return keras.ops.scan(lambda state, item: (step(state, item),) * 2, first, items)[0]

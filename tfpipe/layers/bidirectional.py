@@ -9,7 +9,7 @@ from tfpipe.layers.backend import Tensor, has_tensorflow_kernel
 
 
 def bidirectional_lstm(input_dim: int, units: int, name: str, dtype: Any) -> keras.layers.Bidirectional:
-    """Its options are those that cuDNN takes."""
+    """Builds a bidirectional LSTM, with the options that cuDNN takes."""
     one_way = keras.layers.LSTM(units, return_sequences=True, return_state=True, dtype=dtype)
     lstm = keras.layers.Bidirectional(one_way, name=name, dtype=dtype)
     for layer in (lstm, lstm.forward_layer, lstm.backward_layer):

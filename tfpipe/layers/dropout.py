@@ -4,7 +4,7 @@ from tfpipe.layers.backend import Tensor, has_tensorflow_kernel
 
 
 class Dropout(keras.layers.Dropout):
-    """Keras's, except that replicas do not share their masks."""
+    """Keras's dropout, except that replicas do not share their masks."""
 
     def call(self, inputs: Tensor, training: bool = False) -> Tensor:
         return dropout(inputs, self.rate, self.seed_generator) if training and self.rate else inputs
@@ -12,5 +12,5 @@ class Dropout(keras.layers.Dropout):
 
 @has_tensorflow_kernel
 def dropout(inputs: Tensor, rate: float, seeds: keras.random.SeedGenerator) -> Tensor:
-    """Without a shape, PyTorch would draw on its global generator, which no checkpoint holds."""
+    """Applies dropout. Without a shape, PyTorch would use its global generator, which is not saved."""
     return keras.random.dropout(inputs, rate, keras.ops.shape(inputs), seeds)

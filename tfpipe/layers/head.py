@@ -10,7 +10,7 @@ from tfpipe.layers.dropout import Dropout
 
 
 class Head(keras.layers.Layer):
-    """From a decoder step to the features that are projected on the vocabulary, and the logit of p_gen."""
+    """Turns a decoder step into the features to project on the vocabulary, and the logit of p_gen."""
 
     def __init__(
         self,

@@ -19,8 +19,10 @@ class NeuralVocab(keras.layers.Layer):
     """An embedding with rows from a file of word vectors, and trainable rows for the other ids. Use `load`.
 
     Example:
+        ```python
         embedding = tfpipe.layers.NeuralVocab.load("glove.6B.50d.txt", task.vocab, freeze=True)
         model = tfpipe.models.AttentiveReader(len(task.vocab), embedding=embedding)
+        ```
 
     Attributes:
         covered: The number of words that the file had.
@@ -68,9 +70,18 @@ class NeuralVocab(keras.layers.Layer):
         """Reads a GloVe or word2vec text file, which may be gzipped.
 
         Args:
+            path: The file.
+            vocab: The vocabulary whose ids are to be embedded.
             freeze: Keeps the file's vectors as they are.
             project_to: Adds a trainable projection to this width.
             unit_length: Scales what it gives to length 1.
+            **kwargs: Those of any Keras layer, such as `dtype`.
+
+        Returns:
+            The layer, for a model's `embedding` argument.
+
+        Raises:
+            DataError: If a line is malformed, or the file has none of the words.
         """
         from tfpipe.formats.vectors import read_vectors  # It needs TensorFlow, and the layer does not.
 

@@ -8,7 +8,7 @@ from tfpipe.layers.rows import gather_in_rows
 
 @has_tensorflow_kernel
 class Softmax:
-    """Of [N, H] features, a [H, V] kernel and a bias.
+    """The softmax over the vocabulary, from [N, H] features, a [H, V] kernel and a bias.
 
     Attributes:
         favourites: The [N] likeliest ids.

@@ -31,11 +31,13 @@ class Loader(Settings):
     """Orders, encodes, batches and prefetches. Batch k depends only on the data, the settings and k.
 
     Example:
+        ```python
         loader = tfpipe.Loader(tfpipe.read("data/train_*.bin"), task, batch_size=16)
         model.fit(loader.dataset(), epochs=3)
         for batch in loader: ...  # The same batches, as NumPy arrays.
+        ```
 
-    Attributes:
+    Args:
         source: The records: a `Stream`, a `Source`, or a Dataset that `tfpipe.stream` takes.
         task: What to make of them.
         batch_size: The rows in a batch, over all ranks.
@@ -54,6 +56,10 @@ class Loader(Settings):
         service: The HOST:PORT of a tf.data service's dispatcher, whose workers then do the encoding.
         keep_text: Adds the task's string ports, which XLA and `MirroredStrategy` cannot take.
         parallel_calls: The windows that are encoded at once. By default one for each core, up to 8.
+
+    Raises:
+        ConfigError: If a setting is impossible, or does not fit another, the task or the data.
+        DataError: If the data has no record that the task can use.
     """
 
     source: Any
@@ -122,12 +128,15 @@ class Loader(Settings):
 
     @without_autograph
     def dataset(self, start_batch: int | None = None, as_supervised: bool = False) -> tf.data.Dataset:
-        """Batches, as flat dicts. Each iteration of the same dataset moves on to the next epochs.
+        """Gives the batches to `model.fit`. Each iteration of the same dataset moves on to the next epochs.
 
         Args:
             start_batch: Makes every iteration start at this batch instead, counted across epochs.
             as_supervised: Gives `(x, y, sample_weight)`: the other keys, the target, and its mask times
                 the records' weights.
+
+        Returns:
+            A `tf.data.Dataset` of flat dicts, with a tensor for each of the task's ports and each kept field.
         """
         first_epoch = self._advancing_epoch() if start_batch is None else tf.data.Dataset.range(1)
         batches = pipeline.batches(self._plan, first_epoch, self._start(start_batch), as_supervised)
@@ -140,7 +149,19 @@ class Loader(Settings):
 
     @without_autograph
     def batches(self, start_batch: int | None = None) -> Iterator[Arrays]:
-        """The batches of a new `dataset(start_batch)`, as dicts of NumPy arrays. Damage is a `DataError`."""
+        """Gives the batches of a new `dataset(start_batch)` to a loop of your own.
+
+        `for batch in loader` is the same without a start.
+
+        Args:
+            start_batch: The batch to start at, counted across epochs.
+
+        Returns:
+            An iterator of dicts of NumPy arrays.
+
+        Raises:
+            DataError: When it reaches a damaged record.
+        """
         return self._reporting(arrays.batches(self._plan, self._start(start_batch)))
 
     def __iter__(self) -> Iterator[Arrays]:
@@ -149,7 +170,14 @@ class Loader(Settings):
 
     @without_autograph
     def examples(self) -> tf.data.Dataset:
-        """Encoded records in the loader's order, for `bucket_and_pad`, which has its own batch settings."""
+        """Gives the encoded records one by one, in the loader's order, for steps of your own.
+
+        Returns:
+            A `tf.data.Dataset` for `bucket_and_pad`, which has its own batch settings.
+
+        Raises:
+            ConfigError: If `world_size` is above 1.
+        """
         if self.world_size > 1:
             raise ConfigError(
                 "Ranks take slices of batches, so examples() needs world_size=1. Use dataset()."
@@ -161,7 +189,17 @@ class Loader(Settings):
         return pipeline.batches(plan, self._advancing_epoch(), Start(), False).with_options(dataset_options())
 
     def explaining_errors(self) -> AbstractContextManager[None]:
-        """Around `fit`, it turns TensorFlow's error for a damaged file into a `DataError` with the record."""
+        """Turns TensorFlow's error for a damaged file into a `DataError` that names the record.
+
+        Example:
+            ```python
+            with loader.explaining_errors():
+                model.fit(loader.dataset(), shuffle=False)
+            ```
+
+        Returns:
+            A context manager.
+        """
         return explained(self._plan.order.alarms)
 
     @cached_property
@@ -191,7 +229,7 @@ class Loader(Settings):
 
 
 def swap_task(loader: Loader, task: Task) -> None:
-    """In place, so that whoever holds the loader gets the new task's batches."""
+    """Replaces a loader's task in place, so that whoever holds it gets the new task's batches."""
     state = vars(replace(loader, task=task))
     vars(loader).pop("fingerprint", None)
     vars(loader).update(state)

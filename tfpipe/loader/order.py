@@ -68,7 +68,7 @@ class Numbering(Protocol):
 
 
 def rows_of_rank(window: Window, batch_size: int, rank: int, world_size: int) -> Window:
-    """Of a window in its final order, the part of each batch that one rank takes."""
+    """Picks one rank's part of each batch, from a window in its final order."""
     is_own = tf.range(tf.size(window.records)) % batch_size // (batch_size // world_size) == rank
     before = tf.pad(tf.cumsum(tf.cast(is_own, tf.int32)), [[1, 0]])
     passes = None if window.passes is None else window.passes[is_own]
@@ -108,7 +108,7 @@ class BlockOrder:
 
     @property
     def num_windows(self) -> int:
-        """A window has a record at least, and a batch."""
+        """Counts the windows. Each has at least one record and one batch."""
         return -(-min(self.steps, -(-self.draws // self.batch_size)) // self.window_batches)
 
     def window(self, epoch: tf.Tensor, number: tf.Tensor) -> Window:

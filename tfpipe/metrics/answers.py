@@ -22,7 +22,7 @@ def choice_scores(answers: Sequence[Sequence[str]], predictions: Sequence[str]) 
 
 
 def span_scores(answers: Sequence[Sequence[str]], predictions: Sequence[str]) -> Scores:
-    """As in SQuAD: without case, punctuation and articles, and against the nearest right answer."""
+    """Scores spans as SQuAD does: without case, punctuation and articles, against the nearest answer."""
     rows = []
     for right, guess in zip(answers, map(_words, predictions), strict=True):
         truths = list(map(_words, right))

@@ -19,8 +19,8 @@ class Scores(dict[str, float]):
 
     @classmethod
     def of_records(cls, names: Sequence[str], rows: Sequence[Sequence[float]]) -> "Scores":
-        values, chance = np.array(rows, float), np.random.default_rng(0)
-        means = [values[chance.integers(len(values), size=len(values))].mean(0) for _ in range(_RESAMPLES)]
+        values, generator = np.array(rows, float), np.random.default_rng(0)
+        means = [values[generator.integers(len(values), size=len(values))].mean(0) for _ in range(_RESAMPLES)]
         scores = cls(zip(names, values.mean(0).tolist(), strict=True))
         scores.intervals = dict(zip(names, np.percentile(means, [2.5, 97.5], 0).T.tolist(), strict=True))
         return scores

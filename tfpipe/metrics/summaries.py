@@ -13,15 +13,25 @@ Summarize = Callable[[list[str]], Iterable[str]]
 
 
 def evaluate(summarize: Summarize, records: Iterable[Texts], *, batch_size: int = 32) -> Scores:
-    """ROUGE F1 as percentages: `rouge1`, `rouge2`, `rougeL` and `rougeLsum`, with their `intervals`.
+    """Scores any summariser by ROUGE.
 
     Example:
-        scores = tfpipe.metrics.evaluate(lambda articles: [a[:80] for a in articles], tfpipe.read("dev.csv"))
+        ```python
+        scores = tfpipe.metrics.evaluate(predictor, tfpipe.read("dev.csv"))
+        scores["rouge1"], scores.intervals["rouge1"]
+        ```
 
     Args:
         summarize: A `Predictor`, or any function from a list of articles to as many summaries.
         records: A `Source`, a `Stream` that ends, or dicts with an "article" and an "abstract".
         batch_size: The most articles that it is given at once.
+
+    Returns:
+        A dict of `rouge1`, `rouge2`, `rougeL` and `rougeLsum`, as F1 percentages. Its attribute `intervals`
+        has the 95% bootstrap interval of each.
+
+    Raises:
+        ConfigError: If `summarize` does not return one text for each article.
     """
     if getattr(records, "is_endless", False):
         raise ConfigError("These records never end. Give some of them, with itertools.islice.")
@@ -51,7 +61,7 @@ def summaries_by(summarize: Summarize, records: Sequence[Texts], batch_size: int
 
 
 def scored(records: Sequence[Texts], summaries: Sequence[str], lead: int | None = None) -> Evaluation:
-    """`lead` is the baseline's number of sentences."""
+    """Scores summaries by ROUGE, beside a baseline of each article's first `lead` sentences."""
     references = [
         [guessed_sentences(text) for text in (record["abstract"], *record.get(ALTERNATIVES, ()))]
         for record in records

@@ -8,10 +8,14 @@ from tfpipe.models.reader import ChoiceReader
 class AttentiveReader(ChoiceReader):
     """The conditional reader, with attention that picks out what matters in each text, given the other.
 
+    It takes the arguments of `ChoiceReader`, and returns and raises what that does.
+
     Example:
+        ```python
         model = tfpipe.models.AttentiveReader(len(task.vocab))
         model.compile("adam")
-        model.fit(loader.dataset(), epochs=5)
+        model.fit(loader.dataset(), epochs=5, shuffle=False)
+        ```
     """
 
     def make_encoder(self) -> int:

@@ -9,10 +9,14 @@ from tfpipe.models.reader import ChoiceReader, masked_mean
 class BagOfWordsReader(ChoiceReader):
     """The baseline: a text is the mean of its embeddings.
 
+    It takes the arguments of `ChoiceReader`, and returns and raises what that does.
+
     Example:
+        ```python
         model = tfpipe.models.BagOfWordsReader(len(task.vocab))
         model.compile("adam")
-        model.fit(loader.dataset(), epochs=5)
+        model.fit(loader.dataset(), epochs=5, shuffle=False)
+        ```
     """
 
     def make_encoder(self) -> int:

@@ -8,10 +8,14 @@ from tfpipe.models.reader import ChoiceReader
 class ConditionalReader(ChoiceReader):
     """A bidirectional LSTM reads the support, and its final states start a second over the question.
 
+    It takes the arguments of `ChoiceReader`, and returns and raises what that does.
+
     Example:
+        ```python
         model = tfpipe.models.ConditionalReader(len(task.vocab))
         model.compile("adam")
-        model.fit(loader.dataset(), epochs=5)
+        model.fit(loader.dataset(), epochs=5, shuffle=False)
+        ```
     """
 
     def make_encoder(self) -> int:

@@ -16,12 +16,12 @@ from tfpipe.ports import SAMPLE_WEIGHT, Port, require_ports
 
 Batch = Mapping[str, Tensor]
 
-_FORMAT_VERSION = 3
+_FORMAT_VERSION = 4
 _JIT = BACKEND == "jax"  # Compiling starts anew for each shape, but JAX is of no use without it.
 
 
 class Model(Steps):
-    """A subclass declares its ports, and says in `terms` what is to be averaged.
+    """The base of our models. A subclass declares its ports, and says in `terms` what to average.
 
     Attributes:
         needs: The ports of a batch that it reads.
@@ -59,7 +59,7 @@ class Model(Steps):
             )
 
     def with_checked_ids(self, batch: Batch) -> Batch:
-        """With a smaller vocabulary than the task's, a GPU would train without complaint, on nonsense."""
+        """Fails on ids beyond the model's vocabulary, on which a GPU would train without complaint."""
         message = f"The ids are not from a vocabulary of {self.vocab_size}. Pass len(vocab) as vocab_size."
         inputs = {port.name: batch[port.name] for port in self.needs if port.name in batch}
         return {**batch, **require(self.ids_fit(batch), message, inputs)}
@@ -78,7 +78,7 @@ class Model(Steps):
         require_ports(self, offered, training)
 
     def compile(self, optimizer: Any = "rmsprop", *, jit_compile: bool | str = _JIT, **kwargs: Any) -> None:
-        """As Keras's, but without a loss or metrics. Only JAX compiles the step by default."""
+        """Compiles as Keras does, but takes no loss or metrics. By default only JAX compiles the step."""
         for name in filter(kwargs.get, ("loss", "loss_weights", "metrics", "weighted_metrics")):
             raise ConfigError(
                 f"{type(self).__name__} has its own loss and metrics. Compile it without {name}."
@@ -88,7 +88,7 @@ class Model(Steps):
             self.optimizer.build(self.trainable_variables)  # Or the training step is traced twice.
 
     def compile_from_config(self, config: dict[str, Any]) -> None:
-        """Keras leaves this to a model that has its own `compile`."""
+        """Compiles a loaded model. Keras leaves this to a model that has its own `compile`."""
         options = keras.saving.deserialize_keras_object(config)
         self.compile(**options if BACKEND == "tensorflow" else options | {"jit_compile": _JIT})
 
@@ -120,7 +120,7 @@ class Model(Steps):
 
     @property
     def metrics(self) -> list[keras.Metric]:
-        """In place of Keras's loss tracker, which weights batches by their rows."""
+        """Our own means, in the place of Keras's loss tracker, which weights batches by their rows."""
         return list(self.token_means)
 
     @property

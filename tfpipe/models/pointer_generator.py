@@ -37,12 +37,15 @@ _FIRST_SALIENCE_LOGIT = -3.0  # Few of an article's words are in its summary.
 class PointerGenerator(Model):
     """An attentive LSTM summariser that can copy words from its article. It brings its own loss.
 
-    Calling it on a batch gives the tensors in `gives`, which are 0 on padding.
+    Called on a batch, it returns a dict with `log_prob`, `predicted_ids`, `coverage_loss` and `p_gen`, each
+    of shape [batch, target], and `attention`, of shape [batch, target, source]. They are 0 on padding.
 
     Example:
+        ```python
         model = tfpipe.models.PointerGenerator(len(vocab))
         model.compile(keras.optimizers.Adagrad(0.15, global_clipnorm=2.0))
-        model.fit(loader.dataset(), epochs=3)
+        model.fit(loader.dataset(), epochs=3, shuffle=False)
+        ```
 
     Args:
         vocab_size: `len(vocab)`.
@@ -60,6 +63,10 @@ class PointerGenerator(Model):
         cues: Shows the encoder each word's shape and repeats, and the decoder where its last word stands in
             the article. The shapes come from `Summarize(word_shapes=True)`.
         salience: Also learns which of the article's words the summary has, which `consensus` then uses.
+        **kwargs: Those of any Keras model, such as `dtype`.
+
+    Raises:
+        ConfigError: If an argument is out of range, or a batch lacks a tensor that the model needs.
     """
 
     gives = (

@@ -5,31 +5,27 @@ from typing import Any
 import keras
 from keras import ops
 
-from tfpipe.errors import check_integer, check_number
+from tfpipe.errors import check_flag, check_integer, check_number
 from tfpipe.layers.attention import LOG_ZERO
 from tfpipe.layers.backend import Tensor
 from tfpipe.layers.dense import dense
 from tfpipe.layers.dropout import Dropout
-from tfpipe.layers.rows import at_least_one_column, gather_in_rows, sequence_mask
+from tfpipe.layers.highway import Highway
+from tfpipe.layers.rows import add_in_rows, at_least_one_column, gather_in_rows, sequence_mask
 from tfpipe.models.model import Batch, Model, embedding_for
 from tfpipe.ports import EXAMPLE_MASK, NUM_SPECIALS, Port, named
-from tfpipe.tasks.ports import CHOICE_PORTS, TEXT_PORTS
+from tfpipe.tasks.ports import CHOICE_PORTS, TEXT_PORTS, WORD_PORTS
+
+_WHOLE_VOCAB_NEEDS = (*TEXT_PORTS, *named(WORD_PORTS, "answer_ids", "answer_id_mask"), EXAMPLE_MASK)
 
 
 class Reader(Model):
-    """A model of questions. It brings its own loss.
-
-    Args:
-        vocab_size: `len(task.vocab)`.
-        emb_dim: The width of the embedding that all texts share.
-        hidden_dim: The units of each LSTM and hidden layer.
-        dropout: The rate on embeddings and on what is read from them.
-        embedding: A `NeuralVocab`, whose width then replaces `emb_dim`.
-    """
+    """A model of questions. It brings its own loss. `ChoiceReader` describes the arguments."""
 
     port_advice = (
         "Use a MultipleChoice task, and dataset() without as_supervised. Data with candidates or classes "
-        "suits bow, conditional and attentive, and data with spans suits span."
+        "suits bow, conditional, attentive and word-by-word, and data with spans suits span. "
+        "A task and its model need the same whole_vocab."
     )
 
     def __init__(
@@ -39,6 +35,7 @@ class Reader(Model):
         emb_dim: int = 64,
         hidden_dim: int = 64,
         dropout: float = 0.0,
+        highway: int = 0,
         embedding: keras.Layer | None = None,
         **kwargs: Any,
     ) -> None:
@@ -46,40 +43,83 @@ class Reader(Model):
         check_integer("emb_dim", emb_dim, 1)
         check_integer("hidden_dim", hidden_dim, 1)
         check_number("dropout", dropout, below=1)
+        check_integer("highway", highway, 0)
         super().__init__(["loss", "accuracy"], **kwargs)
         self.vocab_size, self.hidden_dim = vocab_size, hidden_dim
         # Layers' names sort before "layers". Keras would store a later one by position, not by name.
         self.embedding = embedding_for(vocab_size, emb_dim, embedding, self.dtype_policy)
         self.emb_dim = self.embedding.output_dim
         self.dropout = Dropout(dropout, name="dropout", dtype=self.dtype_policy)
+        self.highway = Highway(highway, name="highway", dtype=self.dtype_policy) if highway else None
         self.make_layers()
+        if not all(layer.built for layer in self.layers):  # `compile` and `Resume` need all the weights.
+            self.call({port.name: ops.ones([2] * (1 + len(port.axes)), port.dtype) for port in self.needs})
         self.built = True
 
     def make_layers(self) -> None:
         raise NotImplementedError
 
     def embed(self, batch: Batch, name: str, training: bool) -> tuple[Tensor, Tensor]:
-        """[B, S, E] and [B, S] bool. An empty text reads as one `[PAD]`, so that every row has a position."""
+        """Embeds one text of a batch, through any highway layers and dropout.
+
+        Args:
+            batch: The batch that `summarise` was given.
+            name: "question" or "support".
+            training: Whether dropout applies.
+
+        Returns:
+            The embeddings, [batch, length, emb_dim], and a bool mask, [batch, length], that is false on
+            padding. An empty text reads as one `[PAD]`, so that every row has a position.
+        """
         ids = at_least_one_column(batch[name])
         live = sequence_mask(ops.maximum(batch[f"{name}_lens"], 1), ops.shape(ids)[1])
-        return self.dropout(self.embedding(ids), training=training), live
+        embedded = self.embedding(ids)
+        return self.dropout(self.highway(embedded) if self.highway else embedded, training=training), live
 
     def ids_fit(self, batch: Batch) -> Tensor:
-        texts = [batch[name] for name in ("question", "support", "candidates") if name in batch]
+        texts = [batch[name] for name in ("question", "support", "candidates", "answer_ids") if name in batch]
         return ops.all(ops.stack([ops.all(ids < self.vocab_size) for ids in texts]))
 
     def options(self) -> dict[str, Any]:
         return {
             **{name: int(getattr(self, name)) for name in ("vocab_size", "emb_dim", "hidden_dim")},
             "dropout": self.dropout.rate,
+            "highway": self.highway.depth if self.highway else 0,
             "embedding": self.given_embedding,
         }
 
 
 class ChoiceReader(Reader):
-    """Scores each candidate by itself, from its words and a summary of the question and its support.
+    """The base of the readers that choose among candidates. Subclass it for a reader of your own.
 
-    So classes and a question's own candidates are scored alike, and their order cannot matter.
+    It scores each candidate by itself, from its words and from summaries of the question and its support.
+    So classes and a question's own candidates are scored alike, and their order cannot matter. Called on a
+    batch, it returns a dict with `candidate_log_probs`, of shape [batch, candidates]. It brings its own
+    loss and accuracy. A subclass gives `make_encoder` and `summarise`.
+
+    Example:
+        ```python
+        @keras.saving.register_keras_serializable()
+        class GRUReader(tfpipe.models.ChoiceReader):
+            def make_encoder(self):
+                self.gru = keras.layers.GRU(self.hidden_dim)
+                return self.hidden_dim
+
+            def summarise(self, batch, training):
+                texts = (self.embed(batch, name, training) for name in ("support", "question"))
+                return tuple(self.gru(embedded, mask=live) for embedded, live in texts)
+        ```
+
+    Args:
+        vocab_size: `len(task.vocab)`.
+        whole_vocab: Scores every word of the vocabulary, for a task that has this option too.
+        **options: `emb_dim` (64) is the width of the embedding that all texts share, and `hidden_dim` (64)
+            the units of each LSTM and hidden layer. `dropout` (0) is the rate on embeddings and on what is
+            read from them. `highway` (0) is the number of highway layers over the embeddings. `embedding`
+            is a `NeuralVocab`, whose width then replaces `emb_dim`.
+
+    Raises:
+        ConfigError: If an argument is out of range, or a batch lacks a tensor that the model needs.
     """
 
     needs = (
@@ -89,17 +129,39 @@ class ChoiceReader(Reader):
     )
     gives = (Port("candidate_log_probs", "float32", ("candidate",), "The log probability of each candidate"),)
 
+    def __init__(self, vocab_size: int, *, whole_vocab: bool = False, **options: Any) -> None:
+        check_flag("whole_vocab", whole_vocab)
+        self.whole_vocab = whole_vocab
+        if whole_vocab:
+            self.needs = _WHOLE_VOCAB_NEEDS
+        super().__init__(vocab_size, **options)
+
+    def options(self) -> dict[str, Any]:
+        return super().options() | {"whole_vocab": self.whole_vocab}
+
     def make_layers(self) -> None:
         width = self.make_encoder()
         self.combine = dense(4 * width, self.hidden_dim, "combine", self.dtype_policy, activation="relu")
         self.ask = dense(self.hidden_dim, self.emb_dim, "ask", self.dtype_policy)
 
     def make_encoder(self) -> int:
-        """Makes the `encoder` of `summarise`, and returns the width of what it gives."""
+        """Makes the layers that `summarise` uses.
+
+        Returns:
+            The width of the two summaries.
+        """
         raise NotImplementedError
 
     def summarise(self, batch: Batch, training: bool) -> tuple[Tensor, Tensor]:
-        """[B, D] for the support, and for the question."""
+        """Reads the two texts of each row.
+
+        Args:
+            batch: A batch of the loader. `embed` turns its texts into vectors.
+            training: Whether the model is training.
+
+        Returns:
+            A summary of the support and one of the question, each of shape [batch, width].
+        """
         support, question = self.encoder(
             self.embed(batch, "support", training), self.embed(batch, "question", training)
         )
@@ -111,16 +173,24 @@ class ChoiceReader(Reader):
         support, question = self.summarise(batch, training)
         both = ops.concatenate([support, question, question - support, question * support], -1)
         wanted = self.ask(self.dropout(self.combine(both), training=training))  # [B, E]
-        live = sequence_mask(batch["candidate_lens"], ops.shape(batch["candidates"])[2])
-        candidates = masked_mean(self.embedding(batch["candidates"]), live)  # [B, C, E]
-        scores = ops.cast((candidates @ wanted[..., None])[..., 0], "float32")
-        return {
-            "candidate_log_probs": ops.log_softmax(ops.where(batch["candidate_mask"] > 0, scores, LOG_ZERO))
-        }
+        if self.whole_vocab:
+            words = ops.arange(self.vocab_size)
+            scores, is_candidate = wanted @ ops.transpose(self.embedding(words)), words >= NUM_SPECIALS
+        else:
+            live = sequence_mask(batch["candidate_lens"], ops.shape(batch["candidates"])[2])
+            candidates = masked_mean(self.embedding(batch["candidates"]), live)  # [B, C, E]
+            scores, is_candidate = (candidates @ wanted[..., None])[..., 0], batch["candidate_mask"] > 0
+        scores = ops.where(is_candidate, ops.cast(scores, "float32"), LOG_ZERO)  # [B, C]
+        return {"candidate_log_probs": ops.log_softmax(scores)}
 
     def terms(self, batch: Batch, outputs: Batch) -> tuple[dict[str, Tensor], Tensor]:
-        """Any right answer will do, so their probabilities add up."""
-        log_probs, targets = outputs["candidate_log_probs"], ops.cast(batch["targets"], "float32")
+        """Gives the loss and the accuracy. Any right answer will do, so their probabilities add up."""
+        log_probs = outputs["candidate_log_probs"]
+        if self.whole_vocab:
+            marks = ops.cast(batch["answer_id_mask"], "float32")
+            targets = add_in_rows(ops.zeros_like(log_probs), batch["answer_ids"], marks)
+        else:
+            targets = ops.cast(batch["targets"], "float32")
         values = {
             "loss": -ops.logsumexp(ops.where(targets > 0, log_probs, LOG_ZERO), 1),
             "accuracy": gather_in_rows(targets, ops.argmax(log_probs, 1)[:, None])[:, 0],

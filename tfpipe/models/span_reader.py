@@ -16,10 +16,15 @@ from tfpipe.tasks.ports import SPAN_PORTS, TEXT_PORTS
 class SpanReader(Reader):
     """The attentive encoder, question first, with start and end scores over the support.
 
+    It takes the arguments of `ChoiceReader`, apart from `whole_vocab`, and raises what that does. Called on a
+    batch, it returns a dict with `start_log_probs` and `end_log_probs`, each of shape [batch, support].
+
     Example:
+        ```python
         model = tfpipe.models.SpanReader(len(task.vocab))
         model.compile("adam")
-        model.fit(loader.dataset(), epochs=5)
+        model.fit(loader.dataset(), epochs=5, shuffle=False)
+        ```
     """
 
     needs = (*TEXT_PORTS, *named(SPAN_PORTS, "answer_spans", "answer_mask"), EXAMPLE_MASK)

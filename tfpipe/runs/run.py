@@ -20,14 +20,14 @@ from tfpipe.text.vocab import Vocab, restore, store
 
 T = TypeVar("T")
 
-_FORMAT_VERSION = 4
+_FORMAT_VERSION = 5
 _CHECKPOINTS = "checkpoints"
 _FIX = "Give the whole folder that `tfpipe train --out` wrote."
 
 
 @dataclass(frozen=True)
 class Run:
-    """All but `folder` is stored in `run.json`.
+    """A run folder. All its attributes but `folder` are stored in `run.json`.
 
     Attributes:
         data: The absolute path of the folder or the shards that it was trained on.
@@ -36,6 +36,7 @@ class Run:
         decoding: Arguments of `Predictor`.
         lead_sentences: The length of the lead baseline.
         training: Every setting of `tfpipe train`.
+        reader: The name under which Keras knows the model's class, if that is a user's own.
     """
 
     folder: Path
@@ -45,6 +46,7 @@ class Run:
     decoding: dict[str, Any]
     lead_sentences: int
     training: dict[str, Any]
+    reader: str | None = None
 
     @classmethod
     def open(cls, folder: Path) -> "Run":
@@ -82,7 +84,7 @@ class Run:
         return function(*args, **settings)
 
     def check_names(self, function: Callable[..., Any], *args: Any, **settings: Any) -> None:
-        """For settings from `run.json`, which people edit."""
+        """Refuses settings that `function` does not take, since people edit `run.json`."""
         try:
             inspect.signature(function).bind(*args, **settings)
         except TypeError as error:
@@ -109,6 +111,11 @@ class Run:
             raise DataError(self.folder, "it has no model.keras", "Let `tfpipe train` finish an epoch first.")
         if not zipfile.is_zipfile(self.model_path):
             raise DataError(self.model_path, "it is cut short or damaged", "Copy the file again.")
+        if self.reader and not keras.saving.get_registered_object(self.reader):
+            raise ConfigError(
+                f"The model of {self.folder} is your own {self.reader}.\n"
+                "In Python, import that class, and then call tfpipe.Predictor.load."
+            )
         try:
             return keras.saving.load_model(self.model_path.resolve(), compile=False)
         except Exception as error:  # Keras, h5py and zipfile each raise kinds of their own.
@@ -117,16 +124,16 @@ class Run:
 
 
 def _upgraded(stored: dict[str, Any]) -> dict[str, Any]:
-    """A setting that a run lacks must not follow today's preset."""
+    """Fills in the settings that an older run lacks, which must not follow today's preset."""
     if "model" not in stored["training"]:
         stored = _from_version_1(stored)
-    if stored["training"]["model"] == "pointer-generator":
-        return stored | {"training": {"cues": False, "salience": False} | stored["training"]}
-    return stored
+    is_summariser = stored["training"]["model"] == "pointer-generator"
+    absent = {"cues": False, "salience": False} if is_summariser else {"highway": 0, "whole_vocab": False}
+    return stored | {"training": {"clip_value": 0.0} | absent | stored["training"]}
 
 
 def _from_version_1(stored: dict[str, Any]) -> dict[str, Any]:
-    """It named a preset, and left out most of what the preset then meant."""
+    """Spells out the preset that a run of version 1 named, as it was then."""
     training = stored["training"]
     meant = {
         "small": {"vocab_size": 5000, "min_word_count": 10, "emb_dim": 96, "hidden_dim": 96, "dropout": 0.3},

@@ -46,7 +46,7 @@ class Alarm:
         return tf.cond(is_fine, lambda: tf.constant(True), ring)
 
     def error(self) -> DataError | None:
-        """None unless it has rung since this was last asked."""
+        """Returns the alarm's error, or None if it has not rung since this was last asked."""
         number = int(self._number.get())
         self._number.set(-1)
         return self._explain(number) if number >= 0 else None

@@ -35,11 +35,19 @@ def blend(sources: Sequence[Stream], weights: Sequence[float] | None = None) -> 
     With a stream among them the blend is a stream, whose epoch lasts until each has been read through.
 
     Example:
+        ```python
         source = tfpipe.blend([tfpipe.read("news.csv"), tfpipe.read("mail.jsonl")], [0.3, 0.7])
+        ```
 
     Args:
         sources: From `tfpipe.read`, `tfpipe.stream` or a prepared corpus.
         weights: Any numbers from 0 up; they are normalised. By default the sizes, which streams lack.
+
+    Returns:
+        A `Source` if all the parts are sources, and otherwise a `Stream`.
+
+    Raises:
+        ConfigError: If the weights do not match the sources, or the sources keep different fields.
     """
     if (
         not isinstance(sources, list | tuple)
@@ -84,7 +92,7 @@ class _Blended(Stream):
 
 
 class Blend(_Blended, Source):
-    """As a plain source it is its first epoch, unshuffled. The loader looks at its parts."""
+    """A blend of sources. By index it gives its first epoch, unshuffled; the loader uses its parts."""
 
     def __init__(self, parts: Sequence[Source], schedule: Schedule) -> None:
         super().__init__(parts, schedule)

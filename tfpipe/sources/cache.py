@@ -31,7 +31,7 @@ def cached_with_findings(
     folder: Path | None = None,
     checks_itself: bool = False,
 ) -> tuple[Path, dict[str, Any]]:
-    """Also keeps the JSON that `findings` gives once the file is made.
+    """Does what `cached` does, and also keeps the JSON that `findings` gives once the file is made.
 
     A file that `checks_itself` as it is read is not checked here.
     """
@@ -49,7 +49,7 @@ def cached_with_findings(
 
 
 def cached_by_content(records: Iterable[bytes]) -> Path:
-    """For Python objects, whose content is known only once they have been read."""
+    """Stores records under their own digest: Python objects have no name until they are read."""
     unnamed = _path_for(uuid.uuid4())
     with _writing():
         with atomic(unnamed) as draft, draft.open("wb") as out:

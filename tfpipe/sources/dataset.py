@@ -21,7 +21,7 @@ _IGNORE_STATE = 1
 
 
 class DatasetStream(Stream):
-    """Its elements are serialised examples, articles, dicts or pairs. Their order is the dataset's own."""
+    """A user's Dataset of serialised examples, articles, dicts or pairs, in its own order."""
 
     name = "the Dataset"
 
@@ -58,7 +58,7 @@ class DatasetStream(Stream):
 
     @property
     def fingerprint(self) -> str:
-        """Of its structure alone: only reading it all could tell whether its content has changed."""
+        """A digest of its structure alone: only reading it all could tell that its content changed."""
         read = {key: name for key, name in self._names.items() if key == WEIGHT or key not in self.kept}
         content = read, int(self._dataset.cardinality()), CHUNK_RECORDS
         return f"a Dataset with digest {hashlib.sha256(repr(content).encode()).hexdigest()[:16]}"

@@ -35,7 +35,7 @@ def digests_of(examples: tf.Tensor) -> tf.Tensor:
 
 
 def index_if_undamaged(path: Path) -> IndexedFile:
-    """For a TFRecord file of our own, which a checksum has vouched for."""
+    """Indexes a TFRecord file of our own without checking it, as a checksum has vouched for it."""
     return IndexedFile(path, tfrecord.spans_if_undamaged(path))
 
 

@@ -12,7 +12,7 @@ _NUMBERED_ANEW = ("token", "shared_name")
 
 
 def graph_digest(inputs: Mapping[str, tf.Tensor], outputs: Mapping[str, tf.Tensor]) -> str:
-    """Of the operations and constants that lead from `inputs` to `outputs`, in the graph being traced.
+    """Hashes the operations and constants that lead from `inputs` to `outputs` in the current graph.
 
     What a variable holds, and what a Python function does, are not seen.
     """

@@ -60,11 +60,11 @@ class IdRows:
             return np.hstack([self.lengths_of(tf.constant(group)) for group in groups]).T.astype(np.int64)
 
     def lengths_of(self, numbers: tf.Tensor) -> list[tf.Tensor]:
-        """For each part, [n] int32."""
+        """Returns the rows' lengths, as [n] int32 for each part."""
         return [part.lengths(_NO_LIMIT) for part in self._store.locate(numbers)]
 
     def padded(self, numbers: tf.Tensor) -> list[tf.Tensor]:
-        """For each part, [n, longest] int32, with zeros after the shorter ones."""
+        """Returns the rows as [n, longest] int32 for each part, with zeros after the shorter ones."""
         parts = self._store.locate(numbers)
         return self._store.padded(parts, [part.lengths(_NO_LIMIT) for part in parts])
 

@@ -1,13 +1,14 @@
 """Jack's questions as a source."""
 
 import json
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
 
-from tfpipe.errors import DataError
+from tfpipe.errors import DataError, DataWarning
 from tfpipe.fields import Field, Texts
 from tfpipe.formats.example import Schema
 from tfpipe.formats.file import File
@@ -63,7 +64,7 @@ def framed(questions: Iterable[Texts]) -> Iterator[bytes]:
 def read_questions(paths: Any, options: ReadOptions) -> Source:
     kept = kept_fields(options.keep, options.weight_field, [Field(name, "") for name in (*_FIELDS, _PACKED)])
     faults, files = Faults(options.on_error), [File(path, options.encoding) for path in files_of(paths)]
-    shards = [_copied(file, kept, faults) for file in files]
+    shards = [_copied(file, kept, faults, options.format) for file in files]
     kinds = KindsSeen(pair for _, seen in shards for pair in seen.pairs).widest()
 
     def opened(file: File, shard: Path, seen: KindsSeen) -> Source:
@@ -78,21 +79,25 @@ def read_questions(paths: Any, options: ReadOptions) -> Source:
     return source
 
 
-def _copied(file: File, kept: Sequence[KeptField], faults: Faults) -> tuple[Path, KindsSeen]:
+def _copied(
+    file: File, kept: Sequence[KeptField], faults: Faults, format: str | None
+) -> tuple[Path, KindsSeen]:
     own, kinds = Faults(faults.on_error), KindsSeen()
 
     def questions() -> Iterator[Texts]:
-        for record in questions_in(file, kept, own):
+        for record in questions_in(file, kept, own, format):
             kinds.add(record, (field.key for field in kept))
             yield record
 
     def findings() -> dict[str, Any]:
         errors = [error.args[1:] for error in own.errors]
-        return {"skipped": own.count, "errors": errors, "kinds": sorted(kinds.pairs)}
+        return {"skipped": own.count, "errors": errors, "kinds": sorted(kinds.pairs), "guesses": file.guesses}
 
-    recipe = "jack", file.checksum(), file.encoding, kept
+    recipe = "questions", file.checksum(), file.encoding, format, kept
     shard, found = cached_with_findings(recipe, lambda: framed(questions()), findings)
     faults.add([DataError(file.path, *args) for args in found["errors"]], found["skipped"])
+    for guess in found["guesses"]:
+        warnings.warn(f"{file.path}: {guess}.", DataWarning, stacklevel=2)
     if not shard.stat().st_size:
         raise DataError(file.path, "it has no good question", f"Mend it:{faults.listing()}")
     return shard, KindsSeen(found["kinds"])

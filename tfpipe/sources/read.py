@@ -29,13 +29,15 @@ def read(
 ) -> Source:
     """Checks and indexes records, so that a fault shows before the first batch.
 
-    Records are pairs of texts, or Megatron's sequences of tokens, or Jack's questions. For remote files,
+    Records are pairs of texts, or Megatron's sequences of tokens, or questions. For remote files,
     a `tf.data.Dataset`, or more data than you care to wait for, use `tfpipe.stream`.
 
     Example:
+        ```python
         source = tfpipe.read("data/train_*.bin")
         len(source), next(iter(source))["abstract"]
         source = tfpipe.read([("An article.", "Its summary.")])
+        ```
 
     Args:
         paths: A path, a glob, a folder, a zip, or a list of them; files are taken in sorted order. Or
@@ -50,6 +52,13 @@ def read(
         on_error: "fail" raises a `DataError` at the first bad record. "skip" counts it and goes on.
         keep: Further fields, which travel with each record into the batch.
         weight_field: The field with each record's weight, which the batch gets as `sample_weight`.
+
+    Returns:
+        A `Source`: it has a length, and gives records as dicts by index or by iteration.
+
+    Raises:
+        DataError: At the first missing file or bad record. It names the file, the record and the fix.
+        ConfigError: If an argument is impossible, or the data never ends.
     """
     options = ReadOptions(
         format, source_field, target_field, target_list, encoding, on_error, keep, weight_field

@@ -31,7 +31,7 @@ def select_rows(records: Records, is_wanted: tf.Tensor) -> Records:
 
 
 def specs_of(records: Records) -> Specs:
-    """Of any number of records like these."""
+    """Returns the tensor specs for any number of records like these."""
     return {
         name: tf.RaggedTensorSpec([None, None], values.dtype)
         if isinstance(values, tf.RaggedTensor)
@@ -53,7 +53,7 @@ def no_records(specs: Specs) -> Records:
 
 
 def requiring_records(chunks: tf.data.Dataset, check: Callable[[tf.Tensor], tf.Tensor]) -> tf.data.Dataset:
-    """The same chunks, none of them empty, with their numbers. `check` hears whether there are any."""
+    """Numbers the chunks, and leaves out the empty ones. `check` hears whether any remain."""
 
     def is_wanted(number: tf.Tensor, records: Records) -> tf.Tensor:
         has_records = count_records(records) > 0

@@ -23,7 +23,7 @@ def keep_usable(source: Source, is_usable: Usable, fault: str) -> Source: ...
 @overload
 def keep_usable(source: Stream, is_usable: Usable, fault: str) -> Stream: ...
 def keep_usable(source: Stream, is_usable: Usable, fault: str) -> Stream:
-    """A source is checked now, so that each batch's place is known. A stream is checked as it is read."""
+    """Leaves out unusable records: of a source now, to fix each batch's place; of a stream when read."""
     if not isinstance(source, Source):
         return UsableStream(source, is_usable, fault)
     usable = Subset(source, np.flatnonzero(source.measure(is_usable, "Checking")))

@@ -37,7 +37,7 @@ _Placed = tuple[Shard, int, int, bytes]  # A record's file, number, byte and pay
 
 
 class ShardStream(Stream):
-    """It lists the files and reads the first few records. Any other fault shows when it is reached."""
+    """TFRecord files as a stream. Only the first few records are read now; other faults show later."""
 
     def __init__(
         self,
@@ -85,7 +85,7 @@ class ShardStream(Stream):
 
     @property
     def fingerprint(self) -> str:
-        """Of each file's size and last checksum. They may move or be renamed, if their order stays."""
+        """A digest of each file's size and last checksum. Files may move, if their order stays."""
         read = {
             key: name for key, name in self._parser.names.items() if key == WEIGHT or key not in self.kept
         }

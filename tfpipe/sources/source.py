@@ -30,7 +30,17 @@ _BLOCKS_AT_ONCE = 64
 
 
 class Source(Stream):
-    """Numbered records, which the graph can read in any order. A subclass gives the first three methods."""
+    """A stream that can also count its records and fetch them by number.
+
+    `tfpipe.read` and `tfpipe.load` make one. For a format of your own, subclass it, and give it a `name`,
+    `holds`, `__len__` and `gather`.
+
+    Example:
+        ```python
+        source = tfpipe.read("mail.csv")
+        len(source), source[0]["article"]
+        ```
+    """
 
     knows_lengths = False
     _without_instructions: Callable[[], "Source"] | None = None  # To recognise an earlier run's data.
@@ -40,10 +50,24 @@ class Source(Stream):
 
     @abstractmethod
     def gather(self, numbers: tf.Tensor) -> Records:
-        """Reads the records with these [n] int64 numbers. Runs of consecutive numbers are fastest."""
+        """Reads many records in the graph, in any order. Runs of consecutive numbers are fastest.
+
+        Args:
+            numbers: The records' numbers, as [n] int64.
+
+        Returns:
+            A dict of fields, each with the record axis first.
+        """
 
     def record(self, number: int) -> Texts:
-        """One record in Python, with any alternative references."""
+        """Reads one record in Python, as `source[number]` does. By default it comes from `gather`.
+
+        Args:
+            number: The record's number, from 0.
+
+        Returns:
+            A dict of its fields, with any alternative references.
+        """
         with explained(self.alarms):
             return next(as_dicts(self.gather(tf.constant([number], tf.int64))))
 
@@ -67,13 +91,23 @@ class Source(Stream):
     def map_fields(
         self, function: Callable[[Any], Any], fields: Iterable[str], *, sequences: bool = False
     ) -> "Source":
-        """The same records, with a Python `function` applied to each value under these keys, however deep.
+        """Applies a Python function to each value under some keys, however deep.
 
         Example:
+            ```python
             source.map_fields(str.lower, ["question", "support"])
+            ```
 
         Args:
+            function: Takes one value, and returns its replacement.
+            fields: The keys.
             sequences: Gives it each innermost list whole, such as a list of tokens.
+
+        Returns:
+            A `Source` of the changed records.
+
+        Raises:
+            ConfigError: If the records have no such field, or are token ids.
         """
         return self._with_mapping(FieldMapping(function, fields, sequences))
 
@@ -119,7 +153,7 @@ class Source(Stream):
         return fingerprint_of(chunk.numpy() for chunk in chunks)
 
     def digest(self) -> str:
-        """Of the records as Python has them, apart from their kept fields."""
+        """Hashes the records as Python has them, apart from their kept fields."""
         digest, left_out = hashlib.sha256(), set(self.kept) - {WEIGHT}
         for record in self:
             counted = {name: record[name] for name in record if name not in left_out} if left_out else record
@@ -127,7 +161,7 @@ class Source(Stream):
         return digest.hexdigest()
 
     def cache_key(self) -> object:
-        """Its `repr` changes whenever the `digest` does. Subclasses find it without reading records."""
+        """Returns a value whose `repr` changes with the `digest`. Subclasses read no records for it."""
         return self.digest()
 
     def __repr__(self) -> str:
@@ -314,7 +348,7 @@ def joined(parts: Sequence[Source]) -> Source:
 
 
 def share_of(records: range, rank: int, shards: int) -> range:
-    """One of `shards` stretches of nearly equal length."""
+    """Returns one rank's stretch of `records`, of `shards` stretches of nearly equal length."""
     if shards > 1 and len(records) < shards:
         raise ConfigError(
             f'{len(records)} records cannot be shared among {shards} ranks. Use sharding="batch".'

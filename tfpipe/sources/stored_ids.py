@@ -78,13 +78,13 @@ class StoredPairs(Source):
 
 
 def stored_pairs_in(records: Records) -> PaddedPairs | None:
-    """None unless `StoredPairs` gave the records."""
+    """Returns the stored ids among `records`, or None unless `StoredPairs` gave them."""
     pairs = PaddedPairs(*(records.get(_PREFIX + name) for name in PaddedPairs._fields))
     return None if pairs.articles is None else pairs
 
 
 def cached_ids(source: Source, vocab: Vocab) -> StoredIds:
-    """For a source that `prepare` did not write."""
+    """Stores the ids of a source that `prepare` did not write, in the cache."""
 
     def pieces() -> Iterator[tuple[bytes, Sizes]]:
         with Progress(f"Encoding {source.name}", len(source)) as progress:

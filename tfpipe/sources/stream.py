@@ -44,10 +44,14 @@ class Epoch(NamedTuple):
 class Stream(ABC):
     """Records of named fields, in a known order. It need not know how many there are.
 
+    `tfpipe.stream` makes one. Iterating over it gives each record as a dict.
+
     Example:
+        ```python
         records = tfpipe.stream("shards/train-*", keep=["id"])
         records = records.filter(lambda r: tf.strings.length(r["article"]) > 200)
         next(iter(records))["id"]
+        ```
 
     Attributes:
         name: What messages call it.
@@ -91,21 +95,64 @@ class Stream(ABC):
         return kind_of(self.field_specs)
 
     def filter(self, function: Callable[[Records], tf.Tensor]) -> "Stream":
-        """The records for which `function` is true. It is graph code: a dict of [n] fields → [n] bool."""
+        """Leaves out some records.
+
+        Example:
+            ```python
+            records.filter(lambda r: tf.strings.length(r["article"]) > 200)
+            ```
+
+        Args:
+            function: Graph code from a dict of [n] fields to [n] bool.
+
+        Returns:
+            The records for which it is true. A `Source` stays one, after a pass over it.
+
+        Raises:
+            ConfigError: If `function` returns anything else, or draws random numbers.
+        """
         return self._transformed("filter", function)
 
     def map(self, function: Callable[[Records], Records]) -> "Stream":
-        """The records that `function` makes of a dict of [n] fields. Fields that it adds reach the batch.
+        """Changes each record. Fields that `function` adds reach the batch.
 
         Example:
+            ```python
             records.map(lambda r: r | {"article": tf.strings.lower(r["article"])})
+            ```
+
+        Args:
+            function: Graph code from a dict of [n] fields to another.
+
+        Returns:
+            The new records. A `Source` stays one.
+
+        Raises:
+            ConfigError: If `function` returns anything else, or draws random numbers.
         """
         return self._transformed("map", function)
 
     def random_map(self, function: Callable[[Records, tf.Tensor], Records]) -> "Stream":
-        """`map`, with a seed for `tf.random.stateless_*` that differs for each call and each epoch.
+        """Changes each record at random, anew in each epoch.
 
         The seeds follow from the loader's, so a resumed run draws the same numbers.
+
+        Example:
+            ```python
+            def lowercase_some(r, seed):
+                is_drawn = tf.random.stateless_uniform(tf.shape(r["article"]), seed) < 0.1
+                return r | {"article": tf.where(is_drawn, tf.strings.lower(r["article"]), r["article"])}
+            records.random_map(lowercase_some)
+            ```
+
+        Args:
+            function: As for `map`, with a second argument: a seed for `tf.random.stateless_*`.
+
+        Returns:
+            A `Stream` of the new records.
+
+        Raises:
+            ConfigError: If `function` returns no such dict, or uses stateful random operations.
         """
         return self._transformed("random_map", function)
 

@@ -30,8 +30,10 @@ def stream(
     """Reads records as they are needed, with no pass over them first, no cache, and flat memory.
 
     Example:
+        ```python
         records = tfpipe.stream("shards/train-*.tfrecord.gz", keep=["id"], weight_field="quality")
         loader = tfpipe.Loader(records, tfpipe.Summarize(vocab), batch_size=16, epochs=None)
+        ```
 
     Args:
         data: A path, a glob, a folder or a list of them, with TFRecord files of `Example`s or
@@ -42,6 +44,14 @@ def stream(
         keep: Further fields, which travel with each record into the batch.
         weight_field: The field with each record's weight, which the batch gets as `sample_weight`.
         compression: "GZIP", "ZLIB" or "". By default each file's first bytes tell.
+
+    Returns:
+        A `Stream`, for a `Loader` or a `Predictor`. Iterating over it gives each record as a dict.
+
+    Raises:
+        DataError: If no file matches, a file is not TFRecord, or the first records lack a field. Later damage
+            is raised when it is reached.
+        ConfigError: If an argument is impossible, or a Dataset's elements are no records.
     """
     texts = summary_fields(source_field, target_field)
     if texts[1].further:
@@ -63,7 +73,7 @@ def stream(
 
 
 def stream_if_remote(paths: Sequence[str], options: ReadOptions) -> Stream | None:
-    """For commands that go through records in order: a stream, if the files are remote."""
+    """Returns a stream if the files are remote, and otherwise None."""
     if not any(map(is_remote, paths)):
         return None
     if (

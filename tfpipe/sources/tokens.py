@@ -113,7 +113,7 @@ class TokenSource(Source):
         return digest.hexdigest()
 
     def digest(self) -> str:
-        """Of the index and a sample of the tokens: reading terabytes would hold up every start."""
+        """Hashes the index and a sample of the tokens: reading terabytes would hold up every start."""
         digest = hashlib.sha256(self.layout.encode())
         for number in np.unique(np.linspace(0, len(self) - 1, _SAMPLED_SEQUENCES, dtype=int)):
             digest.update(self._read(number, _SAMPLED_BYTES))

@@ -38,12 +38,14 @@ def write(
     keep: Sequence[str] = (),
     weight_field: str | None = None,
 ) -> list[Path]:
-    """Writes `tf.train.Example`s with the features `article` and `abstract`, and returns the files.
+    """Writes `tf.train.Example`s with the features `article` and `abstract`.
 
     Kept fields become features too, and a weight becomes `sample_weight`.
 
     Example:
+        ```python
         tfpipe.write(tfpipe.read("news.csv"), "chunked/train.bin", records_per_file=1000, classic=True)
+        ```
 
     Args:
         records: A source or a stream, or anything that `tfpipe.read` takes.
@@ -53,7 +55,15 @@ def write(
         classic: Tokenises raw text as the classic code expects: lowercase, Treebank brackets and quotes,
             and `<s>` marks around the abstract's sentences. Otherwise text is written as it is.
         force: Replaces the files of an earlier call, and removes its further chunks.
-        keep, weight_field: As for `tfpipe.read`. A source or a stream brings its own.
+        keep: Further fields to write, as for `tfpipe.read`. A source or a stream brings its own.
+        weight_field: The field with each record's weight, likewise.
+
+    Returns:
+        The paths of the files.
+
+    Raises:
+        ConfigError: If a file exists and `force` is off, or `path` names another format.
+        DataError: If a record is bad.
     """
     path = local(path)
     format = format or ("bin" if path.suffix == ".bin" else "tfrecord")

@@ -26,7 +26,7 @@ def causal_ports(dense_mask: bool, megatron_mask: bool) -> tuple[Port, ...]:
 
 
 def places(is_last: tf.Tensor, reset: bool) -> Tensors:
-    """From [n, L] marks on the last tokens of documents. They are few, so it works on a list of them."""
+    """Returns position and segment ids, from [n, L] marks on the last tokens of documents."""
     rows, length = tf.shape(is_last)[0], is_last.shape[1]
     marks = tf.cast(tf.where(tf.reshape(is_last, [-1]))[:, 0], tf.int32)
     row_ends = tf.range(1, rows + 1) * length

@@ -38,10 +38,12 @@ class Instruct:
     Texts are tokenised once, into the cache. A long sample loses the start of its prompt first.
 
     Example:
+        ```python
         task = tfpipe.Instruct("tokenizer.json", 1024, pack=True)
         loader = tfpipe.Loader(tfpipe.read("training.jsonl"), task, batch_size=8)
+        ```
 
-    Attributes:
+    Args:
         tokenizer: "bytes", a `Vocab`, a `tokenizer.json`, "hf:NAME", or a Hugging Face tokenizer.
         sequence_length: The tokens in a row.
         pack: Lets whole samples share a row, kept apart by `segment_ids` and `position_ids`.
@@ -50,6 +52,10 @@ class Instruct:
         start_token: Whether to begin with the token that the tokenizer puts before a text, if it has one.
         create_attention_mask: Adds the dense mask.
         megatron_mask: Makes it true where attention is blocked, not where it is allowed.
+
+    Raises:
+        ConfigError: If an option is impossible, or the tokenizer has no end token and `eod_id` is None.
+        DataError: If the tokenizer cannot be opened.
     """
 
     tokenizer: Any

@@ -22,10 +22,12 @@ class LanguageModel:
     """Joins an indexed dataset's documents end to end, and cuts them into samples, as Megatron does.
 
     Example:
+        ```python
         task = tfpipe.LanguageModel(1024, eod_id=50256, reset_position_ids=True, eod_mask_loss=True)
         loader = tfpipe.Loader(tfpipe.read("data/web_text_document"), task, batch_size=32)
+        ```
 
-    Attributes:
+    Args:
         sequence_length: The tokens in a sample.
         eod_id: The id that ends a document.
         eod_mask_loss: Leaves out the loss where the input is `eod_id`.
@@ -36,6 +38,9 @@ class LanguageModel:
         megatron_mask: Makes it true where attention is blocked, not where it is allowed.
         add_extra_token_to_sequence: If off, a sample's last label is padding.
         drop_last_partial_validation_sequence: If off, a short last sample is padded and kept.
+
+    Raises:
+        ConfigError: If an option needs `eod_id`, and that is None.
     """
 
     sequence_length: int

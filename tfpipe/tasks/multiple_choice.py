@@ -21,7 +21,7 @@ from tfpipe.sources.records import Records
 from tfpipe.sources.selection import report_unusable, with_kept_fields
 from tfpipe.sources.source import Source, leaves, require_source
 from tfpipe.sources.stream import Stream, require_kind
-from tfpipe.tasks.ports import CHOICE_PORTS, SPAN_PORTS, TEXT_PORTS
+from tfpipe.tasks.ports import CHOICE_PORTS, SPAN_PORTS, TEXT_PORTS, WORD_PORTS
 from tfpipe.tasks.questions import Located, Question, as_text, label_of, token_span, tokenised
 from tfpipe.tasks.task import Tensors
 from tfpipe.text.vocab import Vocab
@@ -33,20 +33,27 @@ _MAX_QUESTION = 512
 
 @dataclass(frozen=True)
 class MultipleChoice:
-    """Turns questions into the ids that a reader trains on. Use `from_data`.
+    """Turns questions into the ids that a reader trains on. Make one with `from_data`.
 
     Example:
-        task = tfpipe.MultipleChoice.from_data(train := tfpipe.read("snli/train.json"))
+        ```python
+        task = tfpipe.MultipleChoice.from_data(train := tfpipe.read("snli_1.0_train.jsonl"))
         loader = tfpipe.Loader(train, task, batch_size=32)
+        ```
 
-    Attributes:
+    Args:
         vocab: Lowercased words, after an id for each label.
         labels: The classes, in order. Empty where each question has its own candidates.
         choices: Whether batches have candidates and targets.
         spans: Whether they have answer spans.
+        whole_vocab: Whether every word of the vocabulary is a candidate. Batches then have the ids of the
+            right words, and no candidates or spans.
         negatives: If not 0, a shuffling loader keeps the right candidates and draws this many wrong ones.
         marks: Puts `[START]` and `[STOP]` round the question and each passage.
         max_support: The tokens kept of a question's passages.
+
+    Raises:
+        ConfigError: If the options do not fit one another, or the vocabulary lacks the labels' ids.
     """
 
     vocab: Vocab
@@ -54,6 +61,7 @@ class MultipleChoice:
     _: KW_ONLY
     choices: bool = True
     spans: bool = False
+    whole_vocab: bool = False
     negatives: int = 0
     marks: bool = False
     max_support: int = 2000
@@ -66,29 +74,53 @@ class MultipleChoice:
         check_integer("negatives", self.negatives, 0)
         check_integer("max_support", self.max_support, 1)
         check_flag("marks", self.marks)
+        check_flag("whole_vocab", self.whole_vocab)
+        if self.whole_vocab and (self.choices or self.spans or self.negatives):
+            raise ConfigError(
+                "whole_vocab scores every word, so it goes with no choices, spans or negatives."
+            )
         if self.negatives and not self.choices:
             raise ConfigError("negatives are wrong candidates, and this data has none.")
         object.__setattr__(self, "labels", tuple(self.labels))
 
     @classmethod
     def from_data(
-        cls, source: Source, *, max_size: int | None = None, min_count: int = 1, **options: Any
+        cls,
+        source: Source,
+        *,
+        max_size: int | None = None,
+        min_count: int = 1,
+        whole_vocab: bool = False,
+        **options: Any,
     ) -> "MultipleChoice":
         """Takes the words, the labels and the kind of answer from training data.
 
         Args:
+            source: The training questions.
             max_size: The most ids, apart from those of labels.
             min_count: Rarer words stay unknown.
-            options: `negatives`, `marks` and `max_support`.
+            whole_vocab: Makes every word of the vocabulary a candidate, in the place of the data's own.
+                Answers of one word then get ids first, however rare they are.
+            **options: `negatives`, `marks` and `max_support`.
+
+        Returns:
+            The task, which also serves for validation, for test and for new questions.
+
+        Raises:
+            DataError: If no question has an answer.
         """
         if max_size is not None:
             check_integer("max_size", max_size, NUM_SPECIALS + 1)
         counts: Counter[str] = Counter()
-        classes, answers = dict[str, None](), set[str]()
+        classes, answers, right_words = dict[str, None](), set[str](), set[str]()
         has_own = has_spans = False
         for _, record, question in _questions(source, "Counting words in"):
             for text in (question.question, *question.support, *question.candidates):
                 counts.update(text.tokens)
+            if whole_vocab:
+                counts.update(question.one_word_answers)
+                right_words.update(question.one_word_answers)
+                continue
             if record.get("classes"):
                 classes |= dict.fromkeys(as_text(name).strip() for name in record["candidates"])
             elif not record["candidates"]:
@@ -96,32 +128,34 @@ class MultipleChoice:
             has_own |= bool(question.candidates)
             has_spans |= any("span" in answer for answer in record["answers"])
         labels = [*classes, *sorted(() if has_spans else answers - classes.keys())]
-        if not (labels or has_own or has_spans):
-            raise DataError(source.name, "none of its questions has an answer", "Give the training data.")
-        ranked = sorted(counts.items(), key=lambda entry: (-entry[1], entry[0]))[
-            : max_size and max_size - NUM_SPECIALS
-        ]
-        entries = {_class_word(number): 1 for number in range(len(labels))}
-        entries |= {word: count for word, count in ranked if count >= min_count} or dict(ranked)
+        if not (labels or has_own or has_spans or right_words):
+            cause = "none of its questions has an answer" + " of one word" * whole_vocab
+            raise DataError(source.name, cause, "Give the training data.")
+        ranked = sorted(counts.items(), key=lambda entry: (entry[0] not in right_words, -entry[1], entry[0]))
+        ranked = ranked[: max_size and max_size - NUM_SPECIALS]
+        common = {word: count for word, count in ranked if count >= min_count or word in right_words}
+        entries = {_class_word(number): 1 for number in range(len(labels))} | (common or dict(ranked))
         return cls(
             Vocab(entries, "words", "default"),
             labels,
             choices=bool(labels) or has_own,
             spans=has_spans,
+            whole_vocab=whole_vocab,
             **options,
         )
 
     @property
     def options(self) -> dict[str, Any]:
-        """With the vocabulary, these JSON values make the task again."""
-        return {
-            name: getattr(self, name)
-            for name in ("labels", "choices", "spans", "negatives", "marks", "max_support")
-        }
+        """The JSON values that, with the vocabulary, make the task again."""
+        names = ["labels", "choices", "spans", "negatives", "marks", "max_support"]
+        # Only when it is on, so that the fingerprints of stored runs hold.
+        return {name: getattr(self, name) for name in names + ["whole_vocab"] * self.whole_vocab}
 
     @property
     def ports(self) -> tuple[Port, ...]:
-        return TEXT_PORTS + CHOICE_PORTS * self.choices + SPAN_PORTS * self.spans
+        return (
+            TEXT_PORTS + CHOICE_PORTS * self.choices + SPAN_PORTS * self.spans + WORD_PORTS * self.whole_vocab
+        )
 
     @property
     def axes(self) -> tuple[Axis, ...]:
@@ -130,10 +164,13 @@ class MultipleChoice:
             Axis("question", "question_lens", _MAX_QUESTION),
             *[Axis("candidate", "candidate_counts"), Axis("word", "candidate_widths")] * self.choices,
             *[Axis("answer", "answer_counts")] * self.spans,
+            *[Axis("answer", "answer_id_counts")] * self.whole_vocab,
         )
 
     @property
     def supervision(self) -> tuple[str, str]:
+        if self.whole_vocab:
+            return "answer_ids", "answer_id_mask"
         return ("targets", "candidate_mask") if self.choices else ("answer_spans", "answer_mask")
 
     @property
@@ -151,7 +188,7 @@ class MultipleChoice:
                 self._rows(record, question)
 
     def candidates_of(self, record: Texts) -> list[str]:
-        """In the order of `candidates`."""
+        """Returns the texts of a record's candidates, in the order of the port `candidates`."""
         return (
             list(self.labels)
             if self._takes_labels(record)
@@ -159,7 +196,7 @@ class MultipleChoice:
         )
 
     def encode_questions(self, records: Sequence[Texts]) -> tuple[Tensors, list[Question]]:
-        """One batch, for prediction, and the tokens behind it."""
+        """Returns one batch for prediction, and the tokens behind it."""
         questions = list(tokenised(records))
         rows = [
             self._rows({**record, "answers": []}, each)
@@ -182,6 +219,13 @@ class MultipleChoice:
             spans = tf.reshape(ends, [tf.size(counts), tf.shape(ends)[1] // 2, 2])
             mask = tf.sequence_mask(counts // 2, tf.shape(spans)[1], tf.float32)
             tensors |= {"answer_spans": spans, "answer_mask": mask, "answer_counts": counts // 2}
+        if self.whole_vocab:
+            ids, counts = _padded(records["right"])
+            tensors |= {
+                "answer_ids": ids,
+                "answer_id_mask": tf.cast(ids > 0, tf.float32),
+                "answer_id_counts": counts,
+            }
         return tensors | (self._choice_tensors(records) if self.choices else {})
 
     def _choice_tensors(self, records: Tensors) -> Tensors:
@@ -216,7 +260,7 @@ class MultipleChoice:
             for number, (name, record, question) in enumerate(_questions(source, "Encoding")):
                 with _placed(name, record):
                     row = self._rows(record, question)
-                if any(row[4]) if self.choices else row[5]:
+                if any(row[4]) if self.choices or self.whole_vocab else row[5]:
                     yield from ([part] for part in row)
                 else:
                     unusable.append(number)
@@ -224,16 +268,21 @@ class MultipleChoice:
         recipe = "questions", source.fingerprint, replace(self, negatives=0).fingerprint
         stored = IdRows(recipe, rows, lambda: {"unusable": unusable})
         fault = "no answer" if self.choices else f"no span, or none in its first {self.max_support:,} tokens"
+        fault = "no answer that is one word of the vocabulary" if self.whole_vocab else fault
         report_unusable(source.name, fault, len(stored.findings["unusable"]), len(source))
         return with_kept_fields(_Stored(source.name, stored), source, stored.findings["unusable"])
 
     def _rows(self, record: Texts, question: Question) -> list[Sequence[int]]:
-        """One for each of `_STORED`."""
+        """One for each of `_STORED`. With `whole_vocab`, `right` lists ids instead of marking candidates."""
         support = [id for passage in question.support for id in self._ids(passage, self.marks)][
             : self.max_support
         ]
         candidates: list[list[int]] = []
-        right: list[bool] = []
+        right: list[int] = []
+        if self.whole_vocab:
+            right = sorted(
+                {self.vocab.word2id(word) for word in question.one_word_answers if word in self.vocab}
+            )
         if self.choices:
             names, answers = self.candidates_of(record), set(map(label_of, record["answers"]))
             if not names:
@@ -247,7 +296,7 @@ class MultipleChoice:
                 candidates = [self._ids(text, marks=False) for text in question.candidates]
             right = [name in answers for name in names]
         spans, positions = [], self.support_positions(question)
-        for answer in (answer for answer in record["answers"] if "span" in answer):
+        for answer in (answer for answer in record["answers"] if "span" in answer and not self.whole_vocab):
             first, last = np.add(
                 token_span(answer, question.support[answer["doc_idx"]]), positions[answer["doc_idx"]]
             )
@@ -305,12 +354,12 @@ def _class_word(number: int) -> str:
 
 def _require_questions(records: Stream) -> Source:
     source = require_source(records, "MultipleChoice", "tokenises in Python first")
-    require_kind(source, "questions", "MultipleChoice", "Give a file of Jack's JSON.")
+    require_kind(source, "questions", "MultipleChoice", "Give a file of Jack's, SQuAD's or SNLI's.")
     return source
 
 
 def _questions(source: Source, doing: str) -> Iterator[tuple[str, Texts, Question]]:
-    """With the name of each one's file."""
+    """Yields each question's file name, its record and its tokens."""
     _require_questions(source)
     with Progress(f"{doing} {source.name}", len(source)) as progress:
         done = 0

@@ -41,6 +41,11 @@ CHOICE_PORTS = (
     Port("candidate_widths", "int32", (), "The length of the longest"),
     _for_training("targets", "float32", ("candidate",), "1 for each right candidate"),
 )
+WORD_PORTS = (
+    _for_training("answer_ids", "int32", ("answer",), "The id of each right word"),
+    _for_training("answer_id_mask", "float32", ("answer",), "1 for a word, 0 for padding"),
+    _for_training("answer_id_counts", "int32", (), "The number of right words"),
+)
 SPAN_PORTS = (
     _for_training(
         "answer_spans", "int32", ("answer", "end"), "Each answer's first and last token in `support`"

@@ -25,6 +25,7 @@ class Question(NamedTuple):
     question: Located
     support: list[Located]
     candidates: list[Located]
+    one_word_answers: list[str]  # As tokens.
 
 
 def as_text(value: object) -> str:
@@ -41,16 +42,24 @@ def label_of(answer: Texts) -> str:
 
 
 def tokenised(records: Sequence[Texts]) -> Iterator[Question]:
-    """Global candidates are classes, whose names are not read."""
+    """Tokenises each record's texts. Global candidates are classes, whose names are not read."""
     parts = [
-        ([record["question"]], record["support"], [] if record.get("classes") else record["candidates"])
+        (
+            [record["question"]],
+            record["support"],
+            [] if record.get("classes") else record["candidates"],
+            [answer["text"] for answer in record.get("answers", ())],
+        )
         for record in records
     ]
     texts = list({as_text(text): None for groups in parts for group in groups for text in group})
     located = dict(zip(texts, _locate(texts), strict=True))
     for groups in parts:
-        (question,), support, candidates = ([located[as_text(text)] for text in group] for group in groups)
-        yield Question(question, support, candidates)
+        (question,), support, candidates, answers = (
+            [located[as_text(text)] for text in group] for group in groups
+        )
+        words = [answer.tokens[0] for answer in answers if len(answer.tokens) == 1]
+        yield Question(question, support, candidates, words)
 
 
 def token_span(answer: Texts, passage: Located) -> tuple[int, int]:

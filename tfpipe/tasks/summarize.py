@@ -29,15 +29,20 @@ class Summarize:
     """Turns articles and abstracts into the ids that a pointer-generator trains on.
 
     Example:
+        ```python
         task = tfpipe.Summarize(vocab, max_enc_steps=400, max_dec_steps=100)
         [port.name for port in task.ports]
+        ```
 
-    Attributes:
+    Args:
         vocab: Gives the ids, the tokenizer and the convention.
         max_enc_steps: The number of words kept of an article.
         max_dec_steps: The number of words kept of an abstract.
         pointer_gen: Whether an article's unknown words get extended ids.
         word_shapes: Adds `enc_shapes`, for a model with `cues`.
+
+    Raises:
+        ConfigError: If `vocab` is no `Vocab`, or a length is not a whole number from 1 up.
     """
 
     vocab: Vocab
@@ -110,9 +115,18 @@ class Summarize:
         return has_words(records, self.vocab.splitter)
 
     def encode(self, records: Tensors) -> Tensors:
-        """Turns [n] articles and abstracts, or their stored ids, into one padded tensor for each port.
+        """Turns articles and abstracts into padded ids, in the graph. A loader calls it for you.
 
-        Without abstracts, the ports that come from them are left out.
+        Example:
+            ```python
+            task.encode({"article": ["götze beat the keeper"], "abstract": ["götze won"]})
+            ```
+
+        Args:
+            records: A dict with [n] articles and perhaps their abstracts, or with their stored ids.
+
+        Returns:
+            One tensor for each port. Without abstracts, the ports that come from them are left out.
         """
         pairs = stored_pairs_in(records) if isinstance(records, Mapping) else None
         if pairs:

@@ -19,6 +19,20 @@ class Task(Protocol):
     It may also have a `plan`, which says how its rows are batched: "by_length" groups similar lengths along
     its first axis, and "fixed" is for rows of one shape. Without one, a task with `axes` goes by length.
     Against `max_tokens`, a fixed row counts as its `row_tokens`, or else as the length of its target.
+
+    Example:
+        ```python
+        @dataclass(frozen=True)
+        class Lengths:
+            ports = (tfpipe.Port("length", "int32", (), "The article's bytes"),)
+            axes, supervision, fingerprint = (), ("length", "example_mask"), {}
+
+            def select(self, sources, keep_text):
+                return sources
+
+            def encode(self, records):
+                return {"length": tf.strings.length(records["article"])}
+        ```
     """
 
     @property
@@ -38,10 +52,25 @@ class Task(Protocol):
         """All that decides a record's tensors, by name, as JSON values."""
 
     def select(self, sources: Sequence[Any], keep_text: bool) -> Sequence[Any]:
-        """For each `Stream` or `Source`, the records that can be trained on, as `encode` takes them."""
+        """Leaves out the records that cannot be trained on.
+
+        Args:
+            sources: A `Stream` or a `Source` for each part of a blend, or else one.
+            keep_text: Whether the loader wants the task's string ports.
+
+        Returns:
+            For each of them, the usable records, as `encode` takes them.
+        """
 
     def encode(self, records: Tensors) -> Tensors:
-        """Turns n records into one tensor for each port, padded to the longest of them."""
+        """Turns many records into tensors, in the graph.
+
+        Args:
+            records: A dict of fields, each with the record axis first.
+
+        Returns:
+            One tensor for each port, padded to the longest of the records.
+        """
 
 
 def plan_of(task: Task) -> PlanName:

@@ -47,16 +47,22 @@ class TextToText:
     A source is tokenised once, into the cache, and a stream inside the graph.
 
     Example:
+        ```python
         task = tfpipe.TextToText("hf:google-t5/t5-small", prefix="summarize: ")
         for batch in tfpipe.Loader(tfpipe.read("mail.csv"), task, batch_size=16):
             batch["input_ids"], batch["attention_mask"], batch["labels"]
+        ```
 
-    Attributes:
+    Args:
         tokenizer: A `tokenizer.json`, "hf:NAME", a Hugging Face tokenizer, "bytes", or a `Vocab`.
         max_enc_steps: The most ids of an article, with its prefix and special tokens.
         max_dec_steps: The most ids of an abstract, with its special tokens.
         prefix: Text that goes before each article.
         pack: Lets whole examples share a row, kept apart by segment ids and positions.
+
+    Raises:
+        ConfigError: If a length is impossible.
+        DataError: If the tokenizer cannot be opened.
     """
 
     tokenizer: Any

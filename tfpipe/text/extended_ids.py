@@ -42,13 +42,20 @@ def extend_ids(vocab: Vocab, source_words: Any, target_words: Any = None) -> Ext
     It is graph code. A target's unknown word that its source lacks is `[UNK]`.
 
     Example:
+        ```python
         words = vocab.tokenize(articles), vocab.tokenize(abstracts)
         source_ids, target_ids, oovs = tfpipe.extend_ids(vocab, *words)
         vocab.decode(target_ids, oovs)
+        ```
 
     Args:
+        vocab: Gives the ids of the known words.
         source_words: The words of one text, or [n, (words)] of many. In a padded tensor, "" is padding.
         target_words: The same for the targets, if there are any.
+
+    Returns:
+        The source's ids, the target's ids or None, and each source's unknown words in the order of their ids.
+        For many texts all three are ragged.
     """
     sources, is_one = as_rows(source_words, tf.string)
     targets = sources[:, :0] if target_words is None else as_rows(target_words, tf.string)[0]
@@ -72,7 +79,7 @@ def cut_and_pad(extended: Extended, limits: tuple[int, int]) -> PaddedPairs:
 
 
 def renumbered(pairs: PaddedPairs, vocab: Vocab, first_words: Vocab) -> PaddedPairs:
-    """From the extended ids of `vocab` to those of a vocabulary that has only its `first_words`."""
+    """Turns extended ids of `vocab` into those of a vocabulary that has only its `first_words`."""
     articles, abstracts, unknown = extend(
         _as_ragged(pairs.articles), _as_ragged(pairs.abstracts), first_words
     )

@@ -31,15 +31,17 @@ class Vocab:
     """Four special tokens and then words, with the tokenizer that made them. Use `load` or `build`.
 
     Example:
+        ```python
         vocab = tfpipe.Vocab.load("data/vocab", max_size=50_000)
         vocab.word2id("the")                             # 4
         vocab.words_to_ids(tf.constant(["the", "xqz"]))  # [4, 1]
+        ```
 
     Attributes:
         tokenizer: "whitespace" for text that is already tokenised; for raw text "words", "chars",
             "wordpiece" or "sentencepiece". The last two are loaded as "wordpiece:FILE".
         convention: "default", or "see2017" for the ids of the paper's released code.
-        pad_id, unk_id, start_id, stop_id: The ids of the special tokens.
+        pad_id: The id of `[PAD]`. `unk_id`, `start_id` and `stop_id` are those of the other three.
     """
 
     def __init__(
@@ -63,7 +65,21 @@ class Vocab:
         tokenizer: str | Tokenizer = "whitespace",
         convention: str = "default",
     ) -> "Vocab":
-        """Reads `word count` lines until there are `max_size` ids, special tokens included."""
+        """Reads a vocabulary from a file.
+
+        Args:
+            path: Lines of `word count`, most frequent first; or one word a line; or JSON. It may be remote.
+            max_size: The most ids, special tokens included.
+            tokenizer: "whitespace" for tokenised text; for raw text "words", "chars", "wordpiece:FILE" or
+                "sentencepiece:FILE".
+            convention: "see2017" gives the ids of the paper's released code.
+
+        Returns:
+            The vocabulary.
+
+        Raises:
+            DataError: If the file cannot be read, has no words, or belongs to a sub-word tokenizer.
+        """
         splitter = get_tokenizer(tokenizer)
         if not is_remote(path):
             warn_of_other_tokenizer(path := local(path), splitter.name)
@@ -80,9 +96,24 @@ class Vocab:
     ) -> "Vocab":
         """Takes the most frequent words of a corpus. Ties go in code point order.
 
+        Example:
+            ```python
+            vocab = tfpipe.Vocab.build(tfpipe.read("mail.csv"), max_size=50_000, tokenizer="words")
+            ```
+
         Args:
             corpus: A `Stream`, a `Source`, a `tf.data.Dataset`, or any texts, pairs or dicts.
+            max_size: The most ids, special tokens included.
+            tokenizer: "whitespace" for tokenised text; for raw text "words", "chars", "wordpiece:FILE" or
+                "sentencepiece:FILE".
+            convention: "see2017" gives the ids of the paper's released code.
             max_records: Counts only the first so many. An endless corpus needs it.
+
+        Returns:
+            The vocabulary.
+
+        Raises:
+            ConfigError: If an argument is impossible, or the corpus never ends and `max_records` is None.
         """
         if isinstance(corpus, str | Path):
             raise ConfigError("Vocab.build takes texts or a source. For a file, pass tfpipe.read(path).")
@@ -94,7 +125,11 @@ class Vocab:
         return Vocab(entries, splitter, convention)
 
     def save(self, path: PathLike) -> None:
-        """Writes the words and counts. Give `load` the same tokenizer and convention again."""
+        """Writes the words and counts. Give `load` the same tokenizer and convention again.
+
+        Args:
+            path: The local file, which is replaced atomically.
+        """
         write_entries(local(path), self._entries)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -113,20 +148,42 @@ class Vocab:
         return len(self)
 
     def word2id(self, word: str | bytes) -> int:
-        """The id of a word or special token; that of `[UNK]` for any other."""
+        """Looks up one word in Python.
+
+        Args:
+            word: A word or a special token.
+
+        Returns:
+            Its id, or that of `[UNK]` if the vocabulary lacks it.
+        """
         return self._ids.get(
             word.decode(errors="replace") if isinstance(word, bytes) else word, self._ids[UNK]
         )
 
     def id2word(self, word_id: int) -> str:
+        """Looks up one id in Python.
+
+        Args:
+            word_id: An id below `len(vocab)`.
+
+        Returns:
+            Its word or special token.
+
+        Raises:
+            ValueError: If there is no such id.
+        """
         if not 0 <= word_id < len(self):
             raise ValueError(f"There is no id {word_id} in a vocabulary of {len(self):,}.")
         return self._words[word_id]
 
     def tokenize(self, texts: Any) -> tf.Tensor:
-        """Splits one text into its words, or [n] texts into a ragged [n, (words)], in the graph.
+        """Splits texts into words, in the graph. `<s>` and `</s>` mark sentences, and are left out.
 
-        `<s>` and `</s>` mark sentences, and are left out.
+        Args:
+            texts: One text, or [n] of them.
+
+        Returns:
+            The words of the one, or a ragged [n, (words)].
         """
         texts = tf.convert_to_tensor(texts, tf.string)
         if texts.shape.rank not in (0, 1):
@@ -135,13 +192,15 @@ class Vocab:
         return words if texts.shape.rank else words.values
 
     def decode(self, ids: Any, oovs: Any = None) -> tf.Tensor:
-        """The text of one row of ids, or the [n] texts of many, in the graph. Words are joined by spaces.
-
-        A row ends at `[STOP]`, and `[START]` and padding are left out.
+        """Turns ids back into text, in the graph. A row ends at `[STOP]`; `[START]` and padding are left out.
 
         Args:
-            oovs: Each row's unknown words, from `extend_ids` or a batch's `art_oovs`. An extended id is
-                its word among them, or else `[UNK]`.
+            ids: One row of ids, or [n] rows.
+            oovs: Each row's unknown words, from `extend_ids` or a batch's `art_oovs`. An extended id is its
+                word among them, or else `[UNK]`.
+
+        Returns:
+            One text, or [n] texts, with a space between each two words.
         """
         rows, is_one = as_rows(ids, tf.int32)
         padded = rows.to_tensor(self.pad_id)  # [n, T]
@@ -159,11 +218,25 @@ class Vocab:
         return texts[0] if is_one else texts
 
     def words_to_ids(self, words: tf.Tensor) -> tf.Tensor:
-        """Looks up words of text in the graph. Text stays text: a literal `[STOP]` is an unknown word."""
+        """Looks up words of text in the graph. Text stays text: a literal `[STOP]` is an unknown word.
+
+        Args:
+            words: A string tensor of any shape.
+
+        Returns:
+            Their ids, in the same shape.
+        """
         return self.table.lookup(words if tf.is_tensor(words) else tf.constant(words, tf.string))
 
     def ids_to_words(self, ids: tf.Tensor) -> tf.Tensor:
-        """Looks up ids in the graph. One out of range, such as an extended id, gives `[UNK]`."""
+        """Looks up ids in the graph. One out of range, such as an extended id, gives `[UNK]`.
+
+        Args:
+            ids: An integer tensor of any shape.
+
+        Returns:
+            Their words, in the same shape.
+        """
         return tf.gather(self._word_tensor, tf.where((ids >= 0) & (ids < len(self)), ids, self.unk_id))
 
     @cached_property

@@ -51,7 +51,7 @@ def _device_kind() -> str:
 
 
 def on_devices(batches: tf.data.Dataset, task: Task, batch_size: int) -> tf.data.Dataset:
-    """A strategy prefetches to its own devices, and a lone GPU has to be asked.
+    """Prefetches batches to a lone GPU. A strategy prefetches to its own devices.
 
     JAX's few shapes are made here, not by the loader, so that a run has the same batches on any backend.
     """

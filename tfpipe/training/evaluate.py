@@ -35,7 +35,7 @@ def open_split(
     source_field: str | None = None,
     target_field: Sequence[str] | None = None,
 ) -> Stream:
-    """A split of a prepared folder, by default the run's own. Other files are one split, of any name."""
+    """Opens a split of a prepared folder, by default the run's own. Other files are one split."""
     if data is None and split == "val" and run.training.get("val"):
         data = run.training["val"]
     elif data is None and are_shards([run.data]) and split != "train":

@@ -20,14 +20,17 @@ class Lineage(NamedTuple):
     embedding: dict[str, Any] | None = None  # The config of a `NeuralVocab` whose weights will be restored.
 
 
-def lineage(given: Settings, out: Path | None) -> Lineage:
+def lineage(given: Settings, out: Path | None, reader: str | None = None) -> Lineage:
+    """`reader` is the name of a user's own class."""
     if out and (out / "run.json").is_file() and (run := Run.open(out)).checkpoints.paths:
+        _require_same_reader(run, reader)
         return _resumed(given, run)
     if given.init_from is None:
         return Lineage(given)
     if given.vocab or given.tokenizer:
         raise ConfigError("--init-from brings its own vocabulary. Leave --vocab and --tokenizer out.")
     run = Run.open(local(given.init_from))
+    _require_same_reader(run, reader)
     earlier = run.call(Settings, **run.training)
     shape = {name: getattr(earlier, name) for name in FIELDS if FIELDS[name].metadata["kind"] == "shape"}
     given.require_same(shape, f"The model of {run.folder} has its own shape", "Leave those settings out.")
@@ -36,6 +39,12 @@ def lineage(given: Settings, out: Path | None) -> Lineage:
     parent, task = run.load()
     kept = shape | {"preset": earlier.preset, "coverage": earlier.coverage or None}
     return Lineage(given.over(kept), task, parent, parent.fingerprint["the model's embedding"])
+
+
+def _require_same_reader(run: Run, reader: str | None) -> None:
+    if run.reader != reader:
+        fix = "Pass that class to tfpipe.train, as model=." if run.reader else "Leave model out."
+        raise ConfigError(f"The model of {run.folder} is {run.reader or run.training['model']}.\n{fix}")
 
 
 def _resumed(given: Settings, run: Run) -> Lineage:
@@ -59,7 +68,7 @@ def _resumed(given: Settings, run: Run) -> Lineage:
 
 
 def copy_weights(parent: keras.Model, model: keras.Model) -> None:
-    """Coverage weights that the parent lacks stay 0, so the model starts out the same."""
+    """Copies a parent's weights. Coverage weights that it lacks stay 0, so nothing changes at first."""
     weights = [
         weight for weight in model.weights if getattr(parent, "coverage", True) or not _is_of_coverage(weight)
     ]
@@ -68,7 +77,7 @@ def copy_weights(parent: keras.Model, model: keras.Model) -> None:
 
 
 class ResumeWithCoverage(Resume):
-    """Also takes a checkpoint of the same model without coverage, and leaves what that lacks as it is."""
+    """A `Resume` that also takes a checkpoint of the same model from before it had coverage."""
 
     def _newest(self) -> State | None:
         state = super()._newest()

@@ -20,6 +20,7 @@ COMMON = {
     "optimizer": "adam",
     "warmup_steps": 0,
     "clip_norm": 2.0,
+    "clip_value": 0.0,
     "weight_decay": 0.0,
     "average_weights": True,
     "freeze_embeddings": False,
@@ -32,6 +33,8 @@ READER = COMMON | {
     "dropout": 0.3,
     "learning_rate": 0.003,
     "negatives": 0,
+    "whole_vocab": False,
+    "highway": 0,
     "max_support": 2000,
     "scored_records": 10_000,
 }

@@ -44,18 +44,18 @@ class Recipe(ABC):
 
     @abstractmethod
     def task_options(self) -> dict[str, Any]:
-        """With the vocabulary, they make the task again."""
+        """Returns the JSON values that, with the vocabulary, make the task again."""
 
     @abstractmethod
     def sizes(self) -> str:
-        """For the line that opens the training."""
+        """Describes the task and the model, for the line that opens the training."""
 
     def stages(self) -> list[tuple[int, Any]]:
         """The tasks that come before `task`, each with the step at which it ends."""
         return []
 
     def validation_options(self) -> dict[str, Any]:
-        """For its `Loader`."""
+        """Returns further arguments for the validation split's `Loader`."""
         return {}
 
     def scored(self, source: Source) -> Source:

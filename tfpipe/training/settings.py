@@ -38,8 +38,8 @@ def _decoding(help: str, **options: Any) -> Any:
 class Settings:
     """What is None follows the run that is resumed, or else the preset and the data."""
 
-    model: Literal["pointer-generator", "bow", "conditional", "attentive", "span"] | None = _setting(
-        "By default the one that suits the data.", kind="shape"
+    model: Literal["pointer-generator", "bow", "conditional", "attentive", "word-by-word", "span"] | None = (
+        _setting("By default the one that suits the data.", kind="shape")
     )
     preset: Literal["small", "paper"] | None = _summaries("small, the default, suits a laptop's CPU.")
     init_from: str | None = _setting("Fine-tune the model of this run, with its vocabulary.")
@@ -77,6 +77,7 @@ class Settings:
     learning_rate: float | None = _setting("With warm-up, its peak.", least=1e-12)
     warmup_steps: int | None = _setting("If not 0, the rate rises this long, then falls as 1/sqrt(step).")
     clip_norm: float | None = _setting("The greatest norm of the gradient. 0 does not clip.")
+    clip_value: float | None = _setting("If not 0, clip each element of the gradient instead, to this size.")
     weight_decay: float | None = _setting("L2 regularisation, as decoupled weight decay.")
     average_weights: bool | None = _setting("Validate and save a running average of the weights.")
 
@@ -88,6 +89,8 @@ class Settings:
     freeze_embeddings: bool | None = _setting("Do not train that file's vectors.", kind="shape")
     dropout: float | None = _setting("Its rate.", below=1)
     negatives: int | None = _setting("If not 0, train on only this many wrong candidates.", only="answers")
+    whole_vocab: bool | None = _setting("Make every word a candidate.", only="answers", kind="shape")
+    highway: int | None = _setting("The highway layers over the embeddings.", only="answers", kind="shape")
     max_support: int | None = _setting("The tokens kept of a question's passages.", least=1, only="answers")
 
     max_enc_steps: int | None = _summaries("The words kept of an article.", least=1)
@@ -128,10 +131,12 @@ class Settings:
             raise ConfigError(f"--grow-at takes rising steps, as in 1000,3000, not {self.grow_at!r}.")
         if self.coverage is False and self.coverage_from:
             raise ConfigError("--coverage-from contradicts --no-coverage.")
+        if self.clip_norm and self.clip_value:
+            raise ConfigError("The gradient is clipped by --clip-norm or by --clip-value. Give one of them.")
 
     @classmethod
     def read(cls, path: PathLike) -> "Settings":
-        """From YAML with the flags' names, or from a `run.json`."""
+        """Reads settings from YAML with the flags' names, or from a `run.json`."""
         stored = read_settings(path)
         if "format_version" in stored:
             from tfpipe.runs.run import Run  # It imports TensorFlow, which `--help` must not.
@@ -165,6 +170,7 @@ class Settings:
     def over(self, defaults: Mapping[str, Any]) -> "Settings":
         implied: dict[str, Any] = {"coverage": True} if self.coverage_from is not None else {}
         implied |= {"coverage_from": None} if self.coverage is False else {}
+        implied |= {"clip_norm": 0.0} if self.clip_value else {"clip_value": 0.0} if self.clip_norm else {}
         return Settings(**{**defaults, **implied, **self.given})
 
     def require_only(self, task: str) -> None:

@@ -19,12 +19,13 @@ from tfpipe.callbacks.keep_best import KeepBest
 from tfpipe.callbacks.report import Report
 from tfpipe.callbacks.resume import Resume
 from tfpipe.corpus.corpus import Corpus
-from tfpipe.corpus.shard_corpus import ShardCorpus
+from tfpipe.corpus.shard_corpus import ShardCorpus, absolute
 from tfpipe.errors import ConfigError, DataWarning, Error
 from tfpipe.layers.backend import BACKEND
 from tfpipe.layers.neural_vocab import NeuralVocab
 from tfpipe.loader.loader import Loader
 from tfpipe.models.optimizers import WarmUp
+from tfpipe.models.reader import Reader
 from tfpipe.ports import check_ports
 from tfpipe.progress import Progress, console
 from tfpipe.runs.run import Run, claimed
@@ -32,7 +33,7 @@ from tfpipe.storage import local
 from tfpipe.training.answers import READERS, Answers
 from tfpipe.training.data import Data, Location, measure_epoch
 from tfpipe.training.devices import local_strategy, on_devices, warn_of_unused_gpu, xla_boundaries
-from tfpipe.training.lineage import ResumeWithCoverage, copy_weights, lineage
+from tfpipe.training.lineage import Lineage, ResumeWithCoverage, copy_weights, lineage
 from tfpipe.training.recipe import Recipe, pretrained
 from tfpipe.training.settings import FIELDS, Settings
 from tfpipe.training.summaries import Summaries
@@ -56,21 +57,29 @@ class Outcome:
     has_test_split: bool
 
 
-def train(data: Corpus | Location, out: Path, given: Settings) -> Outcome:
-    """Starts the run in `out`, or resumes it."""
+def train(data: Corpus | Location, out: Path, given: Settings, reader: type[Reader] | None = None) -> Outcome:
+    """Starts the run in `out`, or resumes it. `reader` is a user's own class."""
+    given = replace(
+        given, **{name: absolute(path) for name in ("val", "vocab") if (path := given.given.get(name))}
+    )
     with claimed(out := local(out)):
-        return Training(data, given, out).run(out)
+        return Training(data, given, out, reader).run(out)
 
 
 class Training:
     """The loaders and the compiled model that some settings make of a corpus."""
 
-    def __init__(self, data: Corpus | Location, given: Settings, resumed: Path | None = None) -> None:
-        past = lineage(given, resumed)
+    def __init__(
+        self,
+        data: Corpus | Location,
+        given: Settings,
+        resumed: Path | None = None,
+        reader: type[Reader] | None = None,
+    ) -> None:
+        self._reader_name = reader and keras.saving.get_registered_name(reader)
+        past = lineage(given, resumed, self._reader_name)
         corpus = data.open(past.settings) if isinstance(data, Location) else data
-        kind = _recipe_for(corpus, past.settings)
-        past.settings.require_only(kind.subject)
-        self._corpus, self._recipe = corpus, kind(corpus, past.settings, past.task)
+        self._corpus, self._recipe = corpus, _recipe_for(corpus, past, reader)
         self._settings = settings = self._recipe.settings
         self._strategy, self._devices = local_strategy()
         self._check_devices()
@@ -207,6 +216,7 @@ class Training:
             if settings.warmup_steps
             else settings.learning_rate,
             global_clipnorm=settings.clip_norm or None,
+            clipvalue=settings.clip_value or None,
             weight_decay=settings.weight_decay or None,
             gradient_accumulation_steps=settings.accumulate if settings.accumulate > 1 else None,
         )
@@ -227,6 +237,7 @@ class Training:
             task=self._recipe.task_options(),
             decoding=decoding,
             lead_sentences=self._recipe.lead_sentences,
+            reader=self._reader_name,
             training={
                 name: value
                 for name, value in vars(self._settings).items()
@@ -282,20 +293,21 @@ class Training:
             )
 
 
-def _recipe_for(corpus: Data, settings: Settings) -> type[Recipe]:
+def _recipe_for(corpus: Data, past: Lineage, reader: type[Reader] | None) -> Recipe:
     if corpus.task == "lm":
         raise ConfigError(
             f"{corpus.location} holds tokens, and tfpipe has no language model of its own.\n"
             "Give your own model tfpipe.Loader(corpus[split], tfpipe.LanguageModel(...))."
         )
-    recipe = Answers if corpus.task == "qa" else Summaries
-    if settings.model and (settings.model in READERS) != (recipe is Answers):
+    kind, settings = Answers if corpus.task == "qa" else Summaries, past.settings
+    model = reader.__name__ if reader else settings.model
+    if model and bool(reader or model in READERS) != (kind is Answers):
         fix = "Change --model or --init-from, or choose the data with `tfpipe prepare --task`."
         raise ConfigError(
-            f"{corpus.location} is prepared for {recipe.subject}, "
-            f"which {settings.model} does not give.\n{fix}"
+            f"{corpus.location} is prepared for {kind.subject}, which {model} does not give.\n{fix}"
         )
-    return recipe
+    settings.require_only(kind.subject)
+    return Answers(corpus, settings, past.task, reader) if reader else kind(corpus, settings, past.task)
 
 
 def _warn(message: str) -> None:

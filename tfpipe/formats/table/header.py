@@ -97,7 +97,7 @@ def _guess_columns(header: Header, fields: Sequence[Field], announce: Callable[[
 
 
 def usual_width(rows: Sequence[Row]) -> int:
-    """Of equally common widths, the first that is above 1."""
+    """Returns the rows' commonest width. Of equally common ones, it takes the first above 1."""
     counts = Counter(len(row.cells) for row in rows)
     return max(counts, key=lambda width: (counts[width], width > 1), default=0)
 

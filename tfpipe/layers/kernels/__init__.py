@@ -7,6 +7,7 @@ from tfpipe.layers.kernels.attention import attention_scores, unroll
 from tfpipe.layers.kernels.lstm import read
 from tfpipe.layers.kernels.platform import (
     dropout,
+    fold,
     gather_in_rows,
     needs_static_shapes,
     require,
@@ -18,6 +19,7 @@ __all__ = [
     "Softmax",
     "attention_scores",
     "dropout",
+    "fold",
     "gather_in_rows",
     "needs_static_shapes",
     "read",

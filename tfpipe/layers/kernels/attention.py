@@ -11,7 +11,7 @@ import tensorflow as tf
 def attention_scores(
     keys: tf.Tensor, query: tf.Tensor, coverage: tf.Tensor, weights: tf.Tensor, *coverage_weights: tf.Tensor
 ) -> tuple[tf.Tensor, Callable[[tf.Tensor], list[tf.Tensor | None]]]:
-    """Its gradient computes the [B, S, D] features again, and sums by matrix products."""
+    """Returns the [B, S] scores. The gradient computes the [B, S, D] features again."""
     dim = weights.shape[0]
 
     def features() -> tf.Tensor:

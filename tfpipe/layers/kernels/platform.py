@@ -1,5 +1,7 @@
 """What the code that is being traced will run on, and the small operations that depend on it."""
 
+from typing import Any
+
 import keras
 import tensorflow as tf
 
@@ -30,9 +32,14 @@ def dropout(inputs: tf.Tensor, rate: float, seeds: keras.random.SeedGenerator) -
 
 
 def gather_in_rows(values: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
-    """One operation, where `take_along_axis` is twenty."""
+    """Gathers within rows in one operation, where `take_along_axis` takes twenty."""
     return tf.gather(values, indices, batch_dims=1)
 
 
 def sum_over_replicas(value: tf.Tensor) -> tf.Tensor:
     return tf.distribute.get_replica_context().all_reduce("SUM", value)
+
+
+def fold(step: Any, first: tf.Tensor, items: tuple[tf.Tensor, ...]) -> tf.Tensor:
+    """Runs `step` over the items. Keras's own `scan` must know their number while it traces."""
+    return tf.foldl(step, items, first)

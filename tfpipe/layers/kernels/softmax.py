@@ -11,7 +11,7 @@ _CPU_COLUMNS = 5000
 
 
 class Softmax:
-    """It makes one [N, V] tensor, where autodiff makes five."""
+    """The softmax over the vocabulary. It makes one [N, V] tensor, where autodiff makes five."""
 
     def __init__(self, features: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor) -> None:
         self._inputs = features, kernel, bias

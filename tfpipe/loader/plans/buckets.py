@@ -35,14 +35,22 @@ def bucket_and_pad(
     """Batches examples of similar length, for those who put steps of their own after `Loader.examples()`.
 
     Example:
+        ```python
         short = loader.examples().filter(lambda example: example["dec_lens"] <= 50)
         model.fit(tfpipe.bucket_and_pad(short, task, batch_size=16).prefetch(2))
+        ```
 
     Args:
         examples: Dicts with the task's ports. Keys of your own are padded with zeros.
         task: The task that made them.
         batch_size: The rows in a batch. Each bucket may end with a shorter one.
         boundaries: The buckets' greatest lengths. If given, shapes are fixed as in `Loader`.
+
+    Returns:
+        A Dataset of batches, with the keys that `Loader.dataset` gives.
+
+    Raises:
+        ConfigError: If `batch_size` or `boundaries` is impossible.
     """
     check_integer("batch_size", batch_size, 1)
     spec, is_fixed = examples.element_spec, plan_of(task) == "fixed"

@@ -58,7 +58,7 @@ class IndexedOrder:
             )
 
     def skippable(self, batches: int) -> int:
-        """Of an epoch's first `batches`, how many need not be read: those of whole windows."""
+        """Counts how many of an epoch's first `batches` need not be read: those of whole windows."""
         return min(batches // self.window_batches, self._numbering.num_windows - 1) * self.window_batches
 
     def raw_windows(self, epochs: tf.data.Dataset, start: Start) -> tf.data.Dataset:

@@ -21,7 +21,7 @@ _ROUNDED_LENGTHS = np.unique(np.arange(2**_KEPT_BITS + 1, dtype=np.int64)[:, Non
 
 
 class TokenBudgetOrder:
-    """For a source. All records are ranked by length and cut once, so that every epoch has as many batches.
+    """Ranks a source's records by length and cuts them once, so that every epoch has as many batches.
 
     Each epoch then permutes the batches, and the records whose lengths round to the same.
     """
@@ -59,7 +59,7 @@ class TokenBudgetOrder:
 
 
 class BudgetBatcher(WindowBatcher):
-    """For a stream, whose lengths are known only a window at a time: it ranks and cuts each by itself."""
+    """Ranks and cuts each window of a stream by itself, since no more lengths are known."""
 
     follows_order = False
 

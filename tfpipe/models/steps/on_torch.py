@@ -8,7 +8,7 @@ from tfpipe.models.steps.without_text import StepsWithoutText
 
 class Steps(StepsWithoutText):
     def train_step(self, data: Any) -> Any:
-        """Keras takes the metrics after the update, so the count is read before it."""
+        """Takes Keras's step. That takes the metrics after the update, so the count is read first."""
         return super().train_step(self._with_batch_count(self._on_device(data)))
 
     def test_step(self, data: Any) -> Any:

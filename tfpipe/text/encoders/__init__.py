@@ -12,7 +12,7 @@ __all__ = ["Encoder", "HuggingFace", "Ids", "get_encoder", "is_hugging_face"]
 
 
 def get_encoder(spec: Any, eod_id: int | None = None) -> Encoder:
-    """From "bytes", a `Vocab`, a `tokenizer.json`, "hf:NAME", or a Hugging Face tokenizer."""
+    """Makes an encoder of "bytes", a `Vocab`, a `tokenizer.json`, "hf:NAME" or a tokenizer object."""
     if eod_id is not None:
         check_integer("eod_id", eod_id, 0)
     if isinstance(spec, Encoder):

@@ -59,7 +59,7 @@ class Encoder(ABC):
 
     @abstractmethod
     def in_graph(self, texts: tf.Tensor) -> tf.RaggedTensor:
-        """The same ids, from graph code: [n] → [n, (ids)] int32. A `ConfigError` if it has none."""
+        """Returns graph code from [n] texts to their [n, (ids)] int32, or raises a `ConfigError`."""
 
     def store(self, folder: Path) -> list[Path]:
         """Writes the files that make it again."""

@@ -23,7 +23,7 @@ _STORED = _BY_FILE | {WordPiece.name: BertWordPiece, OWN_SPELLING: WordPiece}
 
 
 def get_tokenizer(spec: str | Tokenizer) -> Tokenizer:
-    """From a name, or from `name:FILE`."""
+    """Returns the tokenizer for a name, or for `name:FILE`."""
     if isinstance(spec, Tokenizer):
         return spec
     name, _, path = str(spec).partition(":")
