@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test test-slow test-backends lint
+.PHONY: demo test test-slow test-backends lint docs
 
 demo: $(BIN)/tfpipe
 	$(BIN)/tfpipe demo
@@ -23,9 +23,14 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: $(INSTALLED)
+	$(BIN)/mkdocs build --strict
+
+# Only what the demo needs. Python compiles the few modules that it imports, which is sooner than pip does all.
 $(BIN)/tfpipe: pyproject.toml
+	@echo "Installing tfpipe and TensorFlow into .venv. This takes about a minute, and happens once."
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --editable .
+	$(BIN)/python -m pip install --no-compile --editable .
 	touch $@
 
 $(INSTALLED): pyproject.toml
