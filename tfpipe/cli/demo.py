@@ -23,7 +23,17 @@ from tfpipe.training.evaluate import evaluate
 from tfpipe.training.settings import Settings
 from tfpipe.training.train import train
 
-_EPOCHS = 2
+# The stories are simple, so a small model learns them in one quick epoch.
+_SETTINGS = Settings(
+    epochs=1,
+    batch_size=24,
+    emb_dim=48,
+    hidden_dim=48,
+    dropout=0.1,
+    learning_rate=0.02,
+    warmup_steps=40,
+    scored_records=16,
+)
 _SHOWN = 3
 
 
@@ -39,7 +49,7 @@ def demo(folder: Path) -> None:
 
     prepare(files, folder / "prepared", PrepareOptions())
     corpus = load(folder / "prepared")
-    train(corpus, folder / "run", Settings(epochs=_EPOCHS, scored_records=50))
+    train(corpus, folder / "run", _SETTINGS)
     run = Run.open(folder / "run")
     evaluation = evaluate(run, corpus["test"])
 
