@@ -26,11 +26,12 @@ lint: $(INSTALLED)
 docs: $(INSTALLED)
 	$(BIN)/mkdocs build --strict
 
-# Only what the demo needs. Python compiles the few modules that it imports, which is sooner than pip does all.
+# Only what the demo needs. uv takes half of pip's time, but does not know the mirrors in pip's configuration.
 $(BIN)/tfpipe: pyproject.toml
-	@echo "Installing tfpipe and TensorFlow into .venv. This takes about a minute, and happens once."
+	@echo "Installing tfpipe and TensorFlow into .venv. This happens once."
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --no-compile --editable .
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv pip install --python .venv --editable . || $(BIN)/python -m pip install --editable .
 	touch $@
 
 $(INSTALLED): pyproject.toml

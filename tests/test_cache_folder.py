@@ -72,6 +72,7 @@ def test_clearing_spares_live_jobs_and_other_files(folder, cli):
     assert [file.name for file in folder.iterdir() if file.is_file()] == ["notes.json"]
 
 
+@pytest.mark.slow
 def test_the_next_conversion_removes_a_killed_ones_draft(folder):
     with job("killed") as killed:
         killed.kill()

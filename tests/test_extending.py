@@ -5,6 +5,7 @@ from examples.extending import Classifier, Classify, LabelledLines, train
 from tests.support import stacked
 
 
+@pytest.mark.slow
 def test_a_format_a_task_and_a_model_from_outside(tmp_path):
     lines = (f"__label__{n % 2} {'so ' * (n % 5)}{('bad', 'good')[n % 2]}\n" for n in range(42))
     (path := tmp_path / "a").write_text("".join(lines))

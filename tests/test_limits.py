@@ -36,6 +36,7 @@ def test_columns(tmp_path):
 
 
 @pytest.mark.parametrize("start", ["article,summary\na,b\n", '{"article": "a", "summary": "b"}\n' * 2])
+@pytest.mark.slow_after_first
 def test_blank_lines(tmp_path, start):
     (tmp_path / "a").write_bytes(gzip.compress((start + "\n" * 2 * limits.MAX_BLANK_LINES).encode()))
     with pytest.raises(tfpipe.DataError, match="limit"):

@@ -58,12 +58,15 @@ def test_ports_are_what_the_batches_hold_and_what_the_docs_list(tmp_path, kind):
 
 
 @pytest.mark.slow
-def test_the_wheel_runs_the_demo_from_elsewhere(tmp_path):
-    python = [sys.executable, "-m"]
-    subprocess.run([*python, "build", "--outdir", tmp_path / "dist", ROOT], check=True)
-    (wheel,) = (tmp_path / "dist").glob("*.whl")
-    site = tmp_path / "site"
-    subprocess.run([*python, "pip", "install", "--no-deps", "--target", site, wheel], check=True)
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_an_installed_package_runs_the_demo_from_elsewhere(tmp_path, origin):
+    python, site, package = [sys.executable, "-m"], tmp_path / "site", f"git+{ROOT.as_uri()}"
+    if origin == "wheel":
+        subprocess.run([*python, "build", "--outdir", tmp_path / "dist", ROOT], check=True)
+        (package,) = (tmp_path / "dist").glob("*.whl")
+    elif not (ROOT / ".git").exists():
+        pytest.skip("this is no git checkout")
+    subprocess.run([*python, "pip", "install", "--no-deps", "--target", site, package], check=True)
     assert (site / "tfpipe" / "py.typed").exists()
 
     result = subprocess.run(

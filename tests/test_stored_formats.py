@@ -86,6 +86,7 @@ def test_a_prepared_folder_of_version_3_has_its_kept_fields():
 @pytest.mark.parametrize(
     "version", [V2, V5, *(pytest.param(each, marks=pytest.mark.slow) for each in (V1, V4))]
 )
+@pytest.mark.slow_after_first
 def test_an_upgrade_keeps_the_records_the_fingerprint_and_the_batches(cli, tmp_path, version):
     folder = shutil.copytree(version / "prepared", tmp_path / "prepared")
     assert ("needs no upgrade" if version == V5 else "Wrote the stored ids") in cli("upgrade", folder).out

@@ -66,6 +66,7 @@ def test_minutes_and_the_bucket_batcher_without_validation(cli, folder, tmp_path
     assert (tmp_path / "run" / "model.keras").exists()
 
 
+@pytest.mark.slow
 def test_summarize_gives_a_line_for_each_article(cli, folder, tmp_path):
     articles = ["Zoë beat Xqz.", "", "Rumours of Abc had been going round."]
     expected = "".join(f"{summary}\n" for summary in tfpipe.Predictor.load(folder / "run")(articles))
@@ -104,6 +105,7 @@ def test_inspect(cli, tmp_path):
 @pytest.mark.parametrize(
     ("path", "warnings"), [("aeslc/dev.jsonl.gz", ["is cased", "looks raw"]), ("cnndm/val_013.bin", [])]
 )
+@pytest.mark.slow
 def test_inspect_warns_of_text_that_does_not_match_its_vocabulary(cli, data, path, warnings):
     output = cli("inspect", data / path, "--vocab", data / "cnndm/vocab", "--tokenizer", "whitespace")
     assert re.findall("Warning: The text (\\w+ \\w+)", output.err) == warnings

@@ -25,5 +25,6 @@ def test_only_native_logs_are_dropped_from_a_failing_import(tmp_path, settings, 
     assert stderr.endswith("ImportError: No.\n")
 
 
+@pytest.mark.slow
 def test_tensorflow_loads_in_silence_with_onednn_on(tmp_path):
     assert stderr_of_import(tmp_path, TF_ENABLE_ONEDNN_OPTS="1") == ""

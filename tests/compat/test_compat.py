@@ -54,6 +54,7 @@ def id_rows(batch):
 
 
 @pytest.mark.parametrize("single_pass", [True, False])
+@pytest.mark.slow_after_first
 def test_the_released_codes_ids(single_pass, request):
     folder = request.getfixturevalue("data")
     vocab = data.Vocab(folder / "cnndm" / "vocab", 50_000, convention="see2017")
@@ -66,6 +67,7 @@ def test_the_released_codes_ids(single_pass, request):
 
 @pytest.mark.parametrize("convention", ["default", "see2017"])
 @pytest.mark.parametrize("single_pass", [True, False])
+@pytest.mark.slow_after_first
 def test_batcher_batch_and_example_agree_with_the_oracle(classic, convention, single_pass):
     path, vocab = classic(convention)
     batches, seen = batcher.Batcher(path, vocab, settings(), single_pass, seed=0), []
@@ -87,6 +89,7 @@ def test_batcher_batch_and_example_agree_with_the_oracle(classic, convention, si
         assert (len(seen), {str(r) for r in seen}) == (48, {str(r) for r in RECORDS})
 
 
+@pytest.mark.slow
 def test_decoding(classic, tmp_path):
     path, vocab = classic()
     assert batcher.Batcher(path, vocab, settings(mode="decode"), True).next_batch().enc_lens.tolist() == [

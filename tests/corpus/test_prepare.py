@@ -105,6 +105,7 @@ def test_a_kill_or_a_full_disk_leaves_no_folder_and_the_next_try_clears_up(tmp_p
     assert list(tmp_path.iterdir()) == [tmp_path / "a"]
 
 
+@pytest.mark.slow
 def test_held_out_shares_keep_copies_together_and_stay_out_of_the_vocabulary(tmp_path, monkeypatch):
     monkeypatch.setattr(module, "_RECORDS_PER_SHARD", 100)
     records = pairs(*((f"{word}{n} a a a", "b") for n in range(500) for word in "wW"))

@@ -67,6 +67,7 @@ def slow(*case):
         slow(None, SHORT, {"batch_size": 8, "boundaries": [3, 6], "rank": 1, "world_size": 2}),
     ],
 )
+@pytest.mark.slow_after_first
 def test_stored_ids_give_the_batches_of_the_text(folder, size, options, settings):
     source = tfpipe.load(folder)["train"]
     task = tfpipe.Summarize(tfpipe.Vocab.load(folder / "vocab", max_size=size, tokenizer="words"), **options)

@@ -16,12 +16,13 @@ ARTICLES = [
 ]
 
 
-@pytest.fixture(params=["default", "see2017"])
-def task(request, tmp_path):
-    return tfpipe.Summarize(make_vocab(tmp_path, "abcd", convention=request.param), max_dec_steps=6)
+@pytest.fixture(scope="module", params=["default", "see2017"])
+def task(request, tmp_path_factory):
+    vocab = make_vocab(tmp_path_factory.mktemp("vocab"), "abcd", convention=request.param)
+    return tfpipe.Summarize(vocab, max_dec_steps=6)
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def model(task):
     keras.utils.set_random_seed(0)
     is_papers = task.vocab.convention == "see2017"
@@ -29,6 +30,11 @@ def model(task):
     for weight in model.trainable_weights:
         weight.assign(np.random.normal(0, 0.7, weight.shape))
     return model
+
+
+@pytest.fixture(scope="module")
+def one_beam(model, task):
+    return tfpipe.Predictor(model, task, beams=1, batch_size=5)
 
 
 def greedy(model, task, article):
@@ -44,12 +50,14 @@ def greedy(model, task, article):
     return " ".join(words)
 
 
-def test_one_beam_is_greedy_decoding(model, task):
-    summaries = tfpipe.Predictor(model, task, beams=1)(ARTICLES[:5])
+@pytest.mark.slow_after_first
+def test_one_beam_is_greedy_decoding(model, task, one_beam):
+    summaries = one_beam(ARTICLES[:5])
     assert summaries == [greedy(model, task, article) for article in ARTICLES[:5]]
     assert {"zoë", "Xq", "42"} & set(" ".join(summaries).split())
 
 
+@pytest.mark.slow_after_first
 def test_a_summary_does_not_depend_on_its_batch(model, task):
     predictor = tfpipe.Predictor(model, task, batch_size=5)
     articles = [*ARTICLES[:6], "", " ", *ARTICLES[6:]]
@@ -61,6 +69,7 @@ def test_a_summary_does_not_depend_on_its_batch(model, task):
 
 
 @pytest.mark.parametrize("pointer_gen", [True, False])
+@pytest.mark.slow_after_first
 def test_special_tokens_are_never_given(task, pointer_gen):
     model = PointerGenerator(8, emb_dim=4, hidden_dim=4, pointer_gen=pointer_gen)
     model.head.projection.bias.assign([500, 500, 500, 0, 0, 0, 0, 0])
@@ -69,6 +78,7 @@ def test_special_tokens_are_never_given(task, pointer_gen):
     assert "[" not in "".join(summaries)
 
 
+@pytest.mark.slow
 def test_a_task_may_be_of_a_subclass(task):
     class Headlines(tfpipe.Summarize):
         def __init__(self, vocab):
@@ -88,6 +98,7 @@ def test_mistakes_are_explained(model, task):
             tfpipe.Predictor(model, task)(articles)
 
 
+@pytest.mark.slow_after_first
 def test_n_best_scores_are_the_models_own_and_explanations_add_up(model, task):
     predictor, roomy = (
         tfpipe.Predictor(model, task, length_penalty=0),
@@ -109,14 +120,17 @@ def test_salience_counts_each_of_a_summarys_words_once(model, task):
         return dict(next(predictor.n_best(["a b c d"])))
 
     predictor = tfpipe.Predictor(model, task, consensus=True, min_length=3, max_length=3)
+    bias = model.highlight.bias.numpy()
     never, always = scores(-99), scores(99)
+    model.highlight.bias.assign(bias)  # Other tests share the model.
     gains = {summary: 0.8 * 0.75 * len(set(summary.split())) / 3 for summary in never}
     assert {summary: always[summary] - never[summary] for summary in never} == pytest.approx(gains, abs=1e-5)
 
 
-def test_a_stream_reads_only_a_little_ahead(model, task):
+@pytest.mark.slow_after_first
+def test_a_stream_reads_only_a_little_ahead(one_beam):
     endless = itertools.cycle(ARTICLES)
-    assert next(tfpipe.Predictor(model, task, beams=1, batch_size=1).stream(endless))
+    assert next(one_beam.stream(endless))
 
 
 @pytest.mark.slow

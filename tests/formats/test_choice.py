@@ -106,6 +106,7 @@ def test_no_flag_drops_a_repeat_in_silence(tmp_path, cli):
 
 
 @pytest.mark.parametrize("tag", "st")
+@pytest.mark.slow_after_first
 def test_sentence_tags_are_no_words(tmp_path, cli, tag):
     marked = f"<{tag}> a b . </{tag}> <{tag}> c d . </{tag}>"
     path = write_jsonl(tmp_path / "a", [{"text": "c d .\na b .", "summary": marked}])

@@ -19,6 +19,7 @@ def test_we_write_the_real_files_byte_for_byte(data, tmp_path, name):
 
 
 @pytest.mark.parametrize("dtype", ["u1", "i1", "i2", "u2", "i4", "i8", "f4", "f8"])
+@pytest.mark.slow_after_first
 def test_every_token_type(tmp_path, dtype):
     ids = np.arange(1, 101)
     index, tokens = tfpipe.write_indexed([ids[:30], [ids[30:31], ids[31:]]], tmp_path / "a.b", dtype=dtype)

@@ -128,6 +128,7 @@ def test_tabs_without_quoting_keep_every_quote(tmp_path):
         assert scanned(tmp_path / "a") == pairs(['"Open', "a"], ['closed"', "b"])
 
 
+@pytest.mark.slow
 def test_fields_of_several_megabytes(tmp_path):
     rows = [['a "word",\n' * 400_000, "b"], ["c " * 2_000_000, "d"]]
     (tmp_path / "a").write_text(table([HEADER, *rows]))

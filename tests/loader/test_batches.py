@@ -49,6 +49,7 @@ def small(tmp_path):
 @both_batchers
 @pytest.mark.parametrize("seed", range(6))
 @pytest.mark.filterwarnings("ignore::tfpipe.DataWarning")
+@pytest.mark.slow_after_first
 def test_against_the_oracle(tmp_path, batching, seed):
     chance = random.Random(seed)
     records = pairs(
@@ -88,6 +89,7 @@ def padded(lists, value):
 
 @both_batchers
 @pytest.mark.parametrize("keep_text", [False, True])
+@pytest.mark.slow_after_first
 def test_elements_are_as_the_ports_declare(small, batching, keep_text):
     spec = tfpipe.Loader(*small, batch_size=4, batching=batching, keep_text=keep_text).dataset().element_spec
     ports = [port for port in ports_by_name(small[1]).values() if keep_text or port.dtype != "string"]
@@ -115,6 +117,7 @@ def test_as_supervised(small):
 
 
 @both_batchers
+@pytest.mark.slow_after_first
 def test_boundaries_fix_shapes_with_masked_fillers(small, batching):
     dataset = tfpipe.Loader(
         *small, batch_size=4, boundaries=[8, 3], batching=batching, keep_text=True
@@ -133,6 +136,7 @@ def test_boundaries_fix_shapes_with_masked_fillers(small, batching):
 
 
 @both_batchers
+@pytest.mark.slow_after_first
 def test_ranks_slice_one_global_batch(small, batching):
     def batches(**options):
         return list(
@@ -149,6 +153,7 @@ def test_ranks_slice_one_global_batch(small, batching):
 
 
 @pytest.mark.parametrize("boundaries", [None, [4, 8]])
+@pytest.mark.slow_after_first
 def test_steps_of_ones_own_between_examples_and_batches(small, boundaries):
     loader = tfpipe.Loader(*small, batch_size=4)
     examples = (

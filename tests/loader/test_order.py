@@ -72,6 +72,7 @@ def test_iterating_again_moves_on_and_a_new_dataset_starts_over(loader, batching
 
 
 @both_batchers
+@pytest.mark.slow
 def test_fit_sees_the_loaders_epochs_in_turn(loader, batching):
     seen, lengths = [], []
 
@@ -92,6 +93,7 @@ def test_fit_sees_the_loaders_epochs_in_turn(loader, batching):
 
 
 @both_batchers
+@pytest.mark.slow_after_first
 def test_start_batch_equals_skipping(loader, batching):
     two = loader(batching=batching, epochs=2)
     everything = numbers(two.dataset())
@@ -104,6 +106,7 @@ def test_start_batch_equals_skipping(loader, batching):
 
 
 @both_batchers
+@pytest.mark.slow_after_first
 def test_drop_remainder_gives_full_batches(loader, batching):
     dropping = loader(batching=batching, drop_remainder=True)
     assert [len(batch) for batch in numbers(dropping.dataset())] == [50] * dropping.steps_per_epoch
@@ -118,6 +121,7 @@ def test_what_is_dropped_is_not_always_the_longest(loader):
 
 
 @both_batchers
+@pytest.mark.slow_after_first
 def test_batches_hold_similar_lengths(loader, batching):
     masks = [batch["enc_padding_mask"] for batch in loader(batching=batching).dataset().as_numpy_iterator()]
     assert sum(mask.sum() for mask in masks) / sum(mask.size for mask in masks) > 0.85  # Unsorted: 0.52.
@@ -147,6 +151,7 @@ def epoch_order(size, epoch=3):
 
 
 @pytest.mark.parametrize("size", [1, 15, 16, 17, 1024, 65_537, 262_145])
+@pytest.mark.slow_after_first
 def test_the_order_is_a_permutation(size):
     np.testing.assert_array_equal(np.sort(epoch_order(size)), np.arange(size))
 
@@ -166,6 +171,7 @@ def test_every_number_lands_everywhere_alike_and_apart_from_its_neighbour(size):
 
 
 @pytest.mark.parametrize("epoch", range(3))
+@pytest.mark.slow_after_first
 def test_the_shuffle_is_global(epoch):
     order = epoch_order(100_000, epoch)
     assert abs(np.corrcoef(order, np.arange(len(order)))[0, 1]) < 0.1
@@ -190,6 +196,7 @@ def test_seeking_reads_nothing_that_it_skips(loader, monkeypatch):
 
 
 @pytest.mark.parametrize("options", [{}, {"shuffle": False}, {"batching": "bucket"}], ids=str)
+@pytest.mark.slow_after_first
 def test_a_token_budget(loader, options):
     two = loader(**BUDGET, **options, epochs=2)
     batches, steps = list(two.dataset().as_numpy_iterator()), two.steps_per_epoch

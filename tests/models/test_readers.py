@@ -21,6 +21,7 @@ def reader(kind, path, **options):
 @pytest.mark.parametrize(
     "kind", [BagOfWordsReader, ConditionalReader, AttentiveReader, SpanReader, WordByWordReader]
 )
+@pytest.mark.slow_after_first
 def test_padding_order_and_saving_change_no_prediction(data, tmp_path, kind):
     model, task, source = reader(
         kind,
@@ -90,6 +91,7 @@ def test_scores():
 
 
 @pytest.mark.parametrize("kind", [BagOfWordsReader, AttentiveReader])
+@pytest.mark.slow_after_first
 def test_too_small_a_vocabulary_is_named_in_fit(data, kind):
     _, task, source = reader(kind, data / "jack/MCTest.snippet.jtr.json")
     model = kind(10, emb_dim=4, hidden_dim=4)

@@ -40,6 +40,7 @@ def loader(tmp_path_factory):
     ("input_seconds", "model_seconds", "verdict", "advice"),
     [(0.3, 0, "input-bound", "tfpipe prepare"), (0, 0.3, "model-bound", "would not help")],
 )
+@pytest.mark.slow
 def test_the_verdict(tmp_path, loader, input_seconds, model_seconds, verdict, advice):
     diagnosis = diagnose(Sleeper(model_seconds), loader, slowed(loader.dataset(), input_seconds), tmp_path, 3)
     assert (diagnosis.verdict, advice in diagnosis.advice) == (verdict, True)
@@ -54,6 +55,7 @@ def test_stored_ids_are_advised_for_word_shapes_too(tmp_path, loader):
 
 
 @pytest.mark.parametrize("input_is_slow", [True, False])
+@pytest.mark.slow_after_first
 def test_the_callback_finds_steps_and_waits_in_its_profile(tmp_path, loader, input_is_slow):
     profile = tfpipe.callbacks.Profile(tmp_path, first=1, steps=9)
     dataset = slowed(loader.dataset(), 0.3 * input_is_slow)

@@ -70,6 +70,7 @@ def test_each_format(tmp_path, write):
         pytest.param(tfpipe.read, {"batch_size": None, "max_tokens": 600}, marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.slow_after_first
 def test_the_batch(tmp_path, open_, options):
     write_tfrecord(tmp_path / "a1", FILE[:2])
     write_tfrecord(tmp_path / "a2", FILE[2:], "GZIP")

@@ -210,6 +210,7 @@ def test_a_bad_first_line(tmp_path):
 
 
 @pytest.mark.parametrize("write", WRITERS)
+@pytest.mark.slow_after_first
 def test_random_damage_gives_records_or_a_data_error(tmp_path, write):
     chance, sound = random.Random(0), write(tmp_path / "a", RECORDS[:4]).read_bytes()
     outcomes = set()

@@ -10,6 +10,7 @@ from tests.support import make_vocab, pairs, write_bin, write_tfrecord
     ("write", "open_records"),
     [(write_tfrecord, tfpipe.read), (write_bin, tfpipe.read), (write_tfrecord, tfpipe.stream)],
 )
+@pytest.mark.slow_after_first
 def test_examples(tmp_path, write, open_records):
     records = open_records(write(tmp_path / "a", pairs(("a b", "a")) * 9))
     loader = tfpipe.Loader(records, tfpipe.Summarize(make_vocab(tmp_path, "ab")), batch_size=3)

@@ -22,6 +22,7 @@ def noisy(records, seed):
 
 
 @both_kinds
+@pytest.mark.slow_after_first
 def test_filter_and_map(folder, open_):
     records = open_(folder / "a", keep=["id"]).filter(lambda r: r["id"] % 3 == 0)
     records = records.map(lambda r: r | {"article": tf.strings.upper(r["article"]), "half": r["id"] / 2})

@@ -46,6 +46,7 @@ def applied(tokenizer, record, **options):
 
 
 @pytest.mark.parametrize("name", ["lean_val.jsonl", "samsum.jsonl"])
+@pytest.mark.slow_after_first
 def test_the_real_files_in_a_real_template(data, pretrained, name):
     tokenizer, texts = pretrained(SMOL), tfpipe.read(data / "sft" / name)
     records = pairs(*((r["article"], r["abstract"].removesuffix("<|endoftext|>")) for r in texts))
@@ -56,6 +57,7 @@ def test_the_real_files_in_a_real_template(data, pretrained, name):
 
 
 @pytest.mark.parametrize("prepared", [False, True])
+@pytest.mark.slow_after_first
 def test_every_answer_counts_and_nothing_else(pretrained, tmp_path, cli, prepared):
     record = chat(
         "Say yes", "yes", "yes\nsystem: no", "No.", "Why?", "", "?", "é 🙂", "Bye", system="Be brief"
@@ -106,6 +108,7 @@ def test_the_conversations_of_earlier_prepared_folders():
 
 @pytest.mark.parametrize("template", [False, MOVING])
 @pytest.mark.filterwarnings("ignore:.*lose prompt tokens")
+@pytest.mark.slow_after_first
 def test_the_start_token_comes_once_and_is_never_cut(pretrained, template):
     tokenizer, source = pretrained(BART), tfpipe.read(pairs(("a", " b"), ("a " * 50, " b")))
     for start_token in (True, False):
@@ -133,6 +136,7 @@ def test_the_start_token_comes_once_and_is_never_cut(pretrained, template):
         ("chatml", tfpipe.ConfigError, "Jinja source"),
     ],
 )
+@pytest.mark.slow_after_first
 def test_a_template_that_fails(pretrained, template, error, message):
     source = tfpipe.read([chat("a", "b"), chat("a", "b", system="c")])
     with pytest.raises(error, match=message):
@@ -140,6 +144,7 @@ def test_a_template_that_fails(pretrained, template, error, message):
 
 
 @pytest.mark.parametrize("name", [SMOL, BART])
+@pytest.mark.slow
 def test_a_run_that_began_with_neither_keeps_its_own_batches(pretrained, tmp_path, name):
     def loader(**options):
         source = tfpipe.read(pairs(*((f"a {n}", "b") for n in range(20))))

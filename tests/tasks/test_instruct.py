@@ -110,6 +110,7 @@ def chat(*turns):
     ],
 )
 @pytest.mark.filterwarnings("ignore:.*lose prompt tokens")
+@pytest.mark.slow_after_first
 def test_the_usual_layouts(tmp_path, record, prompt, counted):
     rows = rows_of(tfpipe.read(write_jsonl(tmp_path / "a", [record])), tfpipe.Instruct("bytes", 64))
     assert shown(rows["tokens"][0]).rstrip(".") == prompt + counted

@@ -28,6 +28,7 @@ def sample(text, eod_id, eod_mask_loss, reset_position_ids, reset_attention_mask
 
 @pytest.mark.parametrize("flags", list(itertools.product([False, True], repeat=3)))
 @pytest.mark.parametrize(("name", "eod_id"), [(GPT, 4999), (BERT, 119)])
+@pytest.mark.slow_after_first
 def test_unshuffled_batches_are_slices_of_the_real_tokens(data, name, eod_id, flags):
     stream, options = np.concatenate(read_indexed(data / name)[0]), dict(zip(MASKS, flags, strict=True))
     task = tfpipe.LanguageModel(61, eod_id=eod_id, create_attention_mask=True, **options)

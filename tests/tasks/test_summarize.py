@@ -34,6 +34,7 @@ def test_the_worked_example(tmp_path):
 
 @pytest.mark.parametrize("name", ["train_000", "val_013", "test_011"])
 @pytest.mark.parametrize("batching", ["window", "bucket"])
+@pytest.mark.slow_after_first
 def test_every_row_matches_the_released_code(data, name, batching):
     vocab = tfpipe.Vocab.load(data / "cnndm" / "vocab", max_size=50_000, convention="see2017")
     source = tfpipe.read(data / "cnndm" / f"{name}.bin")

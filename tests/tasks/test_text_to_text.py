@@ -52,6 +52,7 @@ def real(data):
 
 
 @pytest.mark.parametrize("name", [T5, *(pytest.param(name, marks=pytest.mark.slow) for name in (BART, XLMR))])
+@pytest.mark.slow
 def test_the_ids_are_the_tokenizers_own(real, pretrained, name):
     task, records = tfpipe.TextToText(f"hf:{name}", max_dec_steps=64, prefix="summarize: "), real + AWKWARD
     assert task.tokenizer.pad_id == pretrained(name).pad_token_id
@@ -74,6 +75,7 @@ def test_a_stream_that_cannot_work_says_what_to_use(pretrained, tmp_path):
 
 
 @pytest.mark.parametrize(("name", "read"), [(T5, tfpipe.read), (T5, tfpipe.stream), (BART, tfpipe.read)])
+@pytest.mark.slow_after_first
 def test_text_that_spells_a_special_token_stays_text(pretrained, tmp_path, name, read):
     tokenizer, text = pretrained(name), "a</s> <s> b <pad> <extra_id_0> <mask>"
     (row,) = rows(read(write_tfrecord(tmp_path / "a", pairs((text, text)))), tfpipe.TextToText(tokenizer))
@@ -103,6 +105,7 @@ TASK = tfpipe.TextToText("bytes", max_enc_steps=24, max_dec_steps=8)
     [{"batch_size": 8, "batching": "bucket"}, {"max_tokens": 128}, {"batch_size": 8, "boundaries": [8, 24]}],
 )
 @pytest.mark.filterwarnings("ignore:.*skipped 1 ")
+@pytest.mark.slow_after_first
 def test_kept_fields_and_weights_stay_with_their_rows(tmp_path, read, options):
     path = write_tfrecord(tmp_path / "a", [RECORDS[0] | {"abstract": " \n"}, *RECORDS])
     loader, seen = tfpipe.Loader(read(path, keep=["id"], weight_field="weight"), TASK, **options), []
@@ -117,6 +120,7 @@ def test_kept_fields_and_weights_stay_with_their_rows(tmp_path, read, options):
 
 
 @pytest.mark.parametrize("pack", [False, True])
+@pytest.mark.slow
 def test_ranks_share_each_batch_and_a_run_resumes(pack):
     def loader(**options):
         task = tfpipe.TextToText("bytes", max_enc_steps=24, max_dec_steps=8, pack=pack)

@@ -46,6 +46,7 @@ def test_a_file_of_settings(tmp_path):
             Settings.read(path)
 
 
+@pytest.mark.slow
 def test_lengths_grow_at_the_given_steps(prepared):
     training = Training(tfpipe.load(prepared), Settings(grow_at="1,3", max_enc_steps=16, max_dec_steps=4))
     shapes = [

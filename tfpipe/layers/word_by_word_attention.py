@@ -15,15 +15,13 @@ class WordByWordAttention(keras.layers.Layer):
     For the word at t, with the state hₜ, the scores over the other text's states Y are
     w · tanh(W_y Y + W_h hₜ + W_r rₜ₋₁). What has been read so far becomes rₜ = aₜ Y + tanh(W_t rₜ₋₁), where
     aₜ is the softmax of the scores. The layer returns r after each row's last word, as [batch, width].
+    Its constructor takes only the arguments of any Keras layer, such as `name`.
 
     Example:
         ```python
         attention = tfpipe.layers.WordByWordAttention()
         read = attention(premise_states, hypothesis_states, premise_live, hypothesis_live)
         ```
-
-    Args:
-        **kwargs: Those of any Keras layer, such as `name`.
     """
 
     def build(self, states_shape: tuple[Any, ...], queries_shape: tuple[Any, ...]) -> None:
