@@ -11,7 +11,7 @@ import tfpipe.models
 from tests.support import assert_same_arrays
 from tfpipe.training.settings import Settings
 
-V1, V2, V3, V4, V5 = (Path(__file__).parent / "stored" / f"v{number}" for number in range(1, 6))
+V1, V2, V3, V4, V5, V6 = (Path(__file__).parent / "stored" / f"v{number}" for number in range(1, 7))
 
 
 def test_a_prepared_folder_and_a_model_of_version_1():
@@ -108,3 +108,9 @@ def test_an_upgrade_keeps_the_records_the_fingerprint_and_the_batches(cli, tmp_p
 def test_a_run_of_version_4_resumes_on_its_shards_to_the_loss_of_an_unbroken_one(cli, tmp_path):
     run = shutil.copytree(V4 / "unfinished", tmp_path / "run")
     assert "Epoch 2, step 6:  loss 2.491" in cli("train", V4 / "shards", "--out", run, "--steps", 6).err
+
+
+def test_a_run_of_version_5_with_a_model_of_version_4():
+    predictor = tfpipe.Predictor.load(V6 / "reader")
+    assert (predictor.model.highway.depth, predictor.task.whole_vocab) == (1, True)
+    assert predictor(tfpipe.load(V2 / "questions")["train"]) == ["yes", "no"]

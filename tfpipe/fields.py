@@ -146,6 +146,8 @@ class Field:
         cause = f"it has no field {name!r}, only {_listed(present)}" + " (columns count from 1)" * (
             name == "0"
         )
+        if not self.flag:  # Its name is fixed.
+            return BadRecordError(cause, "Add the field")
         return BadRecordError(
             cause,
             f"Mend the record, name another field with {self.flag}",

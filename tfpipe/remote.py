@@ -46,6 +46,8 @@ def download(url: str, copy: Path) -> None:
                     ):
                         file.write(chunk)
                         progress.update(file.tell())
+                if draft.stat().st_size != stat.length:
+                    raise DataError(url, "it changed while it was being copied", "Start again.")
                 os.utime(draft, ns=(stat.mtime_nsec, stat.mtime_nsec))
 
 

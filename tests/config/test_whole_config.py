@@ -34,7 +34,7 @@ def test_training_ends_at_train_iters_after_as_many_epochs_as_that_takes(files):
     ("train", "validation", "expected"),
     [
         ({"train_iters": 100}, {"eval_iters": 3, "eval_interval": 30}, (800, 96, 24)),
-        ({"train_iters": 100, "eval_iters": 3, "eval_interval": 0}, {"eval_iters": 9}, (800, 0, 24)),
+        ({"train_iters": 100, "eval_iters": 3, "eval_interval": 0}, {}, (800, 0, 24)),
         ({"train_samples": 85}, {"eval_iters": 3, "eval_at_step_zero": True}, (85, 48, 24)),
         ({"train_iters": 9}, {"eval_iters": 3, "eval_interval": 9, "eval_global_batch_size": 2}, (72, 12, 6)),
         ({}, {"eval_iters": 3, "full_validation": True}, (None, None, None)),
@@ -62,7 +62,7 @@ def test_fine_tuning_by_epochs_with_the_tokenizer_and_the_length_of_other_blocks
         "model": {"seq_length": 6},
         "tokenizer": {"tokenizer_model": "bytes", "tiktoken_num_special_tokens": 1000},
     }
-    made = whole(block, {"num_epochs": 1.5}, others=others)
+    made = whole(block | {"drop_last": False}, {"num_epochs": 1.5}, others=others)
     assert [batch["tokens"].shape for batch in made.train] == [(8, 6), (2, 6), (8, 6)]
     assert made.train_val_test_num_samples[0] == 24
     with pytest.warns(tfpipe.DataWarning, match="ends after one pass of 1 batches"):
@@ -103,6 +103,28 @@ def test_the_end_of_a_document_comes_from_the_tokenizer_block(files):
         ({"others": {"model": {"seq_length": 8}}}, "model.seq_length is 8"),
         ({"others": {"rng": {"seed": 8}}}, "rng.seed does not order"),
         ({"dataset": {"data_path": "ram://a"}}, "Set object_storage_cache_path"),
+        ({"train": {"train_iters": 3, "num_epochs": 2}}, "only one of"),
+        ({"train": {"train_samples": 3}}, "no larger"),
+        ({"train": {"eval_iters": 3}, "validation": {"eval_iters": 2}}, "train.eval_iters has no effect"),
+        ({"others": {"valdation": {}}}, "Did you mean validation"),
+        ({"others": {"train_iters": 3}}, "outside the blocks"),
+        (
+            {"dataset": {"mock": True, "data_path": None}, "others": {"tokenizer": {"vocab_size": 9}}},
+            "size the mock",
+        ),
+        ({"dataset": {"dataloader_type": "external"}, "external": range(3)}, "do not follow data_path"),
+        (
+            {"provider": lambda sizes, block: (None, [[{"x": 1}], [{"x": 2}]], None)},
+            "several validation sets",
+        ),
+        (
+            {"dataset": {"eod_mask_loss": True}, "provider": lambda *_: [tfpipe.read([("a", "b")])] * 3},
+            "eod_mask_loss is not",
+        ),
+        (
+            {"dataset": {"enable_offline_packing": True}, "provider": lambda *_: [tfpipe.read("a")] * 3},
+            "pack=True",
+        ),
         ({"provider": "my.function"}, "Pass the function itself"),
         ({"provider": lambda sizes, block: None}, r"must return \(train, validation, test\)"),
         ({"provider": lambda sizes, block: (iter([]), None, None)}, "dataloader_type: external"),
@@ -114,9 +136,10 @@ def test_a_key_that_is_not_honoured_is_named(files, blocks, message):
 
 
 def test_a_list_of_external_iterators():
+    block = {"dataloader_type": "external", "data_path": None}
     external = {"train": [itertools.count(), tf.data.Dataset.range(10, 99)], "test": range(9)}
     made = whole(
-        {"dataloader_type": "external"},
+        block,
         {"train_iters": 4},
         {"eval_iters": 3},
         external=external,
@@ -125,8 +148,25 @@ def test_a_list_of_external_iterators():
     assert ([list(each) for each in made.train], list(made.test)) == ([[2, 3], [12, 13]], [0, 1, 2])
     with pytest.raises(tfpipe.ConfigError, match="for batch in loader"):
         made.test.dataset()
-    with pytest.raises(tfpipe.ConfigError, match="a list of those"):
-        whole({"dataloader_type": "external"}, external=[{"tokens": [1]}])
+    with pytest.raises(tfpipe.ConfigError, match=r"as iter\(batches\)"):
+        whole(block, external=[{"tokens": [1]}])
+
+
+def test_an_external_iterator_goes_on_after_a_peek_and_says_when_it_runs_out():
+    block = {"dataloader_type": "external", "data_path": None}
+    loader = whole(block, {"train_iters": 6}, external=(n for n in range(99)), consumed_samples=16).train
+    assert (next(iter(loader)), list(loader), list(loader)) == (2, [3, 4, 5], [])
+    with pytest.warns(tfpipe.DataWarning, match="ran out after 3 of 6"):
+        assert list(whole(block, {"train_iters": 6}, external=range(3)).train) == [0, 1, 2]
+
+
+def test_resumed_calls_of_fit_end_at_train_iters(files):
+    resume, calls = tfpipe.callbacks.Resume("new", whole(train={"train_iters": 30}).train), []
+    resume.set_model(object())
+    for call in resume.fit_arguments(epochs=5):
+        calls.append((call["initial_epoch"], call["epochs"], call["steps_per_epoch"]))
+        resume.batches_trained += (call["epochs"] - call["initial_epoch"]) * call["steps_per_epoch"]
+    assert calls == [(0, 2, 12), (2, 3, 6)]
 
 
 def test_a_provider_of_sources_and_a_collate_fn(files):
@@ -178,3 +218,5 @@ def test_an_indexed_dataset_on_a_remote_path_is_copied_once_and_again_if_it_chan
         assert whole(block).train.source[0]["tokens"][0] == lowest
     with pytest.raises(tfpipe.DataError, match=r"ram://indexed/other\.idx: it cannot be read"):
         whole(block | {"data_path": "ram://indexed/other"})
+    with pytest.raises(tfpipe.DataError, match="Set object_storage_cache_path to a writable"):
+        whole(block | {"object_storage_cache_path": "a.bin"})

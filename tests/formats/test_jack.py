@@ -118,6 +118,9 @@ def test_a_pair_with_no_gold_label_is_counted_and_a_wrong_label_is_named(tmp_pat
     with pytest.warns(tfpipe.DataWarning, match="2 .* no answer"):
         assert tfpipe.Loader(source, tfpipe.MultipleChoice.from_data(source), batch_size=1).skipped == 2
     assert tfpipe.read(path, source_field="sentence1", target_field="sentence2")[0]["abstract"] == "b"
+    write_jsonl(path, [pair | {"gold_label": "neutral"}, pair])
+    with pytest.raises(tfpipe.DataError, match=r"line 2: it has no field 'gold_label'.*\nAdd the field"):
+        tfpipe.read(path)
     write_jsonl(path, [pair | {"gold_label": label} for label in ("neutral", 2)])
     with pytest.raises(tfpipe.DataError, match="a, line 2: its gold_label, '2', is not"):
         tfpipe.read(path)

@@ -1,3 +1,5 @@
+from functools import partial
+
 import keras
 import numpy as np
 import pytest
@@ -8,9 +10,13 @@ from tests.support import jack, tfpipe_process
 
 @keras.saving.register_keras_serializable("tests")
 class LargestReader(tfpipe.models.ChoiceReader):
+    def __init__(self, vocab_size, *, width=32, **options):
+        self.width = width
+        super().__init__(vocab_size, **options)
+
     def make_encoder(self):
-        self.mix = keras.layers.Dense(self.hidden_dim, "tanh")
-        return self.hidden_dim
+        self.mix = keras.layers.Dense(self.width, "tanh")
+        return self.width
 
     def summarise(self, batch, training):
         texts = (self.embed(batch, name, training) for name in ("support", "question"))
@@ -45,17 +51,30 @@ def test_it_is_trained_resumed_saved_and_used_as_ours_are(cli, prepared, tmp_pat
 
 def test_clipping_by_value_bounds_each_weights_step(prepared, tmp_path):
     settings = {"optimizer": "sgd", "learning_rate": 1.0, "average_weights": False, "dropout": 0.0}
-    tfpipe.train(prepared, tmp_path / "run", model=LargestReader, steps=1, clip_value=1e-4, **settings)
+    tfpipe.train(
+        prepared,
+        tmp_path / "run",
+        model=partial(LargestReader, width=5),
+        steps=1,
+        clip_value=1e-4,
+        **settings,
+    )
     model = tfpipe.Predictor.load(tmp_path / "run").model
+    assert model.mix.units == 5
     assert np.abs(model.mix.bias.numpy()).max() == pytest.approx(1e-4)  # It started at 0.
 
 
 def test_mistakes(prepared, tmp_path):
-    class Unregistered(LargestReader): ...
+    class Unregistered(LargestReader):
+        def __init__(self, vocab_size, lost=1):
+            super().__init__(vocab_size)
 
+    with pytest.warns(UserWarning, match=r"Keep it as self\.lost"):
+        Unregistered(9).get_config()
     for settings, message in [
         ({"model": Unregistered}, "register_keras_serializable"),
         ({"model": LargestReader(9)}, "subclass of ChoiceReader"),
+        ({"model": partial(LargestReader, dropout=0.1)}, "dropout is a setting of the run"),
         ({"epoch": 1}, "Did you mean epochs"),
     ]:
         with pytest.raises(tfpipe.ConfigError, match=message):

@@ -155,12 +155,15 @@ class Resume(keras.callbacks.Callback):
             for state in self._carried["callbacks"].values()
         ):
             return
-        while (start := self.batches_trained) < epochs * steps:
+        end = min(
+            epochs * steps, getattr(self._loader, "train_iters", None) or epochs * steps
+        )  # See `from_config`.
+        while (start := self.batches_trained) < end:
             epoch, done = divmod(start, steps)
             yield {
                 "initial_epoch": epoch,
-                "epochs": epoch + 1 if done else epochs,
-                "steps_per_epoch": steps - done,
+                "epochs": epoch + 1 if done else max(epoch + 1, end // steps),
+                "steps_per_epoch": min(steps - done, end - start),
                 "shuffle": False,  # The loader shuffles, and Keras warns that it cannot.
             }
             if self.batches_trained == start or getattr(self.model, "stop_training", False):

@@ -83,11 +83,7 @@ def train(
         f"Stopped at step {outcome.steps:,}. {out / 'model.keras'} is the model of epoch "
         f"{outcome.best_epoch}, with {outcome.chosen_by} {outcome.value:.3f}."
     )
-    use = (
-        "answer {} --question TEXT --support TEXT [--candidate TEXT]..."
-        if outcome.subject == "answers"
-        else "summarize {}"
-    )
+    use = "answer {} --question TEXT --support TEXT" if outcome.subject == "answers" else "summarize {}"
     print("Next: tfpipe", ("evaluate {}" if outcome.has_test_split else use).format(quote(str(out))))
 
 

@@ -60,17 +60,18 @@ def example_generator(data_path: PathLike, single_pass: bool) -> Iterator[tf.tra
     """Yields the stored examples, each with all its features.
 
     A record of another format than `.bin` or TFRecord becomes an Example of its `article` and `abstract`.
-    A stored example gains those two features if it has its texts under other names.
+    A stored example gains those two features if it has its texts under other names. The feature lists of
+    a `SequenceExample` are no features of an Example.
 
     Example:
         ```python
         for example in data.example_generator("chunked/val_*.bin", single_pass=True):
-            print(example.features.feature["article"].bytes_list.value[0])
+            print(example.features.feature["article"].bytes_list.value)
         ```
 
     Args:
         data_path: A path or a glob.
-        single_pass: Reads the files once, in order. Otherwise they come for ever, in random order.
+        single_pass: Reads the files once, in order. Otherwise the files come for ever, in random order.
 
     Yields:
         One `tf.train.Example` for each record.

@@ -44,7 +44,7 @@ class Builder:
         if train.epochs and (train.train_iters or 0) > train.steps_per_epoch:
             warnings.warn(
                 f"dataloader_type: single ends after one pass of {train.steps_per_epoch:,} batches, before "
-                f"train_iters ({train.train_iters:,}). For more passes, set dataloader_type: batch.",
+                f"the run's {train.train_iters:,}. For more passes, set dataloader_type: batch.",
                 DataWarning,
                 stacklevel=3,
             )
@@ -93,7 +93,7 @@ class Builder:
         return {
             "batch_size": training.batch_size,
             "epochs": None if repeats else 1,
-            "drop_remainder": keys["drop_last"] and not training.num_epochs,
+            "drop_remainder": keys["drop_last"],
             "sharding": "files"
             if kind == "cyclic" and keys["data_sharding"] and self.world_size > 1
             else "batch",

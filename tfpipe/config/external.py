@@ -1,30 +1,35 @@
 """`dataloader_type: external`: the caller's own batches."""
 
 import itertools
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import tensorflow as tf
 
+from tfpipe.config.keys import NEED_EOD
 from tfpipe.config.loaders import NO_DATASET, Loaders
 from tfpipe.config.splits import SPLITS
 from tfpipe.config.training_keys import TrainingKeys
-from tfpipe.errors import ConfigError, check_integer
+from tfpipe.errors import ConfigError, DataWarning, check_choice, check_integer
 
-USAGE = (
-    "dataloader_type: external goes with the argument external=, or with provider=. Give a tf.data.Dataset "
-    "or an iterator of batches, a list of those, or a dict of either under train, validation and test."
-)
+_OF_OUR_DATA = ("blend", "data_path", "blend_per_split", "dataset_root", "dataset_name", "mock", *NEED_EOD)
 
 
-@dataclass(frozen=True)
+@dataclass
 class ExternalLoader:
-    """A Dataset or any other iterable of batches, from `first_batch` up to `end`."""
+    """A Dataset or any other iterable of batches, from `first_batch` up to `end`.
+
+    Attributes:
+        goes_on: Whether a new loop takes up where the last one stopped, as on a training iterator.
+    """
 
     data: Any
     first_batch: int = 0
     end: int | None = None
+    goes_on: bool = False
+    _taken: int = 0
 
     def dataset(self, start_batch: int | None = None, as_supervised: bool = False) -> tf.data.Dataset:
         if not isinstance(self.data, tf.data.Dataset):
@@ -33,10 +38,16 @@ class ExternalLoader:
         return batches.map(_as_supervised) if as_supervised else batches
 
     def batches(self, start_batch: int | None = None) -> Iterator[Any]:
-        if isinstance(self.data, tf.data.Dataset):
-            yield from self.dataset(start_batch).as_numpy_iterator()
-        else:
-            yield from itertools.islice(self.data, self._start(start_batch), self.end)
+        start, taken = self._start(start_batch), self._taken if self.goes_on else 0
+        data = self.data.as_numpy_iterator() if isinstance(self.data, tf.data.Dataset) else self.data
+        for batch in itertools.islice(data, None if self.end is None else self.end - taken):
+            self._taken = taken = taken + 1
+            if taken > start:
+                yield batch
+        if taken < (self.end or 0):
+            warnings.warn(
+                f"The external batches ran out after {taken:,} of {self.end:,}.", DataWarning, stacklevel=2
+            )
 
     def __iter__(self) -> Iterator[Any]:
         return self.batches()
@@ -47,11 +58,19 @@ class ExternalLoader:
         return start
 
 
-def external_loaders(given: Any, training: TrainingKeys, consumed_samples: int) -> Loaders:
-    """Wraps the caller's batches. A list of iterators, as for virtual pipelines, gives a list."""
-    datasets = dict(given) if isinstance(given, Mapping) else {"train": given}
-    if not datasets.keys() <= set(SPLITS):
-        raise ConfigError(USAGE)
+def external_loaders(
+    keys: Mapping[str, Any], training: TrainingKeys, external: Any, provided: Any, consumed_samples: int
+) -> Loaders:
+    """Wraps the argument `external`, or what a provider returned. A list of iterators gives a list."""
+    if keys["dataloader_type"] != "external":
+        raise ConfigError("The argument external= needs dataloader_type: external.")
+    if (external is None) == (provided is None):
+        raise ConfigError("dataloader_type: external needs one of the arguments external= and provider=.")
+    if provided is None and (idle := [name for name in _OF_OUR_DATA if keys[name]]):
+        warnings.warn(f"External batches do not follow {', '.join(idle)}.", DataWarning, stacklevel=3)
+    datasets = provided or (external if isinstance(external, Mapping) else {"train": external})
+    for split in datasets:
+        check_choice("A key of external", split, SPLITS)
     if training.num_epochs:
         raise ConfigError("num_epochs needs a length, which external batches lack.\nGive train_iters.")
     if consumed_samples and (not training.batch_size or consumed_samples % training.batch_size):
@@ -60,9 +79,13 @@ def external_loaders(given: Any, training: TrainingKeys, consumed_samples: int) 
     def loader(split: str, data: Any) -> ExternalLoader:
         is_one_batch = isinstance(data, str | tuple | Mapping) or hasattr(data, "__array__")
         if is_one_batch or not isinstance(data, Iterable):
-            raise ConfigError(USAGE)
+            raise ConfigError(
+                f"External batches come from a tf.data.Dataset or an iterable, not from {data!r:.40}.\n"
+                "A list stands for several of those, so give a list of batches as iter(batches)."
+            )
         if split == "train":
-            return ExternalLoader(data, consumed_samples // (training.batch_size or 1), training.train_iters)
+            first = consumed_samples // (training.batch_size or 1)
+            return ExternalLoader(data, first, training.train_iters, isinstance(data, Iterator))
         return ExternalLoader(data, 0, training.eval_iters)
 
     loaders: dict[str, Any] = {

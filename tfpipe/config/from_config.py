@@ -1,20 +1,20 @@
 """`tfpipe.from_config`."""
 
 import inspect
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from tfpipe.config import splits
 from tfpipe.config.builder import Builder
-from tfpipe.config.external import USAGE, external_loaders
-from tfpipe.config.keys import NEED_EOD, TASK_FLAGS, checked
+from tfpipe.config.external import external_loaders
+from tfpipe.config.keys import TASK_FLAGS, checked, refuse_what_the_task_lacks
 from tfpipe.config.loaders import Loaders
+from tfpipe.config.other_blocks import from_other_blocks
 from tfpipe.config.provider import PassNumbers, Provider, mixes_of, provided
 from tfpipe.config.splits import Mixes
-from tfpipe.config.tokenizer import Tokens, says_nothing, tokens_of
+from tfpipe.config.tokenizer import Tokens, tokens_of
 from tfpipe.config.training_keys import block_of, training_keys
-from tfpipe.errors import ConfigError, DataWarning, check_integer
+from tfpipe.errors import ConfigError, check_integer
 from tfpipe.storage import PathLike, read_settings
 from tfpipe.tasks.instruct import Instruct
 from tfpipe.tasks.language_model import LanguageModel
@@ -62,8 +62,8 @@ def from_config(
         process_example_fn: For an `HFDatasetConfig`: turns a row into a dict with `input` and `output`.
         external: For `dataloader_type: external`: a Dataset or an iterator of training batches, a list of
             those, or a dict of either by split.
-        provider: Your own function from `train_val_test_num_samples` and the `dataset:` block to the train,
-            validation and test data. Each is a `Source`, a map-style dataset of samples, or None.
+        provider: Your own function from `train_val_test_num_samples` and the `dataset:` block, as a dict,
+            to the train, validation and test data. Each is a `Source`, a map-style dataset, or None.
         collate_fn: Turns a list of samples into a batch. It runs in Python, so the loaders then give their
             batches to `for batch in loader`, and have no `dataset()`.
 
@@ -77,30 +77,32 @@ def from_config(
     blocks = config if isinstance(config, Mapping) else read_settings(config)
     check_integer("world_size", world_size, 1)
     check_integer("consumed_samples", consumed_samples, 0, 2**62)
-    functions = {"provider": provider, "collate_fn": collate_fn}
-    for name in (name for name, given in functions.items() if given is not None and not callable(given)):
-        raise ConfigError(f"Nothing is imported by name. Pass the function itself, as {name}=.")
+    for name, function in (("provider", provider), ("collate_fn", collate_fn)):
+        if function is not None and not callable(function):
+            raise ConfigError(f"Nothing is imported by name. Pass the function itself, as {name}=.")
     of_task = {"tokenizer": tokenizer, "eod_id": eod_id, "pack": pack, "megatron_mask": megatron_mask}
     try:
         if "dataset" not in blocks:
             others = {name: blocks[name] for name in ("train", "validation") if name in blocks}
             blocks = others | {"dataset": {name: blocks[name] for name in blocks if name not in others}}
-        keys = checked(block_of(blocks, "dataset"), world_size, has_provider=provider is not None)
+        block = block_of(blocks, "dataset")
+        keys = checked(block, world_size, has_provider=provider is not None)
         training = training_keys(blocks, keys, batch_size, world_size, eval_iters)
         if keys["kind"] != "hub":
             _refuse({"process_example_fn": process_example_fn}, "This is no HFDatasetConfig")
-        datasets = provider and provided(provider, training.num_samples, block_of(blocks, "dataset"))
+        datasets = None if provider is None else provided(provider, training.num_samples, block)
         if external is not None or keys["dataloader_type"] == "external":
-            if keys["dataloader_type"] != "external" or (external is None) == (provider is None):
-                raise ConfigError(USAGE)
-            unused = of_task | {"rank": rank, "collate_fn": collate_fn}
-            _refuse(unused, "External batches are given out as they are")
-            return external_loaders(datasets if provider else external, training, consumed_samples)
+            _refuse(
+                of_task | {"rank": rank, "collate_fn": collate_fn},
+                "External batches are given out as they are",
+            )
+            return external_loaders(keys, training, external, datasets, consumed_samples)
 
         mixes: Mixes = {}
         if datasets is not None:
-            keys["kind"], mixes = mixes_of(datasets, bool(training.validation_sets))
-        keys |= _from_other_blocks(blocks, keys, has_eod=eod_id is not None)
+            keys["kind"], mixes = mixes_of(datasets, training.validation_sets)
+            refuse_what_the_task_lacks(block, keys["kind"], world_size)
+        keys |= from_other_blocks(blocks, keys, has_eod=eod_id is not None)
         task: Any = PassNumbers()
         if keys["kind"] == "samples":
             _refuse(of_task, "The provider's samples are given out as they are")
@@ -118,27 +120,6 @@ def from_config(
 def _refuse(arguments: Mapping[str, Any], reason: str) -> None:
     for name in filter(arguments.get, arguments):
         raise ConfigError(f"{reason}. Leave {name} out.")
-
-
-def _from_other_blocks(blocks: Mapping[str, Any], keys: Mapping[str, Any], has_eod: bool) -> dict[str, Any]:
-    """The dataset's keys that `model:` and `tokenizer:` supply."""
-    length, of_model = keys["sequence_length"], block_of(blocks, "model").get("seq_length")
-    if length and of_model and length != of_model:
-        raise ConfigError(f"model.seq_length is {of_model}, but the dataset's is {length}. Make them equal.")
-    seed = block_of(blocks, "rng").get("seed")
-    if seed not in (None, keys["seed"]) and not {"seed", "random_seed"} & block_of(blocks, "dataset").keys():
-        message = f"rng.seed does not order the data. For that, set dataset.random_seed, now {keys['seed']}."
-        warnings.warn(message, DataWarning, stacklevel=3)
-    # Opening a tokenizer may take a download, which pretraining on ready ids seldom needs.
-    tokenizer = blocks.get("tokenizer")
-    is_size_alone = isinstance(tokenizer, Mapping) and not tokenizer.get("tokenizer_model")
-    is_needed = (
-        keys["kind"] not in ("indexed", "mock")
-        or (any(map(keys.get, NEED_EOD)) and not has_eod)
-        or (keys["kind"] == "mock" and is_size_alone)
-    )
-    supplied = {"sequence_length": length or of_model}
-    return supplied | ({"tokenizer": tokenizer} if is_needed and says_nothing(keys["tokenizer"]) else {})
 
 
 def _task(

@@ -3,7 +3,7 @@
 import math
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from tfpipe.errors import ConfigError, DataWarning, check_choice, check_flag, check_integer, suggestion
@@ -140,17 +140,7 @@ def checked(block: Mapping[str, Any], world_size: int, has_provider: bool = Fals
     for name in block.keys() - {"_target_", *_DEFAULTS, *_NOT_NEEDED}:
         raise ConfigError(f"The key {name} is unknown.{suggestion(name, [*_DEFAULTS, *_NOT_NEEDED])}")
     given = {name: value for name, value in block.items() if name in _DEFAULTS and value not in _NOTHING}
-    harmless = _DEFAULTS | {"data_parallel_size": world_size}
-    if refused := [
-        name
-        for name in given
-        if name not in {*own, *_ALL, *idle} and given[name] not in (_DEFAULTS[name], harmless[name])
-    ]:
-        hints = "".join(hint for word, hint in _HINTS.items() if word in " ".join(refused))
-        verb = "is" if len(refused) == 1 else "are"
-        raise ConfigError(
-            f"{', '.join(refused)} {verb} not supported in a {target}.\nRemove, or set to null.{hints}"
-        )
+    _refuse_changed(given, given.keys() - {*own, *_ALL, *idle}, world_size, f"in a {target}")
     for name, value in given.items():
         if name in _COUNTS:
             check_integer(name, value, _COUNTS[name])
@@ -161,12 +151,34 @@ def checked(block: Mapping[str, Any], world_size: int, has_provider: bool = Fals
     if "dataloader_type" in given:
         check_choice("dataloader_type", given["dataloader_type"], ("single", "cyclic", "batch", "external"))
     if idle:
-        warnings.warn(f"tf.data has no need of {', '.join(idle)}.", DataWarning, stacklevel=3)
+        reason = ", since no dataset is remote" * (idle == ["object_storage_cache_path"])
+        warnings.warn(f"tf.data has no need of {', '.join(idle)}{reason}.", DataWarning, stacklevel=3)
     values = _DEFAULTS | given | {"kind": "mock" if given.get("mock") and kind == "indexed" else kind}
     values["val_proportion"] = block.get("val_proportion", _HUB["val_proportion"])  # Null means none.
     values["sequence_length"] = _either(given, "sequence_length", "seq_length")
     values["seed"] = _either(given, "seed", "random_seed", default=_ALL["random_seed"])
     return values
+
+
+def refuse_what_the_task_lacks(block: Mapping[str, Any], kind: str, world_size: int) -> None:
+    """Refuses keys that a provider of sources cannot honour either, since it does not make the samples."""
+    if kind == "samples":
+        return
+    names = [name for name in _UNSUPPORTED if "pack" in name or "parallel" in name or "masking" in name]
+    names += TASK_FLAGS if kind == "pairs" else ()
+    _refuse_changed(block, names, world_size, "for this provider's data")
+
+
+def _refuse_changed(block: Mapping[str, Any], names: Collection[str], world_size: int, where: str) -> None:
+    """Refuses those of `names` that `block` has at another value than their default, or null."""
+    harmless = _DEFAULTS | {"data_parallel_size": world_size}
+    given = {name: value for name, value in block.items() if name in names and value not in _NOTHING}
+    if refused := [name for name in given if given[name] not in (_DEFAULTS[name], harmless[name])]:
+        hints = "".join(hint for word, hint in _HINTS.items() if word in " ".join(refused))
+        verb = "is" if len(refused) == 1 else "are"
+        raise ConfigError(
+            f"{', '.join(refused)} {verb} not supported {where}.\nRemove, or set to null.{hints}"
+        )
 
 
 def _names_remote_data(block: Mapping[str, Any]) -> bool:

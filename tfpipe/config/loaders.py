@@ -36,7 +36,11 @@ class ConfiguredLoader(Loader):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.num_epochs:
-            vars(self).update(train_iters=math.ceil(self.num_epochs * self.steps_per_epoch))
+            # Bridge counts an epoch's short batch, and saves what it derives as train_iters.
+            derived = math.ceil(self.num_epochs * math.ceil(sum(self.samples) / (self.batch_size or 1)))
+            if self.train_iters not in (None, derived):
+                raise ConfigError("Give only one of train_iters, train_samples and num_epochs.")
+            vars(self).update(train_iters=derived)
         if self.first_batch > (math.inf if self.train_iters is None else self.train_iters):
             raise ConfigError(
                 f"consumed_samples ({self.consumed_samples:,}) is past the run's "
@@ -72,9 +76,9 @@ class ConfiguredLoader(Loader):
         if self.collate:
             raise ConfigError(f"A collate_fn and a provider's samples run in Python, {NO_DATASET}")
         start = self.first_batch if start_batch is None else start_batch
-        if (count := self._batches_from(start)) is None:
-            return super().dataset(start or start_batch, as_supervised)
-        return super().dataset(start, as_supervised).take(count)
+        # Each evaluation is of the same batches, whereas training moves on when it is read again.
+        batches = super().dataset(start if self.eval_iters else start or start_batch, as_supervised)
+        return batches if (count := self._batches_from(start)) is None else batches.take(count)
 
     def batches(self, start_batch: int | None = None) -> Iterator[Any]:
         start = self.first_batch if start_batch is None else start_batch

@@ -30,14 +30,20 @@ def provided(provider: Provider, num_samples: list[int | None], block: Mapping[s
     return {split: each for split, each in zip(SPLITS, datasets, strict=True) if each is not None}
 
 
-def mixes_of(datasets: Mapping[str, Any], has_sets: bool) -> tuple[str, Mixes]:
-    """Returns the datasets' kind and their sources. With `has_sets`, validation is a list of them."""
-    if not has_sets and _are_sources(datasets.get("validation")):
-        raise ConfigError("provider returned several validation sets.\nSet multiple_validation_sets.")
-    mixes: Mixes = {split: _mix(dataset, split) for split, dataset in datasets.items()}
-    if has_sets and (sets := datasets.get("validation")) is not None:
-        listed = sets if isinstance(sets, list) else [sets]
-        mixes["validation"] = {number: _mix(each, "validation") for number, each in enumerate(listed)}
+def mixes_of(datasets: Mapping[str, Any], sets: Any) -> tuple[str, Mixes]:
+    """Returns the datasets' kind and their sources. `sets` is the key `multiple_validation_sets`."""
+    if isinstance(sets, Mapping):
+        raise ConfigError("With a provider, multiple_validation_sets is true or false, and names no paths.")
+    mixes: Mixes = {}
+    for split, given in datasets.items():
+        are_several = isinstance(given, list) and any(map(_is_dataset, given[:1]))
+        if split == "validation" and sets:
+            mixes[split] = dict(enumerate(_mix(each, split) for each in (given if are_several else [given])))
+        elif are_several:
+            fix = "Set multiple_validation_sets" if split == "validation" else "Join them with tfpipe.blend"
+            raise ConfigError(f"provider returned several {split} sets.\n{fix}.")
+        else:
+            mixes[split] = _mix(given, split)
     found = {
         _KINDS.get(each.sources[0].holds, "pairs")
         for mix in mixes.values()
@@ -48,8 +54,12 @@ def mixes_of(datasets: Mapping[str, Any], has_sets: bool) -> tuple[str, Mixes]:
     return found.pop(), mixes
 
 
-def _are_sources(given: Any) -> bool:
-    return isinstance(given, list) and any(isinstance(each, Source) for each in given[:1])
+def _is_dataset(item: Any) -> bool:
+    """Tells a dataset from a sample, which is a dict, a tuple, an array, a text, or a list of numbers."""
+    if isinstance(item, list):
+        return not all(map(np.isscalar, item[:1]))
+    is_sample = isinstance(item, str | bytes | tuple | Mapping) or hasattr(item, "__array__")
+    return not is_sample and hasattr(item, "__getitem__")
 
 
 def _mix(dataset: Any, split: str) -> Mix:
@@ -107,7 +117,7 @@ def collation(
 ) -> Callable[[Arrays], Any] | None:
     """What turns a loader's batch into the user's, if anything must. `collate_fn` takes a list of samples."""
     if not isinstance(source, SampleNumbers):
-        return collate_fn and (lambda batch: collate_fn(_rows(batch)))
+        return None if collate_fn is None else lambda batch: collate_fn(_rows(batch))
     collate = collate_fn or getattr(source.samples, "collate_fn", None) or _stacked
     return lambda batch: collate(source.fetch(batch))
 

@@ -93,8 +93,14 @@ def _downloaded(url: str, folder: str | None) -> Path:
     prefix = re.sub(r"\.(idx|bin)$", "", url)
     name = hashlib.sha256(prefix.encode()).hexdigest()[:16]
     copy = local(folder) / name / prefix.rpartition("/")[2]
-    for suffix in (".idx", ".bin"):
-        download(prefix + suffix, Path(f"{copy}{suffix}"))
+    try:
+        for suffix in (".idx", ".bin"):
+            download(prefix + suffix, Path(f"{copy}{suffix}"))
+    except OSError as error:
+        cause = f"{url} cannot be copied here ({error.strerror})"
+        raise DataError(
+            folder, cause, "Set object_storage_cache_path to a writable folder with room."
+        ) from None
     return copy
 
 

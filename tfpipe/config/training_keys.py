@@ -46,15 +46,15 @@ class TrainingKeys(NamedTuple):
     def num_samples(self) -> list[int | None]:
         """Bridge's `train_val_test_num_samples`: what a whole run takes of each split. None is all of it."""
         train = self.train_samples or _product(self.train_iters, self.batch_size)
-        validations: int | None = int(self.eval_interval is None)
-        if self.eval_interval:
-            validations = None if self.train_iters is None else self.train_iters // self.eval_interval + 1
-        test = _product(self.eval_iters, self.eval_batch_size)
-        return [
-            train,
-            None if validations is None else _product(validations + self.eval_at_step_zero, test),
-            test,
-        ]
+        if (test := _product(self.eval_iters, self.eval_batch_size)) is None:
+            return [train, None, None]
+        if not self.eval_interval:  # Without an interval it validates once, at the end; with 0, never.
+            validations = 1 if self.eval_interval is None else 0
+        elif self.train_iters is None:
+            return [train, None, test]
+        else:
+            validations = self.train_iters // self.eval_interval + 1
+        return [train, (validations + self.eval_at_step_zero) * test, test]
 
     def uses(self, split: str) -> bool:
         return not self.skip_train if split == "train" else self.eval_iters != 0
@@ -82,7 +82,15 @@ def training_keys(
     for name in ("global_batch_size", "micro_batch_size"):
         if name in validation:
             validation[f"eval_{name}"] = validation.pop(name)
-    given = validation | train  # Bridge lets validation's keys stand under train too, where they win.
+    given = train | validation  # Bridge lets validation's keys stand under train too.
+    for name in train.keys() & validation.keys() & {*_COUNTS, *_FLAGS}:
+        if train[name] != validation[name]:
+            _warn(f"train.{name} has no effect beside validation.{name}. Give one of them.")
+    for name in blocks.keys() - {"train", "validation"}:
+        if name in (*_COUNTS, *_FLAGS, *_OTHERS):
+            _warn(f"{name} has no effect outside the blocks train and validation.")
+        elif near := suggestion(name, ("train", "validation")):
+            _warn(f"The block {name} is unknown, and has no effect.{near}")
     if batch_size is not None:
         check_integer("The batch size", batch_size, 1)
     if eval_iters is not None:
@@ -130,7 +138,7 @@ def _checked(blocks: Mapping[str, Any], block: str) -> dict[str, Any]:
             check_number(key, value, 1e-9)
         elif name not in _OTHERS and not str(name).startswith(_OF_THE_LOOP):
             near = suggestion(name, [*_COUNTS, *_FLAGS, *_OTHERS])
-            warnings.warn(f"The key {key} is unknown, and has no effect.{near}", DataWarning, stacklevel=4)
+            _warn(f"The key {key} is unknown, and has no effect.{near}")
     return given
 
 
@@ -155,8 +163,10 @@ def _train_iters(given: Mapping[str, Any], batch_size: int | None) -> int | None
     """Returns the run's steps. Bridge saves `train_iters` beside the key that it was derived from."""
     if "train_samples" not in given:
         return given.get("train_iters")
-    if batch_size is None:
-        raise ConfigError("train_samples needs a batch size.\nPass batch_size, or set global_batch_size.")
+    if batch_size is None or batch_size > given["train_samples"]:
+        raise ConfigError(
+            "train_samples needs a batch size that is no larger.\nPass batch_size, or set global_batch_size."
+        )
     saved = given["train_samples"] // given.get("global_batch_size", batch_size)
     if "num_epochs" in given or given.get("train_iters", saved) != saved:
         raise ConfigError("Give only one of train_iters, train_samples and num_epochs.")
@@ -165,3 +175,7 @@ def _train_iters(given: Mapping[str, Any], batch_size: int | None) -> int | None
 
 def _product(first: int | None, second: int | None) -> int | None:
     return None if first is None or second is None else first * second
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, DataWarning, stacklevel=4)

@@ -131,6 +131,7 @@ class Predictor:
 
         Raises:
             DataError: If the folder is missing, is damaged, or has no model yet.
+            ConfigError: If its model is a reader of your own, whose class has not been imported.
         """
         run = Run.open(local(folder))
         kept = {name: value for name, value in run.decoding.items() if name not in options}

@@ -44,13 +44,18 @@ def holds_questions(paths: Any, options: ReadOptions) -> bool:
         head = _after_meta(file, file.preview(file.head()))
     except BrokenFileError:
         return False
-    if is_nli(head):
+    if _holds_pairs(head):
         return True
     if options.format not in (None, "json"):
         return False
     if _SQUAD_SIGNS.match(head):
         return True
     return bool(_SIGNS.match(head)) and recognised(options.fields, set(re.findall(r'"(\w+)"\s*:', head))) < 2
+
+
+def _holds_pairs(head: str) -> bool:
+    """Whether it is SNLI's own layout, and not Jack's JSON that has kept SNLI's keys."""
+    return is_nli(head) and not _SIGNS.match(head)
 
 
 def _after_meta(file: File, head: str) -> str:
@@ -74,7 +79,7 @@ def questions_in(
 ) -> Iterator[Texts]:
     """The good questions. A kept field is the question's own, or else its instance's."""
     try:
-        if is_nli(head := file.preview(file.head())) and not _SIGNS.match(head):
+        if _holds_pairs(file.preview(file.head())):
             yield from nli_questions(file, kept, faults, format)
             return
         content = json.loads(_whole_text(file), strict=False)

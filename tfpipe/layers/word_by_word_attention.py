@@ -56,5 +56,8 @@ class WordByWordAttention(keras.layers.Layer):
         words = ops.transpose(self.query(queries), (1, 0, 2)), ops.transpose(live_queries)
         return fold(advance, ops.zeros_like(states[:, 0]), words)
 
+    def compute_mask(self, inputs: Tensor, mask: Tensor = None) -> None:
+        """The output has no time axis, and so no mask. Without this method, Keras warns of that."""
+
     def compute_output_shape(self, states_shape: tuple[Any, ...]) -> tuple[Any, ...]:
         return states_shape[0], states_shape[-1]

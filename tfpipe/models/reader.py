@@ -1,5 +1,7 @@
 """What the readers share."""
 
+import inspect
+import warnings
 from typing import Any
 
 import keras
@@ -86,7 +88,25 @@ class Reader(Model):
             "dropout": self.dropout.rate,
             "highway": self.highway.depth if self.highway else 0,
             "embedding": self.given_embedding,
+            **self._own_arguments(),
         }
+
+    def _own_arguments(self) -> dict[str, Any]:
+        """Returns the further arguments of a user's subclass, from the attributes of the same names."""
+        classes = [kind for kind in type(self).__mro__ if issubclass(kind, Reader)]
+        parameters = [
+            each for kind in classes for each in inspect.signature(kind.__init__).parameters.values()
+        ]
+        names = {
+            each.name for each in parameters if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)
+        }
+        names -= inspect.signature(Reader.__init__).parameters.keys()
+        kept = {name: getattr(self, name) for name in names if hasattr(self, name)}
+        for name in names - kept.keys():
+            warnings.warn(
+                f"{type(self).__name__} is saved without {name}. Keep it as self.{name}.", stacklevel=2
+            )
+        return kept
 
 
 class ChoiceReader(Reader):
@@ -95,7 +115,8 @@ class ChoiceReader(Reader):
     It scores each candidate by itself, from its words and from summaries of the question and its support.
     So classes and a question's own candidates are scored alike, and their order cannot matter. Called on a
     batch, it returns a dict with `candidate_log_probs`, of shape [batch, candidates]. It brings its own
-    loss and accuracy. A subclass gives `make_encoder` and `summarise`.
+    loss and accuracy. A subclass gives `make_encoder` and `summarise`. If it has arguments of its own, it
+    keeps each in an attribute of the same name, and they are saved with it.
 
     Example:
         ```python
@@ -136,13 +157,13 @@ class ChoiceReader(Reader):
             self.needs = _WHOLE_VOCAB_NEEDS
         super().__init__(vocab_size, **options)
 
-    def options(self) -> dict[str, Any]:
-        return super().options() | {"whole_vocab": self.whole_vocab}
-
     def make_layers(self) -> None:
         width = self.make_encoder()
         self.combine = dense(4 * width, self.hidden_dim, "combine", self.dtype_policy, activation="relu")
-        self.ask = dense(self.hidden_dim, self.emb_dim, "ask", self.dtype_policy)
+        # It gives a vector to compare with each candidate's, or else a score for each word.
+        self.ask = dense(
+            self.hidden_dim, self.vocab_size if self.whole_vocab else self.emb_dim, "ask", self.dtype_policy
+        )
 
     def make_encoder(self) -> int:
         """Makes the layers that `summarise` uses.
@@ -172,10 +193,9 @@ class ChoiceReader(Reader):
         batch = self.with_checked_ids(batch)
         support, question = self.summarise(batch, training)
         both = ops.concatenate([support, question, question - support, question * support], -1)
-        wanted = self.ask(self.dropout(self.combine(both), training=training))  # [B, E]
+        wanted = self.ask(self.dropout(self.combine(both), training=training))  # [B, E] or [B, V]
         if self.whole_vocab:
-            words = ops.arange(self.vocab_size)
-            scores, is_candidate = wanted @ ops.transpose(self.embedding(words)), words >= NUM_SPECIALS
+            scores, is_candidate = wanted, ops.arange(self.vocab_size) >= NUM_SPECIALS
         else:
             live = sequence_mask(batch["candidate_lens"], ops.shape(batch["candidates"])[2])
             candidates = masked_mean(self.embedding(batch["candidates"]), live)  # [B, C, E]

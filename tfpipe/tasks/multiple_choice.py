@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -26,9 +26,22 @@ from tfpipe.tasks.questions import Located, Question, as_text, label_of, token_s
 from tfpipe.tasks.task import Tensors
 from tfpipe.text.vocab import Vocab
 
-_STORED = ("question", "support", "candidate_ids", "candidate_lens", "right", "spans")  # A row for each.
 _AT_ONCE = 512
 _MAX_QUESTION = 512
+
+
+class _Rows(NamedTuple):
+    """A question as it is stored: a row of numbers for each of these."""
+
+    question: Sequence[int]
+    support: Sequence[int]
+    candidate_ids: Sequence[int]
+    candidate_lens: Sequence[int]
+    right: Sequence[int]  # 1 for each right candidate; with `whole_vocab`, the ids of the right words.
+    spans: Sequence[int]
+
+
+_STORED = _Rows._fields
 
 
 @dataclass(frozen=True)
@@ -47,7 +60,7 @@ class MultipleChoice:
         choices: Whether batches have candidates and targets.
         spans: Whether they have answer spans.
         whole_vocab: Whether every word of the vocabulary is a candidate. Batches then have the ids of the
-            right words, and no candidates or spans.
+            right words, so `choices` and `spans` must be off.
         negatives: If not 0, a shuffling loader keeps the right candidates and draws this many wrong ones.
         marks: Puts `[START]` and `[STOP]` round the question and each passage.
         max_support: The tokens kept of a question's passages.
@@ -260,7 +273,7 @@ class MultipleChoice:
             for number, (name, record, question) in enumerate(_questions(source, "Encoding")):
                 with _placed(name, record):
                     row = self._rows(record, question)
-                if any(row[4]) if self.choices or self.whole_vocab else row[5]:
+                if any(row.right) if self.choices or self.whole_vocab else row.spans:
                     yield from ([part] for part in row)
                 else:
                     unusable.append(number)
@@ -272,8 +285,7 @@ class MultipleChoice:
         report_unusable(source.name, fault, len(stored.findings["unusable"]), len(source))
         return with_kept_fields(_Stored(source.name, stored), source, stored.findings["unusable"])
 
-    def _rows(self, record: Texts, question: Question) -> list[Sequence[int]]:
-        """One for each of `_STORED`. With `whole_vocab`, `right` lists ids instead of marking candidates."""
+    def _rows(self, record: Texts, question: Question) -> _Rows:
         support = [id for passage in question.support for id in self._ids(passage, self.marks)][
             : self.max_support
         ]
@@ -302,14 +314,14 @@ class MultipleChoice:
             )
             spans += [first, last] * bool(last < len(support))
         flat = [id for ids in candidates for id in ids]
-        return [
+        return _Rows(
             self._ids(question.question, self.marks)[:_MAX_QUESTION],
             support,
             flat,
             list(map(len, candidates)),
             right,
             spans,
-        ]
+        )
 
     def _takes_labels(self, record: Texts) -> bool:
         return bool(record.get("classes")) or not record["candidates"]

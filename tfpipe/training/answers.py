@@ -1,7 +1,8 @@
 """How settings become a reader and its task."""
 
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import keras
 
@@ -33,7 +34,7 @@ class Answers(Recipe):
         corpus: Data,
         given: Settings,
         inherited: MultipleChoice | None,
-        reader: type[Reader] | None = None,
+        reader: partial[Reader] | None = None,
     ) -> None:
         """`reader` is a user's own class, in the place of the one that the settings name."""
         settings: Any = given.over(
@@ -48,8 +49,8 @@ class Answers(Recipe):
         self.task = replace(task, negatives=settings.negatives, max_support=settings.max_support)
         suitable = "attentive" if task.choices or task.whole_vocab else "span"
         self.settings = settings if reader else settings.over({"model": suitable})
-        self._reader = reader or READERS[self.settings.model]
-        self._finds_spans = issubclass(self._reader, SpanReader)
+        self._reader = reader or partial(READERS[self.settings.model])
+        self._finds_spans = issubclass(cast(type, self._reader.func), SpanReader)
         if task.whole_vocab and self._finds_spans:
             raise ConfigError("A span reader answers from the support. Leave --whole-vocab out.")
         self.score = "val_f1" if self._finds_spans else "val_accuracy"
@@ -69,7 +70,7 @@ class Answers(Recipe):
     def sizes(self) -> str:
         kind = f"{len(self.task.labels):,} classes" if self.task.labels else "candidates of their own"
         kind = "spans" if self._finds_spans else "every word a candidate" if self.task.whole_vocab else kind
-        return f"the {self.settings.model or self._reader.__name__} reader, {kind}"
+        return f"the {self.settings.model or self._reader.func.__name__} reader, {kind}"
 
     def validation_options(self) -> dict[str, Any]:
         return {"shuffle": False}  # So that every candidate counts.

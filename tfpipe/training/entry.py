@@ -1,6 +1,9 @@
 """`tfpipe.train`: the command of that name, for Python."""
 
+import inspect
 import os
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import keras
@@ -13,7 +16,15 @@ from tfpipe.training.data import Location
 from tfpipe.training.settings import FIELDS, Settings
 
 
-def train(data: PathLike, out: PathLike, *, model: str | type[Reader] | None = None, **settings: Any) -> None:
+def train(
+    data: PathLike,
+    out: PathLike,
+    *,
+    model: str | Callable[..., Reader] | None = None,
+    config: PathLike | None = None,
+    on_error: str = "fail",
+    **settings: Any,
+) -> None:
     """Trains a model into a run folder, or resumes that run, as the command `tfpipe train` does.
 
     Example:
@@ -27,7 +38,10 @@ def train(data: PathLike, out: PathLike, *, model: str | type[Reader] | None = N
         out: A new folder, or a run to resume. `Predictor.load` opens it afterwards.
         model: A name that `--model` takes, or a reader class of your own. That is a subclass of
             `ChoiceReader` or `SpanReader`, decorated with `keras.saving.register_keras_serializable()`.
-        **settings: Any flags of the command, with underscores, such as `batch_size=16`.
+            Give it arguments of its own with `functools.partial`.
+        config: A YAML file of settings, or a `run.json`. The other arguments win.
+        on_error: As for `tfpipe.read`.
+        **settings: The command's other flags, with underscores, such as `batch_size=16`.
 
     Raises:
         ConfigError: If a setting is unknown or impossible, or differs from that of the run in `out`.
@@ -39,27 +53,34 @@ def train(data: PathLike, out: PathLike, *, model: str | type[Reader] | None = N
         raise ConfigError(
             f"data is a prepared folder or shards, not {data!r:.60}.\nRun `tfpipe prepare` first."
         )
-    given = {
-        name: os.fspath(value) if isinstance(value, os.PathLike) else value
-        for name, value in settings.items()
+    given: dict[str, Any] = {
+        name: os.fspath(it) if isinstance(it, os.PathLike) else it for name, it in settings.items()
     }
     reader = None if isinstance(model, str | None) else _checked(model)
-    training.train(
-        Location(os.fspath(data)),
-        local(out),
-        Settings(**given | {"model": None if reader else model}),
-        reader,
-    )
+    given["model"] = None if reader else model
+    chosen = Settings(**given).over(Settings.read(config, has_reader=bool(reader)).given if config else {})
+    if reader and chosen.model:
+        raise ConfigError(f"{config} names the model {chosen.model}, and model= another. Give one of them.")
+    training.train(Location(os.fspath(data), on_error), local(out), chosen, reader)
 
 
-def _checked(reader: Any) -> type[Reader]:
-    if not isinstance(reader, type) or not issubclass(reader, Reader):
+def _checked(model: Any) -> partial[Reader]:
+    reader = model if isinstance(model, partial) else None
+    kind = reader.func if reader else model
+    if not isinstance(kind, type) or not issubclass(kind, Reader):
+        raise ConfigError(f"model is a name, or a subclass of ChoiceReader or SpanReader, not {model!r:.60}.")
+    if keras.saving.get_registered_object(keras.saving.get_registered_name(kind)) is not kind:
         raise ConfigError(
-            f"model is a name, or a subclass of ChoiceReader or SpanReader, not {reader!r:.60}."
-        )
-    if keras.saving.get_registered_object(keras.saving.get_registered_name(reader)) is not reader:
-        raise ConfigError(
-            f"A saved {reader.__name__} could not be loaded again.\n"
+            f"A saved {kind.__name__} could not be loaded again.\n"
             "Put @keras.saving.register_keras_serializable() above its class."
         )
-    return reader
+    own = reader.keywords if reader else {}
+    for name in own.keys() & FIELDS.keys():
+        raise ConfigError(f"{name} is a setting of the run. Pass it to tfpipe.train itself.")
+    try:
+        inspect.signature(kind.__init__).bind("self", "vocab_size", **own)
+    except TypeError as error:
+        raise ConfigError(
+            f"{kind.__name__}: {error}.\nPass functools.partial({kind.__name__}, ...)."
+        ) from None
+    return reader or partial(kind)

@@ -135,13 +135,17 @@ class Settings:
             raise ConfigError("The gradient is clipped by --clip-norm or by --clip-value. Give one of them.")
 
     @classmethod
-    def read(cls, path: PathLike) -> "Settings":
+    def read(cls, path: PathLike, has_reader: bool = False) -> "Settings":
         """Reads settings from YAML with the flags' names, or from a `run.json`."""
         stored = read_settings(path)
         if "format_version" in stored:
             from tfpipe.runs.run import Run  # It imports TensorFlow, which `--help` must not.
 
             run = Run.read(Path(path).expanduser())
+            if run.reader and not has_reader:
+                raise ConfigError(
+                    f"{path} is of your own {run.reader}.\nPass that class to tfpipe.train, as model=."
+                )
             stored = run.training | run.decoding
         values = {str(name).replace("-", "_"): value for name, value in stored.items()}
         for name in values.keys() - FIELDS.keys():

@@ -57,13 +57,15 @@ class Outcome:
     has_test_split: bool
 
 
-def train(data: Corpus | Location, out: Path, given: Settings, reader: type[Reader] | None = None) -> Outcome:
+def train(
+    data: Corpus | Location, out: Path, given: Settings, reader: partial[Reader] | None = None
+) -> Outcome:
     """Starts the run in `out`, or resumes it. `reader` is a user's own class."""
-    given = replace(
-        given, **{name: absolute(path) for name in ("val", "vocab") if (path := given.given.get(name))}
-    )
+    paths: dict[str, Any] = {
+        name: absolute(given.given[name]) for name in ("val", "vocab") if given.given.get(name)
+    }
     with claimed(out := local(out)):
-        return Training(data, given, out, reader).run(out)
+        return Training(data, replace(given, **paths), out, reader).run(out)
 
 
 class Training:
@@ -74,9 +76,9 @@ class Training:
         data: Corpus | Location,
         given: Settings,
         resumed: Path | None = None,
-        reader: type[Reader] | None = None,
+        reader: partial[Reader] | None = None,
     ) -> None:
-        self._reader_name = reader and keras.saving.get_registered_name(reader)
+        self._reader_name = keras.saving.get_registered_name(reader.func) if reader else None
         past = lineage(given, resumed, self._reader_name)
         corpus = data.open(past.settings) if isinstance(data, Location) else data
         self._corpus, self._recipe = corpus, _recipe_for(corpus, past, reader)
@@ -293,14 +295,14 @@ class Training:
             )
 
 
-def _recipe_for(corpus: Data, past: Lineage, reader: type[Reader] | None) -> Recipe:
+def _recipe_for(corpus: Data, past: Lineage, reader: partial[Reader] | None) -> Recipe:
     if corpus.task == "lm":
         raise ConfigError(
             f"{corpus.location} holds tokens, and tfpipe has no language model of its own.\n"
             "Give your own model tfpipe.Loader(corpus[split], tfpipe.LanguageModel(...))."
         )
     kind, settings = Answers if corpus.task == "qa" else Summaries, past.settings
-    model = reader.__name__ if reader else settings.model
+    model = reader.func.__name__ if reader else settings.model
     if model and bool(reader or model in READERS) != (kind is Answers):
         fix = "Change --model or --init-from, or choose the data with `tfpipe prepare --task`."
         raise ConfigError(
