@@ -53,7 +53,7 @@ def public_objects(module=tfpipe):
     for name in module.__all__:
         if not inspect.ismodule(found := getattr(module, name)):
             yield from [(f"{module.__name__}.{name}", found)] * callable(found)
-        elif hasattr(found, "__all__"):
+        elif module is tfpipe:
             yield from public_objects(found)
 
 

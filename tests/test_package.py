@@ -33,6 +33,7 @@ def test_every_public_name_resolves():
 @pytest.mark.parametrize(
     "kind", ["pipeline", "language-models", "instruct", "pretrained", "packed", "questions", "words"]
 )
+@pytest.mark.slow_after_first
 def test_ports_are_what_the_batches_hold_and_what_the_docs_list(tmp_path, kind):
     source = tfpipe.read([("a b", "c")])
     if kind == "pipeline":

@@ -164,6 +164,7 @@ def inputs(tmp_path_factory):
 @pytest.mark.parametrize(
     "name", [*CASES, *(pytest.param(name, marks=pytest.mark.slow) for name in SLOW_CASES)]
 )
+@pytest.mark.slow_after_first
 def test_the_releases_batches_and_fingerprints(inputs, name):
     released = json.loads((STORED / "v3" / "batches.json").read_text())
     assert observe(inputs, *(CASES | SLOW_CASES)[name], with_arrays=name in SLOW_CASES) == released[name]

@@ -75,6 +75,7 @@ def test_a_crash_a_damaged_checkpoint_and_an_extension_change_nothing(tmp_path, 
     assert fit(tmp_path, loader())[1:] == ([], 15)
 
 
+@pytest.mark.slow
 def test_ctrl_c_saves_first(tmp_path, loader, unbroken):
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell ignores it in background jobs.
     with pytest.raises(KeyboardInterrupt):
@@ -84,6 +85,7 @@ def test_ctrl_c_saves_first(tmp_path, loader, unbroken):
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
+@pytest.mark.slow
 def test_a_loss_that_is_not_finite_is_named_and_not_saved(tmp_path, loader):
     def poison():
         fit.model.embedding.embeddings.assign(np.full([9, 9], np.nan))
@@ -97,6 +99,7 @@ def test_a_loss_that_is_not_finite_is_named_and_not_saved(tmp_path, loader):
     assert np.isfinite(model.get_weights()[0]).all()
 
 
+@pytest.mark.slow
 def test_the_short_form_and_what_is_refused(tmp_path, loader):
     model, resume = Small(), tfpipe.callbacks.Resume(tmp_path, one := loader(epochs=1))
     model.fit(one.dataset(resume.restore(model), True), callbacks=[resume], shuffle=False, verbose=0)

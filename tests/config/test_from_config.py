@@ -19,6 +19,7 @@ def tokens(loader, batches=-1):
     return stacked(loader.dataset().take(batches))["tokens"]
 
 
+@pytest.mark.slow
 def test_splits_are_runs_of_sequences(files):
     made = loaders(
         split="80,14.6,5.4",
@@ -34,6 +35,7 @@ def test_splits_are_runs_of_sequences(files):
 @pytest.mark.parametrize(
     "keys", [{"blend": [["a", "b"], [3, 7]], "data_path": None}, {"data_path": "0.3 a 0.7 b"}]
 )
+@pytest.mark.slow_after_first
 def test_a_blend_is_within_one_sample_of_its_shares_at_every_step(files, keys):
     from_a = tokens(loaders(dataloader_type="cyclic", **keys).train, 200)[:, 0] < 1000
     assert np.abs(np.cumsum(from_a) - 0.3 * np.arange(1, 801)).max() <= 1
@@ -74,6 +76,7 @@ dataset:
     assert list((files / "indices").iterdir())
 
 
+@pytest.mark.slow
 def test_cyclic_ranks_may_read_their_own_shares(files):
     def seen(rank, sharding):
         loader = loaders(

@@ -114,6 +114,7 @@ def test_n_best_scores_are_the_models_own_and_explanations_add_up(model, task):
         assert why.copied[why.is_unknown] == pytest.approx(1, abs=1e-4)
 
 
+@pytest.mark.slow_after_first
 def test_salience_counts_each_of_a_summarys_words_once(model, task):
     def scores(logit):
         model.highlight.bias.assign([logit])

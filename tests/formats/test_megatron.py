@@ -96,6 +96,7 @@ def test_prepare_and_inspect(cli, tmp_path):
     assert (len(corpus["val"]), " ".join(words)) == (2, "one , two , [UNK] . [STOP]")
 
 
+@pytest.mark.slow
 def test_prepare_with_gpt2(cli, gpt2, tmp_path):
     path = write_jsonl(tmp_path / "a", [{"text": "Hello world"}, {"text": "a <|endoftext|> b"}])
     cli("prepare", "--task", "lm", "--train", path, "--tokenizer", gpt2, "--out", tmp_path / "out")

@@ -211,6 +211,7 @@ def test_a_token_budget(loader, options):
     assert numbers(two.dataset(start_batch=steps + 9)) == order[steps + 9 :]
 
 
+@pytest.mark.slow
 def test_a_token_budget_with_boundaries_and_ranks_has_a_shape_for_each_boundary(loader):
     ranks = [loader(**BUDGET, boundaries=[8, 30], rank=rank, world_size=2).dataset() for rank in range(2)]
     batches = [batch for dataset in ranks for batch in dataset.as_numpy_iterator()]
@@ -234,6 +235,7 @@ def test_ranks_share_each_batch_also_after_a_change_of_world_size(loader, size):
         assert ranks[-1].fingerprint == loader(**size).fingerprint
 
 
+@pytest.mark.slow
 def test_sharding_by_file_gives_each_rank_its_own_stretch_and_as_many_steps(loader):
     for rank, stretch in enumerate([range(1101), range(1101, COUNT)]):  # The first ends with an empty batch.
         own = loader(batch_size=6, rank=rank, world_size=2, sharding="files")

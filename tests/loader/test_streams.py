@@ -74,6 +74,7 @@ def test_real_records_against_the_oracles(data, tmp_path):
 
 
 @pytest.mark.parametrize("options", WAYS, ids=str)
+@pytest.mark.slow
 def test_each_epoch_has_each_record_and_any_batch_can_be_the_first(loader, options):
     two = loader(epochs=2, **options)
     batches = list(two)

@@ -155,6 +155,7 @@ def log_probs(model, batch):
         ),
     ],
 )
+@pytest.mark.slow_after_first
 def test_loss_and_gradients_equal_the_naive_ones(task, options):
     model, batch = tiny(**options), encode(task, *TEXTS)
     with tf.GradientTape() as tape:

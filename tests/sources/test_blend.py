@@ -47,6 +47,7 @@ def test_the_schedule_follows_the_rule_and_keeps_its_shares_for_ever(weights):
     assert all((np.diff(before[sources == source]) == 1).all() for source in range(len(weights)))
 
 
+@pytest.mark.slow
 def test_each_source_cycles_and_reshuffles_on_its_own(parts):
     sources, task = parts
     blend = tfpipe.blend(sources, [0.3, 0.7])

@@ -27,6 +27,7 @@ def shown(ids):
     ],
 )
 @pytest.mark.filterwarnings("ignore:.*lose prompt tokens")
+@pytest.mark.slow_after_first
 def test_the_loss_is_on_the_answer_and_the_prompt_is_cut_first(record, tokens, counted):
     rows = rows_of(tfpipe.read([record]), tfpipe.Instruct("bytes", 8))
     assert (shown(rows["tokens"][0]), shown(rows["labels"][rows["loss_mask"] > 0])) == (tokens, counted)

@@ -81,6 +81,7 @@ def test_documents_and_samples_are_shuffled_anew_and_stay_whole(counting):
     assert len(follows[0] - follows[1]) > 400  # A document has other neighbours.
 
 
+@pytest.mark.slow
 def test_ranks_slice_one_order_from_any_batch(counting):
     def tokens(start, **options):
         loader = tfpipe.Loader(counting, tfpipe.LanguageModel(16), batch_size=12, epochs=2, seed=3, **options)

@@ -57,6 +57,7 @@ def test_training_answers_are_the_classes_and_a_new_one_is_an_error(tmp_path):
 
 
 @pytest.mark.parametrize("marks", [False, True])
+@pytest.mark.slow_after_first
 def test_every_real_span_covers_its_answer(data, tmp_path, marks):
     passages = ["İstanbul, 𝒜 e\u0301té", "İİ 北京 ﬁne Zoë's"]
     odd = [{"question": "q", "answers": {"span": span, "doc_idx": 1}} for span in ([3, 5], [6, 9], [10, 13])]
@@ -75,6 +76,7 @@ def test_every_real_span_covers_its_answer(data, tmp_path, marks):
                 assert not any(text in part.replace(" ", "") for part in inner)
 
 
+@pytest.mark.slow
 def test_negatives_are_wrong_repeatable_fresh_and_for_training_alone(tmp_path):
     names = [f"w{number}" for number in range(30)]
     questions = [{"question": name, "candidates": names, "answers": [name, "w0"]} for name in names[1:]]

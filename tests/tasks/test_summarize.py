@@ -72,6 +72,7 @@ def test_impossible_settings(tmp_path, options):
 
 
 @pytest.mark.parametrize("tokenizer", ["words", "whitespace"])
+@pytest.mark.slow_after_first
 def test_word_shapes(tmp_path, tokenizer):
     vocab = make_vocab(tmp_path, "a", tokenizer=tokenizer, convention="see2017")
     task = tfpipe.Summarize(vocab, max_enc_steps=12, word_shapes=True)

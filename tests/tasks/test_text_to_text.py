@@ -85,6 +85,7 @@ def test_text_that_spells_a_special_token_stays_text(pretrained, tmp_path, name,
         assert tokenizer.decode(inner).replace("<unk>", "<").replace(" ", "") == text.replace(" ", "")
 
 
+@pytest.mark.slow
 def test_an_objects_own_side_of_truncation_and_a_steady_fingerprint(pretrained):
     tokenizer = type(pretrained(T5)).from_pretrained(T5, truncation_side="left")
     task = tfpipe.TextToText(tokenizer, max_enc_steps=5, max_dec_steps=3)
@@ -134,6 +135,7 @@ def test_ranks_share_each_batch_and_a_run_resumes(pack):
         np.testing.assert_equal({key: np.concatenate([half[key] for half in halves]) for key in batch}, batch)
 
 
+@pytest.mark.slow
 def test_packed_rows_hold_each_example_once_on_both_sides(data, pretrained):
     source = tfpipe.read(data / "aeslc/dev.jsonl.gz")
     task, found, filled = tfpipe.TextToText(pretrained(T5), pack=True), Counter(), []
@@ -164,7 +166,7 @@ def test_the_manuals_names_for_keras_hub():
             tfpipe.read(pairs(("ab", "CD"), ("a", "C"))), TASK, batch_size=2, shuffle=False
         ),
     }
-    exec(page.split("## KerasHub")[1].split("```")[1].removeprefix("python"), names)
+    exec(page.split("## Train with KerasHub")[1].split("```")[1].removeprefix("python"), names)
     ((x, y, weights),) = names["dataset"].as_numpy_iterator()
     assert x["decoder_token_ids"].tolist() == [[0, 67, 68], [0, 67, 256]]
     assert (y.tolist(), weights.tolist()) == ([[67, 68, 256], [67, 256, 0]], [[1, 1, 1], [1, 1, 0]])
