@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import filelock
 import tensorflow as tf
@@ -32,23 +33,27 @@ def download(url: str, copy: Path) -> None:
         stat = tf.io.gfile.stat(url)
         copy.parent.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(copy.with_name(f".{copy.name}.lock")):
-            found = copy.exists() and (copy.stat().st_size, copy.stat().st_mtime_ns)
-            if found == (stat.length, stat.mtime_nsec) and _ends(url, stat.length) == _ends(
-                copy, stat.length
-            ):
-                return
-            for draft in copy.parent.glob(f".*.partial{copy.suffix}"):  # Of a job that was killed.
-                draft.unlink()
-            with atomic(copy) as draft, tf.io.gfile.GFile(url, "rb") as remote:
-                with draft.open("wb") as file, Progress(f"Copying {url}", stat.length) as progress:
-                    while (left := stat.length - file.tell()) and (
-                        chunk := remote.read(min(left, _CHUNK_BYTES))
-                    ):
-                        file.write(chunk)
-                        progress.update(file.tell())
-                if draft.stat().st_size != stat.length:
-                    raise DataError(url, "it changed while it was being copied", "Start again.")
-                os.utime(draft, ns=(stat.mtime_nsec, stat.mtime_nsec))
+            if not _is_current(copy, url, stat):
+                _copy(url, copy, stat)
+
+
+def _is_current(copy: Path, url: str, stat: Any) -> bool:
+    if not copy.exists() or (copy.stat().st_size, copy.stat().st_mtime_ns) != (stat.length, stat.mtime_nsec):
+        return False
+    return _ends(url, stat.length) == _ends(copy, stat.length)
+
+
+def _copy(url: str, copy: Path, stat: Any) -> None:
+    for draft in copy.parent.glob(f".*.partial{copy.suffix}"):  # Of a job that was killed.
+        draft.unlink()
+    with atomic(copy) as draft, tf.io.gfile.GFile(url, "rb") as remote:
+        with draft.open("wb") as file, Progress(f"Copying {url}", stat.length) as progress:
+            for start in range(0, stat.length, _CHUNK_BYTES):
+                file.write(remote.read(min(stat.length - start, _CHUNK_BYTES)))
+                progress.update(file.tell())
+        if draft.stat().st_size != stat.length:
+            raise DataError(url, "it changed while it was being copied", "Start again.")
+        os.utime(draft, ns=(stat.mtime_nsec, stat.mtime_nsec))
 
 
 def _ends(path: PathLike, size: int) -> tuple[bytes, bytes]:

@@ -124,6 +124,7 @@ class ChoiceReader(Reader):
         class GRUReader(tfpipe.models.ChoiceReader):
             def make_encoder(self):
                 self.gru = keras.layers.GRU(self.hidden_dim)
+                self.gru.supports_masking = True  # It does, but Keras warns that it does not.
                 return self.hidden_dim
 
             def summarise(self, batch, training):
