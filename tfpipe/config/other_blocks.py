@@ -1,23 +1,21 @@
 """What `model:`, `tokenizer:` and `rng:` say about the data."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
 from tfpipe.config.keys import NEED_EOD
 from tfpipe.config.tokenizer import says_nothing
-from tfpipe.config.training_keys import block_of
-from tfpipe.errors import DataWarning
+from tfpipe.config.training_keys import block_of, warn
 
 
 def from_other_blocks(blocks: Mapping[str, Any], keys: Mapping[str, Any], has_eod: bool) -> dict[str, Any]:
     """Returns the keys that they supply where the dataset has none, and warns of any without effect."""
     length, of_model = keys["sequence_length"], block_of(blocks, "model").get("seq_length")
     if length and of_model and length != of_model:
-        _warn(f"model.seq_length is {of_model}, but the batches have the dataset's length, {length}.")
+        warn(f"model.seq_length is {of_model}, but the batches have the dataset's length, {length}.")
     has_seed = any(block_of(blocks, "dataset").get(name) is not None for name in ("seed", "random_seed"))
     if not has_seed and block_of(blocks, "rng").get("seed") not in (None, keys["seed"]):
-        _warn(f"rng.seed does not order the data. For that, set dataset.random_seed, now {keys['seed']}.")
+        warn(f"rng.seed does not order the data. For that, set dataset.random_seed, now {keys['seed']}.")
     supplied = {"sequence_length": length or of_model}
     if says_nothing(tokenizer := blocks.get("tokenizer")) or not says_nothing(keys["tokenizer"]):
         return supplied
@@ -25,9 +23,5 @@ def from_other_blocks(blocks: Mapping[str, Any], keys: Mapping[str, Any], has_eo
     if keys["kind"] not in ("indexed", "mock") or (any(map(keys.get, NEED_EOD)) and not has_eod):
         return supplied | {"tokenizer": tokenizer}
     if keys["kind"] == "mock" and not has_eod:
-        _warn("The tokenizer block does not size the mock data. For that, set dataset.tokenizer.vocab_size.")
+        warn("The tokenizer block does not size the mock data. For that, set dataset.tokenizer.vocab_size.")
     return supplied
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, DataWarning, stacklevel=4)

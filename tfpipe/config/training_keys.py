@@ -85,12 +85,12 @@ def training_keys(
     given = train | validation  # Bridge lets validation's keys stand under train too.
     for name in train.keys() & validation.keys() & {*_COUNTS, *_FLAGS}:
         if train[name] != validation[name]:
-            _warn(f"train.{name} has no effect beside validation.{name}. Give one of them.")
+            warn(f"train.{name} has no effect beside validation.{name}. Give one of them.")
     for name in blocks.keys() - {"train", "validation"}:
         if name in (*_COUNTS, *_FLAGS, *_OTHERS):
-            _warn(f"{name} has no effect outside the blocks train and validation.")
+            warn(f"{name} has no effect outside the blocks train and validation.")
         elif near := suggestion(name, ("train", "validation")):
-            _warn(f"The block {name} is unknown, and has no effect.{near}")
+            warn(f"The block {name} is unknown, and has no effect.{near}")
     if batch_size is not None:
         check_integer("The batch size", batch_size, 1)
     if eval_iters is not None:
@@ -138,7 +138,7 @@ def _checked(blocks: Mapping[str, Any], block: str) -> dict[str, Any]:
             check_number(key, value, 1e-9)
         elif name not in _OTHERS and not str(name).startswith(_OF_THE_LOOP):
             near = suggestion(name, [*_COUNTS, *_FLAGS, *_OTHERS])
-            _warn(f"The key {key} is unknown, and has no effect.{near}")
+            warn(f"The key {key} is unknown, and has no effect.{near}")
     return given
 
 
@@ -177,5 +177,5 @@ def _product(first: int | None, second: int | None) -> int | None:
     return None if first is None or second is None else first * second
 
 
-def _warn(message: str) -> None:
+def warn(message: str) -> None:
     warnings.warn(message, DataWarning, stacklevel=4)
