@@ -1,3 +1,4 @@
+import itertools
 import os
 import signal
 
@@ -129,13 +130,49 @@ def test_the_short_form_and_what_is_refused(tmp_path, loader):
         tfpipe.callbacks.Resume(tmp_path, one).restore(Small())
 
 
-def test_a_released_run_on_alpaca_is_still_known_by_its_data(tmp_path):
-    def resume(answer):
-        records = [{"instruction": "Do\n\nso", "input": text, "output": answer} for text in ("", "it")]
-        loader = tfpipe.Loader(tfpipe.read(records), tfpipe.Instruct("bytes", 32), batch_size=1)
-        (callback := tfpipe.callbacks.Resume(tmp_path, loader)).restore(Small())
-        callback._require_same({"data": "2 records with digest d17c1ab24f4a6b86"})  # As the release gives it.
+def checkpoint_after(steps, folder, loader, **options):
+    model, resume = Small(), tfpipe.callbacks.Resume(folder, loader, **options)
+    start = resume.restore(model)
+    model.fit(loader.dataset(start, True).take(steps), callbacks=[resume], shuffle=False, verbose=0)
+    return model
 
-    resume("A")
-    with pytest.raises(tfpipe.ConfigError, match="data was 2 records"):
-        resume("B")
+
+def test_other_data_goes_on_in_a_new_order_from_the_same_variables(tmp_path, loader):
+    def more():
+        return loader(
+            source=tfpipe.read(RECORDS + pairs(*((f"y{n}", "a") for n in range(8)))), keep_text=True
+        )
+
+    def articles(loader, start, count):
+        batches = itertools.islice(loader.batches(start), count)
+        return [article for batch in batches for article in batch["original_articles"]]
+
+    trained = checkpoint_after(3, tmp_path, loader())
+    with pytest.raises(tfpipe.ConfigError, match=r"(?s)data was 20 records.*--new-order"):
+        tfpipe.callbacks.Resume(tmp_path, more()).restore(Small())
+    resume = tfpipe.callbacks.Resume(tmp_path, changed := more(), new_order=True)
+    model = Small()
+    assert resume.restore(model) == 3
+    np.testing.assert_equal(
+        *([v.numpy() for v in m.variables + m.optimizer.variables] for m in (model, trained))
+    )
+    one_pass = articles(changed, 3, 7)
+    assert len(set(one_pass)) == 28
+    assert one_pass != articles(more(), 0, 7)
+
+    checkpoint_after(2, tmp_path, more(), new_order=True)
+    for new_order in (False, True):  # A scheduler repeats the flag at each restart.
+        later = more()
+        assert tfpipe.callbacks.Resume(tmp_path, later, new_order=new_order).restore(Small()) == 5
+        assert articles(later, 5, 5) == one_pass[8:]
+
+    other_words = tfpipe.Summarize(make_vocab(tmp_path, "cba"))
+    with pytest.raises(tfpipe.ConfigError, match="another vocabulary"):
+        tfpipe.callbacks.Resume(tmp_path, loader(task=other_words), new_order=True).restore(Small())
+
+
+@pytest.mark.parametrize(("start", "passes"), [(3, 3), (7, 2), (40, 1)])
+@pytest.mark.slow_after_first
+def test_a_new_order_makes_the_unfinished_passes_whole(loader, start, passes):
+    (three := loader(epochs=3)).start_new_order(start)
+    assert len(list(three.dataset(start))) == len(three.dataset(start)) == len(list(three)) == 5 * passes

@@ -36,8 +36,15 @@ def test_from_real_shards_to_summaries_with_their_ids(cli, records, shards, tmp_
         assert list(map(json.loads, cli("summarize", run, path, "--keep", "id").out.splitlines())) == expected
     assert json.loads(cli("evaluate", run, "--split", "val", "--json").out)["records"] == 20
     assert "--data" in cli("evaluate", run, status=2).err
-    write_tfrecord(shards / "part-004", records[:5])
-    assert "data was 4 files" in cli("train", shards, "--out", run, "--steps", 4, status=2).err
+    write_tfrecord(shards / "part-004", records[500:700])
+    refusal = cli("train", shards, "--out", run, "--steps", 4, status=2).err
+    assert "data was 4 files" in refusal
+    assert "--new-order" in refusal
+    write_tfrecord(val, records[420:430])
+    output = cli("train", shards, "--out", run, "--steps", 4, "--new-order")
+    assert "Resuming after step 3, with a new pass" in output.err
+    assert tfpipe.Predictor.load(run).task.vocab.words == predictor.task.vocab.words
+    assert "Resuming after step 4." in cli("train", shards, "--out", run, "--steps", 5).err
 
 
 def test_shards_that_are_larger_than_the_sample(cli, data, records, tmp_path, monkeypatch):

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import tfpipe
-from tests.callbacks.test_resume import Small
 from tests.support import pairs, write_jsonl
 from tfpipe.formats.chat import chat_of
 from tfpipe.text.encoders.hugging_face_files import _downloaded
@@ -141,29 +140,6 @@ def test_a_template_that_fails(pretrained, template, error, message):
     source = tfpipe.read([chat("a", "b"), chat("a", "b", system="c")])
     with pytest.raises(error, match=message):
         samples(source, tfpipe.Instruct(pretrained(SMOL), 64, chat_template=template))
-
-
-@pytest.mark.parametrize("name", [SMOL, BART])
-@pytest.mark.slow
-def test_a_run_that_began_with_neither_keeps_its_own_batches(pretrained, tmp_path, name):
-    def loader(**options):
-        source = tfpipe.read(pairs(*((f"a {n}", "b") for n in range(20))))
-        return tfpipe.Loader(
-            source, tfpipe.Instruct(pretrained(name), 64, pack=True, **options), batch_size=1
-        )
-
-    def restore(loader):
-        (resume := tfpipe.callbacks.Resume(tmp_path, loader)).restore(Small())
-        return resume
-
-    plain, default = loader(chat_template=False, start_token=False), loader()
-    assert plain.fingerprint["tokenizer"] == plain.task.tokenizer.identity != default.fingerprint["tokenizer"]
-    (first := restore(plain)).model.optimizer.build(first.model.trainable_variables)
-    first.on_train_end()
-    with pytest.warns(UserWarning, match="began with no chat template"):
-        restore(default)
-    np.testing.assert_equal(list(default), list(plain))
-    assert default.fingerprint == plain.fingerprint
 
 
 @pytest.mark.slow

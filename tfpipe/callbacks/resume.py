@@ -1,21 +1,18 @@
 import json
 import math
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import nullcontext, suppress
-from dataclasses import replace
+from contextlib import nullcontext
 from typing import Any
 
 import keras
 import numpy as np
 
 from tfpipe.callbacks.interrupts import Interrupts
-from tfpipe.errors import ConfigError, Error, check_integer
-from tfpipe.loader.loader import Loader, swap_task
+from tfpipe.errors import ConfigError, Error, check_flag, check_integer
+from tfpipe.loader.loader import Loader
+from tfpipe.runs.changes import changed_settings, require_resumable
 from tfpipe.runs.checkpoints import Checkpoints, State
-from tfpipe.sources.blend import described, parts_of
 from tfpipe.storage import PathLike, local
-from tfpipe.tasks.instruct import Instruct
 
 _RATE = "the optimizer's learning_rate"
 # What Keras's EarlyStopping, ModelCheckpoint and ReduceLROnPlateau remember.
@@ -42,6 +39,8 @@ class Resume(keras.callbacks.Callback):
         callbacks: Those of `fit` whose state is saved too: Keras's own, and any with `get_state()` and
             `set_state(state)`, where a state holds JSON values and NumPy arrays.
         settings: Further JSON values that must not change.
+        new_order: If the loader would give other batches than the run had, it starts a new pass over the data
+            at the checkpoint's step, with the run's weights and optimizer. Otherwise this has no effect.
 
     Raises:
         Error: From `fit`, if the loss or a weight is not finite.
@@ -55,8 +54,10 @@ class Resume(keras.callbacks.Callback):
         every: int = 200,
         callbacks: Sequence[keras.callbacks.Callback] = (),
         settings: Mapping[str, Any] | None = None,
+        new_order: bool = False,
     ) -> None:
         super().__init__()
+        check_flag("new_order", new_order)
         check_integer("every", every, 1)
         self._checkpoints, self._loader, self._every = Checkpoints(local(folder)), loader, every
         names = [type(callback).__name__ for callback in callbacks]
@@ -66,6 +67,8 @@ class Resume(keras.callbacks.Callback):
         self._carried: State | None = None  # What a new `fit` resets, and must be put back.
         # The model's variables, before EarlyStopping put the best weights back.
         self._latest: list[Any] | None = None
+        self._allows_new_order = new_order
+        self.changes: list[str] = []  # The names of what made `restore` start a new order.
         self._interrupts = Interrupts()
         self._steps_per_epoch: int | None = None
         self.batches_trained = self.batches_saved = getattr(loader, "first_batch", 0)  # See `from_config`.
@@ -80,7 +83,8 @@ class Resume(keras.callbacks.Callback):
             The number of batches trained, which is the `start_batch` for `Loader.dataset`.
 
         Raises:
-            ConfigError: If the checkpoint is of other data, other settings or other shapes.
+            ConfigError: If the checkpoint is of other settings or shapes or, without `new_order`, of other
+                batches.
         """
         if getattr(model, "optimizer", None) is None:
             raise ConfigError(
@@ -90,10 +94,10 @@ class Resume(keras.callbacks.Callback):
         self._settings = self._current_settings()
         if (state := self._newest()) is None:
             return self.batches_trained
-        self._resume_without_template(state["settings"])
         if model.optimizer.iterations.numpy():  # It has trained, and a callback may have changed its rate.
             self._settings[_RATE] = state["settings"].get(_RATE)
-        self._require_same(state["settings"])
+        changes = changed_settings(state["settings"], self._settings)
+        require_resumable(self._checkpoints.folder, changes, self._data_settings(), self._allows_new_order)
         if not model.built:
             raise ConfigError("Build the model, or call it on a batch, before Resume.restore.")
         with model.distribute_strategy.scope() if hasattr(model, "distribute_strategy") else nullcontext():
@@ -110,6 +114,9 @@ class Resume(keras.callbacks.Callback):
         self._checkpoints.clear_drafts()
         self._carried = {"metrics": state["metrics"], "callbacks": state["callbacks"]}
         self.batches_trained = self.batches_saved = state["batches_trained"]
+        self.changes = [change.name for change in changes]
+        has_other_batches = any(name in self._loader.fingerprint for name in self.changes)
+        self._loader.start_new_order(self.batches_trained if has_other_batches else state["order_start"])
         return self.batches_trained
 
     def remaining(
@@ -218,6 +225,10 @@ class Resume(keras.callbacks.Callback):
     def _newest(self) -> State | None:
         return self._checkpoints.newest()
 
+    def _data_settings(self) -> list[str]:
+        """Returns the names of the settings that `new_order` lets change."""
+        return list(self._loader.fingerprint)
+
     @property
     def _variables(self) -> list[keras.Variable]:
         """Dropout's seeds are among the model's."""
@@ -231,7 +242,12 @@ class Resume(keras.callbacks.Callback):
             if not all(np.isfinite(value).all() for value in values):
                 batch = self.batches_trained - 1
                 self._stop(f"After batch {batch:,} some weights are not finite", batch)
-            state = {"batches_trained": self.batches_trained, "settings": self._settings, "variables": values}
+            state = {
+                "batches_trained": self.batches_trained,
+                "order_start": self._loader.order_start,
+                "settings": self._settings,
+                "variables": values,
+            }
             self._checkpoints.save(self.batches_trained, state | self._transient_state())
             self.batches_saved = self.batches_trained
         if self._interrupts.pending:
@@ -280,54 +296,6 @@ class Resume(keras.callbacks.Callback):
             **{f"the optimizer's {name}": value for name, value in optimizer.items()},
         }
         return json.loads(json.dumps(settings, default=lambda value: type(value).__name__))
-
-    def _resume_without_template(self, saved: State) -> None:
-        """Earlier versions had no chat templates or start tokens, and their runs keep their own batches."""
-        task = self._loader.task
-        if not isinstance(task, Instruct) or isinstance(task.chat_template, str):
-            return
-        if saved.get("tokenizer") != task.fingerprint["tokenizer"]:
-            plain = replace(task, chat_template=False, start_token=False)
-            if saved.get("tokenizer") == plain.fingerprint["tokenizer"]:
-                warnings.warn(
-                    f"The run in {self._checkpoints.folder} began with no chat template or start token, and "
-                    "goes on so. Give each Instruct chat_template=False and start_token=False.",
-                    stacklevel=3,
-                )
-                swap_task(self._loader, plain)
-                self._settings = self._current_settings()
-
-    def _require_same(self, saved: State) -> None:
-        now = self._settings or {}
-        if saved.get("data") != now.get("data") and saved.get("data") == _released_data_digest(self._loader):
-            saved = saved | {"data": now["data"]}
-        names = [name for name in saved | now if saved.get(name) != now.get(name)]
-        # Another version of Keras may give its optimizers other settings.
-        changes = [
-            f"\n  {name} was {_shown(saved.get(name))}, and is now {_shown(now.get(name))}"
-            for name in names
-            if (name in saved and name in now) or name.startswith("the setting")
-        ]
-        if changes:
-            raise ConfigError(
-                f"The run in {self._checkpoints.folder} cannot be resumed with other data or settings:"
-                f"{''.join(changes)}\nChange them back, or start a new run in another folder."
-            )
-
-
-def _released_data_digest(loader: Loader) -> str | None:
-    """Earlier runs' digests leave out Alpaca's instructions, though `Instruct` gave the same batches."""
-    if isinstance(loader.task, Instruct):
-        with suppress(Error):  # A generator cannot be read twice.
-            parts, _ = parts_of(loader.source)
-            return described(
-                again() if (again := getattr(part, "_without_instructions", None)) else part for part in parts
-            )
-    return None
-
-
-def _shown(value: object) -> object:
-    return f"{value:.7g}" if isinstance(value, float) else value
 
 
 def _assign(variables: Sequence[keras.Variable], values: Sequence[Any]) -> bool:

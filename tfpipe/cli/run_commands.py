@@ -118,27 +118,18 @@ def answer(
     candidate: Annotated[
         list[str] | None, Option(metavar="TEXT", help="One to choose from. By default the model's classes.")
     ] = None,
-    n_best: Annotated[
-        int | None,
-        Option(
-            "--n-best",
-            "--top-k",
-            metavar="N",
-            min=1,
-            help="Print the N likeliest answers and their probabilities.",
-        ),
+    top_k: Annotated[
+        int | None, Option(metavar="N", min=1, help="Print the N likeliest answers and their probabilities.")
     ] = None,
     as_json: Json = False,
 ) -> None:
     """Print a reader's answer to one question. With --json, the alternatives and their probabilities too."""
     answerer: Any = tfpipe.Predictor.load(_open(run, "answers").folder)
-    (answers,) = answerer.n_best(
-        [{"question": question, "support": support, "candidates": candidate}], n_best
-    )
+    (answers,) = answerer.n_best([{"question": question, "support": support, "candidates": candidate}], top_k)
     _tell_device("Answered")
     if as_json:
         print_json({"answer": answers[0].text, "answers": [each._asdict() for each in answers]})
-    elif n_best:
+    elif top_k:
         print(
             *(f"{each.probability:.4f}\t{printable(' '.join(each.text.split()))}" for each in answers),
             sep="\n",
@@ -201,13 +192,7 @@ def export(
 def score(
     file: Annotated[str, Argument(help="Records that hold a reference and a prediction.")],
     reference_field: Annotated[
-        list[str],
-        Option(
-            "--reference-field",
-            "--target-field",
-            metavar="F",
-            help="The field with the reference. Repeat it for more.",
-        ),
+        list[str], Option(metavar="F", help="The field with the reference. Repeat it for more.")
     ],
     prediction_field: Annotated[str, Option(metavar="F", help="The field with the summary to score.")],
     source_field: Annotated[

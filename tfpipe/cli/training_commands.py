@@ -63,6 +63,10 @@ def train(
         Path | None, Option(metavar="FILE", help="YAML with any settings below, or a run.json. Flags win.")
     ] = None,
     on_error: OnError = "fail",
+    new_order: Annotated[
+        bool,
+        Option("--new-order", help="If the run's batches cannot be given again, go on with a new pass."),
+    ] = False,
     **settings: Any,
 ) -> None:
     """Train a model, and keep the one that validates best.
@@ -78,7 +82,7 @@ def train(
     from tfpipe.training.data import Location
     from tfpipe.training.train import train
 
-    outcome = train(Location(data, on_error), out, given)
+    outcome = train(Location(data, on_error), out, given, new_order=new_order)
     print(
         f"Stopped at step {outcome.steps:,}. {out / 'model.keras'} is the model of epoch "
         f"{outcome.best_epoch}, with {outcome.chosen_by} {outcome.value:.3f}."

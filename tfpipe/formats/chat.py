@@ -18,10 +18,6 @@ _ROLE_AT_LINE_START = re.compile(r"(?:^|\n)(system|user|assistant|tool): ")
 _ROLES = {"human": "user"} | dict.fromkeys(("gpt", "chatgpt", "bing", "bard", "model"), "assistant")
 
 
-class InputAlone(Field):
-    """An article without Alpaca's instruction, as the fingerprints of earlier runs have it."""
-
-
 def is_prompted(fields: Sequence[Field], values: Mapping[str, Any]) -> bool:
     return _layout(fields, _by_plain_name(values)) is not None
 
@@ -47,8 +43,6 @@ def prompted_texts(
         return _conversation(name, values)
     for other in filter(values.get, ("system", "history")):
         announce(f"{other!r} is not read beside an instruction. To train on it, save the records as messages")
-    if isinstance(fields[0], InputAlone) and "input" in values:
-        return _instruction(values) | {"article": text_of(values["input"] or "", "input")}
     return (
         _instruction(values)
         if len(fields) > 1

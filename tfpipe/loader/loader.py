@@ -110,6 +110,20 @@ class Loader(Settings):
             return sum(part.skipped for part in self.usable)
         return len(self.source) - sum(map(len, self.usable))
 
+    @property
+    def order_start(self) -> int:
+        """The number of the batch that starts its first pass. It is 0 until `start_new_order` moves it."""
+        return self._plan.order_start
+
+    def start_new_order(self, batch: int) -> None:
+        """Makes a batch the first of a new pass over the data, in a new order. `Resume` calls it for you.
+
+        Args:
+            batch: Its number. Earlier batches can no longer be asked for.
+        """
+        check_integer("batch", batch, 0, FOREVER)
+        self._plan.order_start = batch
+
     @cached_property
     def fingerprint(self) -> dict[str, Any]:
         """All that decides the global batches, by name, as JSON values."""
@@ -139,11 +153,12 @@ class Loader(Settings):
             A `tf.data.Dataset` of flat dicts, with a tensor for each of the task's ports and each kept field.
         """
         first_epoch = self._advancing_epoch() if start_batch is None else tf.data.Dataset.range(1)
-        batches = pipeline.batches(self._plan, first_epoch, self._start(start_batch), as_supervised)
+        start = self._start(start_batch)
+        batches = pipeline.batches(self._plan, first_epoch, start, as_supervised)
         if self.epochs is None or self.source.is_endless:
             batches = batches.apply(tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY))
         elif steps := self._plan.order.steps:
-            length = max(0, self.epochs * steps - (start_batch or 0))
+            length = max(0, (self._plan.end_epoch - start.epoch) * steps - start.unread - start.dropped)
             batches = batches.apply(tf.data.experimental.assert_cardinality(length))
         return batches.with_options(dataset_options())
 
@@ -186,7 +201,8 @@ class Loader(Settings):
             return replace(self, drop_remainder=False).examples()
         settings = replace(self._plan.settings, boundaries=None, drop_remainder=False)
         plan = replace(self._plan, settings=settings, batcher=Unbatcher(self._plan.layout))
-        return pipeline.batches(plan, self._advancing_epoch(), Start(), False).with_options(dataset_options())
+        examples = pipeline.batches(plan, self._advancing_epoch(), self._start(None), as_supervised=False)
+        return examples.with_options(dataset_options())
 
     def explaining_errors(self) -> AbstractContextManager[None]:
         """Turns TensorFlow's error for a damaged file into a `DataError` that names the record.
@@ -212,9 +228,10 @@ class Loader(Settings):
         return [part for part in self.usable if isinstance(part, UsableStream)]
 
     def _start(self, start_batch: int | None) -> Start:
-        if start_batch is not None:
-            check_integer("start_batch", start_batch, 0, FOREVER)
-        return self._plan.seek(start_batch or 0)
+        if start_batch is None:
+            return self._plan.seek(self.order_start)
+        check_integer("start_batch", start_batch, self.order_start, FOREVER)
+        return self._plan.seek(start_batch)
 
     def _advancing_epoch(self) -> tf.data.Dataset:
         # An iterator, unlike a variable, counts atomically and is not mirrored by a strategy.
@@ -226,10 +243,3 @@ class Loader(Settings):
             yield from batches
         for part in self._counting_parts:
             part.warn()
-
-
-def swap_task(loader: Loader, task: Task) -> None:
-    """Replaces a loader's task in place, so that whoever holds it gets the new task's batches."""
-    state = vars(replace(loader, task=task))
-    vars(loader).pop("fingerprint", None)
-    vars(loader).update(state)

@@ -13,7 +13,7 @@ from tfpipe.storage import atomic
 
 State = dict[str, Any]  # JSON, in which NumPy arrays may stand too.
 
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2
 _KEPT = 2
 _ARRAY = "$array"
 
@@ -56,7 +56,7 @@ class Checkpoints:
                     f"{newer} is damaged, so training resumes from {path.name}.", DataWarning, stacklevel=3
                 )
                 newer.replace(newer.with_suffix(".damaged"))
-            return state
+            return {"order_start": 0} | state  # Version 2 added it.
         if damaged:
             raise DataError(
                 self.folder, "every checkpoint is damaged", "Copy them again, or start a new run."

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from tfpipe.errors import ConfigError
-from tfpipe.formats.chat import InputAlone
 from tfpipe.formats.jack import holds_questions
 from tfpipe.formats.megatron import prefixes_in
 from tfpipe.formats.scan import ReadOptions, Scan
@@ -64,13 +63,7 @@ def read(
         format, source_field, target_field, target_list, encoding, on_error, keep, weight_field
     )
     special = read_special(paths, options)
-    if special is not None:
-        return special
-    source, (article, abstract) = read_scan(Scan(paths, options)), options.fields
-    source._without_instructions = lambda: read_scan(
-        Scan(paths, options, (InputAlone(**vars(article)), abstract), None)
-    )
-    return source
+    return read_scan(Scan(paths, options)) if special is None else special
 
 
 def read_special(paths: Any, options: ReadOptions) -> Source | None:

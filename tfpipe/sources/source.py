@@ -43,7 +43,6 @@ class Source(Stream):
     """
 
     knows_lengths = False
-    _without_instructions: Callable[[], "Source"] | None = None  # To recognise an earlier run's data.
 
     @abstractmethod
     def __len__(self) -> int: ...

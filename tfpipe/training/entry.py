@@ -23,6 +23,7 @@ def train(
     model: str | Callable[..., Reader] | None = None,
     config: PathLike | None = None,
     on_error: str = "fail",
+    new_order: bool = False,
     **settings: Any,
 ) -> None:
     """Trains a model into a run folder, or resumes that run, as the command `tfpipe train` does.
@@ -41,6 +42,7 @@ def train(
             Give it arguments of its own with `functools.partial`.
         config: A YAML file of settings, or a `run.json`. The other arguments win.
         on_error: As for `tfpipe.read`.
+        new_order: Goes on with a run whose batches cannot be given again, on a new pass over the data.
         **settings: The command's other flags, with underscores, such as `batch_size=16`.
 
     Raises:
@@ -61,7 +63,7 @@ def train(
     chosen = Settings(**given).over(Settings.read(config, has_reader=bool(reader)).given if config else {})
     if reader and chosen.model:
         raise ConfigError(f"{config} names the model {chosen.model}, and model= another. Give one of them.")
-    training.train(Location(os.fspath(data), on_error), local(out), chosen, reader)
+    training.train(Location(os.fspath(data), on_error), local(out), chosen, reader, new_order)
 
 
 def _checked(model: Any) -> partial[Reader]:

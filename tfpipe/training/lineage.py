@@ -12,6 +12,8 @@ from tfpipe.runs.run import Run
 from tfpipe.storage import local
 from tfpipe.training.settings import FIELDS, Settings
 
+VALIDATION = "validation data"
+
 
 class Lineage(NamedTuple):
     settings: Settings
@@ -63,7 +65,8 @@ def _resumed(given: Settings, run: Run) -> Lineage:
             )
     refusal = f"The run in {run.folder} cannot be resumed with other settings"
     given.require_same(fixed, refusal, "Change them back, or fine-tune in another folder with --init-from.")
-    task = run.load_task() if earlier.init_from else None
+    # Changed data must not change the vocabulary. Another --vocab is read, and then compared with the run's.
+    task = run.load_task() if given.vocab in (None, earlier.vocab) else None
     return Lineage(given.over(kept), task, None, state["settings"].get("the model's embedding"))
 
 
@@ -76,8 +79,15 @@ def copy_weights(parent: keras.Model, model: keras.Model) -> None:
         weight.assign(value)
 
 
-class ResumeWithCoverage(Resume):
-    """A `Resume` that also takes a checkpoint of the same model from before it had coverage."""
+class ResumeRun(Resume):
+    """It also takes a checkpoint from before the model had coverage and, in a new order, other val data."""
+
+    @property
+    def has_other_validation(self) -> bool:
+        return f"the setting {VALIDATION}" in self.changes
+
+    def _data_settings(self) -> list[str]:
+        return [*super()._data_settings(), f"the setting {VALIDATION}"]
 
     def _newest(self) -> State | None:
         state = super()._newest()

@@ -33,7 +33,7 @@ from tfpipe.storage import local
 from tfpipe.training.answers import READERS, Answers
 from tfpipe.training.data import Data, Location, measure_epoch
 from tfpipe.training.devices import local_strategy, on_devices, warn_of_unused_gpu, xla_boundaries
-from tfpipe.training.lineage import Lineage, ResumeWithCoverage, copy_weights, lineage
+from tfpipe.training.lineage import VALIDATION, Lineage, ResumeRun, copy_weights, lineage
 from tfpipe.training.recipe import Recipe, pretrained
 from tfpipe.training.settings import FIELDS, Settings
 from tfpipe.training.summaries import Summaries
@@ -58,14 +58,18 @@ class Outcome:
 
 
 def train(
-    data: Corpus | Location, out: Path, given: Settings, reader: partial[Reader] | None = None
+    data: Corpus | Location,
+    out: Path,
+    given: Settings,
+    reader: partial[Reader] | None = None,
+    new_order: bool = False,
 ) -> Outcome:
     """Starts the run in `out`, or resumes it. `reader` is a user's own class."""
     paths: dict[str, Any] = {
         name: absolute(given.given[name]) for name in ("val", "vocab") if given.given.get(name)
     }
     with claimed(out := local(out)):
-        return Training(data, replace(given, **paths), out, reader).run(out)
+        return Training(data, replace(given, **paths), out, reader).run(out, new_order)
 
 
 class Training:
@@ -130,7 +134,7 @@ class Training:
             batches = part.concatenate(batches)
         return self._on_devices(batches)
 
-    def run(self, out: Path) -> Outcome:
+    def run(self, out: Path, new_order: bool = False) -> Outcome:
         settings, run = self._settings, self._describe(out)
         unlimited = not (settings.epochs or settings.steps or settings.minutes)
         most_epochs = self._recipe.most_epochs if unlimited and self._epoch.is_a_pass else None
@@ -152,18 +156,23 @@ class Training:
             monitor = self._recipe.score if settings.keep_best == "score" else "val_loss"
         best = KeepBest(run.model_path, monitor, patience=patience, settled_after=last_change)
         stateful = [AverageWeights(), budget, best] if settings.average_weights else [budget, best]
-        resume = ResumeWithCoverage(
+        resume = ResumeRun(
             run.checkpoints.folder,
             self.loader,
             every=settings.checkpoint_every,
             callbacks=stateful,
             settings={
                 "preset": settings.preset,
-                "validation data": self._validation and self._validation.fingerprint["data"],
+                VALIDATION: self._validation and self._validation.fingerprint["data"],
             },
+            new_order=new_order,
         )
 
         start = resume.restore(self.model)
+        for _, loader in self._stages:
+            loader.start_new_order(self.loader.order_start)
+        if resume.has_other_validation:  # Scores on other records cannot be compared.
+            best.set_state((-1, -1, {}))
         if not zipfile.is_zipfile(run.model_path) and best.logs:
             _warn(f"{run.model_path} is missing or damaged. Further training writes another.")
             best.set_state((-1, -1, {}))
@@ -254,10 +263,12 @@ class Training:
             f"{self._epoch} "
             f"(vocabulary {len(self._recipe.task.vocab):,}, {self._recipe.sizes()})."
         )
-        if isinstance(self._corpus, ShardCorpus) and not (self._settings.vocab or self._settings.init_from):
+        has_vocab = start or self._settings.vocab or self._settings.init_from
+        if isinstance(self._corpus, ShardCorpus) and not has_vocab:
             console.print(f"The vocabulary is counted from {len(self._corpus.sample):,} records.")
         if start:
-            console.print(f"Resuming after step {start:,}.")
+            order = ", with a new pass over the data" if start == self.loader.order_start else ""
+            console.print(f"Resuming after step {start:,}{order}.")
         if self._validation is None:
             console.print("There is no val split, so the latest model is kept, not the best.")
         elif most_epochs:

@@ -25,7 +25,7 @@ from tfpipe.text.counting import default_threads
 FOREVER = 2**40
 
 
-@dataclass(frozen=True)
+@dataclass
 class Plan:
     """The parts that `pipeline.py` runs.
 
@@ -34,6 +34,8 @@ class Plan:
         order: Says which records come next, and reads them, a window at a time.
         layout: Encodes them.
         batcher: Arranges a window's rows, and cuts them into batches.
+        order_start: The batch that starts the first pass. It is that epoch's number too, since no run of so
+            many batches can have had that epoch yet.
     """
 
     settings: Settings
@@ -41,12 +43,20 @@ class Plan:
     order: IndexedOrder | StreamedOrder
     layout: Layout
     batcher: Batcher
+    order_start: int = 0
+
+    @property
+    def end_epoch(self) -> int:
+        """After a new start it makes the passes that the run had not finished, and at least one."""
+        finished = self.order_start // self.order.steps if self.order.steps else 0
+        return self.order_start + max(1, (self.settings.epochs or 2 * FOREVER) - finished)
 
     def seek(self, batch: int) -> Start:
         """Finds a batch by its number, counted across epochs."""
+        batch -= self.order_start
         epoch, batch = divmod(batch, self.order.steps) if self.order.steps else (0, batch)
         unread = self.order.skippable(batch) if self.batcher.follows_order else 0
-        return Start(epoch, unread, batch - unread)
+        return Start(self.order_start + epoch, unread, batch - unread)
 
     def over_epochs(
         self, run: Callable[[tf.data.Dataset], tf.data.Dataset], first_epoch: tf.data.Dataset, start: Start
@@ -54,7 +64,7 @@ class Plan:
         """What `run` makes of the numbers of an iteration's epochs. `first_epoch` is where they begin."""
 
         def epochs(first: tf.Tensor) -> tf.data.Dataset:
-            return tf.data.Dataset.range(first + start.epoch, first + (self.settings.epochs or 2 * FOREVER))
+            return tf.data.Dataset.range(first + start.epoch, first + self.end_epoch)
 
         if isinstance(self.batcher, BucketBatcher):  # Buckets are emptied after each epoch.
             return first_epoch.flat_map(epochs).flat_map(
