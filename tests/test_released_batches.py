@@ -1,6 +1,7 @@
 """The batches and fingerprints that the release gave. A run that it began depends on them.
 
 `stored/v3/batches.json` was recorded from commit 29bae5a, and is never written again.
+`stored/v8/batches.json` has the cases whose batches have been mended since.
 """
 
 import hashlib
@@ -167,4 +168,7 @@ def inputs(tmp_path_factory):
 @pytest.mark.slow_after_first
 def test_the_releases_batches_and_fingerprints(inputs, name):
     released = json.loads((STORED / "v3" / "batches.json").read_text())
-    assert observe(inputs, *(CASES | SLOW_CASES)[name], with_arrays=name in SLOW_CASES) == released[name]
+    mended = json.loads((STORED / "v8" / "batches.json").read_text())
+    found = observe(inputs, *(CASES | SLOW_CASES)[name], with_arrays=name in SLOW_CASES)
+    assert found == (released | mended)[name]
+    assert (found["loader"] != released[name]["loader"]) == (name in mended)  # So that a checkpoint notices.

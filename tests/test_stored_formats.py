@@ -11,7 +11,7 @@ import tfpipe.models
 from tests.support import assert_same_arrays
 from tfpipe.training.settings import Settings
 
-V1, V2, V3, V4, V5, V6 = (Path(__file__).parent / "stored" / f"v{number}" for number in range(1, 7))
+V1, V2, V3, V4, V5, V6, V7, V8 = (Path(__file__).parent / "stored" / f"v{number}" for number in range(1, 9))
 
 
 def test_a_prepared_folder_and_a_model_of_version_1():
@@ -114,3 +114,37 @@ def test_a_run_of_version_5_with_a_model_of_version_4():
     predictor = tfpipe.Predictor.load(V6 / "reader")
     assert (predictor.model.highway.depth, predictor.task.whole_vocab) == (1, True)
     assert predictor(tfpipe.load(V2 / "questions")["train"]) == ["yes", "no"]
+
+
+def test_the_ids_of_version_4_are_not_used_where_they_take_marks_for_words(cli, tmp_path):
+    folder = shutil.copytree(V7 / "prepared", tmp_path / "prepared")
+    task = tfpipe.Summarize(tfpipe.load(folder).vocab)
+    before = next(iter(tfpipe.Loader(tfpipe.load(folder)["train"], task, batch_size=6)))
+    assert before["dec_lens"].tolist() == [6] * 6  # Five words, and the end.
+    assert "Wrote the stored ids" in cli("upgrade", folder).out
+    assert tfpipe.load(folder)["train"].stored_ids is not None
+    assert_same_arrays(next(iter(tfpipe.Loader(tfpipe.load(folder)["train"], task, batch_size=6))), before)
+
+
+@pytest.mark.slow
+def test_a_released_run_whose_batches_have_changed_goes_on_in_a_new_order(cli, tmp_path, monkeypatch):
+    run, fit, starts = shutil.copytree(V7 / "unfinished", tmp_path / "run"), keras.Model.fit, []
+
+    def noting_fit(model, *args, **kwargs):
+        starts.append([variable.numpy().tobytes() for variable in model.weights + model.optimizer.variables])
+        return fit(model, *args, **kwargs)
+
+    command = "train", V7 / "prepared", "--out", run, "--steps", 5
+    assert "--new-order" in cli(*command, status=2).err
+    monkeypatch.setattr(keras.Model, "fit", noting_fit)
+    assert "Resuming after step 3, with a new pass" in cli(*command, "--new-order").err
+    with np.load(V7 / "unfinished" / "checkpoints" / "step_000000000003.npz") as stored:
+        assert set(starts[0]) <= {array.tobytes() for array in stored.values()}
+
+
+@pytest.mark.slow
+def test_a_prepared_folder_of_version_5_and_a_checkpoint_of_version_2(cli, tmp_path):
+    run = shutil.copytree(V8 / "unfinished", tmp_path / "run")
+    output = cli("train", V8 / "prepared", "--out", run, "--steps", 6).err
+    assert "Resuming after step 3." in output
+    assert "upgrade" not in output

@@ -8,6 +8,7 @@ import importlib
 import sys
 from typing import TYPE_CHECKING, Any
 
+from tfpipe import processes  # noqa: F401  It must see a fork that comes before the first loader.
 from tfpipe.errors import ConfigError, DataError, DataWarning, Error
 
 if TYPE_CHECKING:

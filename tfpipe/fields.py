@@ -219,7 +219,7 @@ def as_fields(row: Sequence[object]) -> dict[str, object]:
 
 
 def ambiguity(fields: Sequence[Field], names: Mapping[str, str], values: Mapping[str, object]) -> str | None:
-    """A warning if the field taken for the article looks too short: `source` may name a newspaper."""
+    """A warning if the field taken for the article looks too short. A `source` may well name a newspaper."""
     source = fields[0]
     sizes = {name: len(value) for name, value in values.items() if isinstance(value, str | bytes)}
     others = [name for name in sizes if name not in names.values()]
@@ -230,6 +230,11 @@ def ambiguity(fields: Sequence[Field], names: Mapping[str, str], values: Mapping
         or not 0 < sizes.get(names[source.key], 0) < min(40, sizes[longest] / 5)
     ):
         return None
+    if plain_name(names[source.key]) == "source":
+        cause = (
+            f"it is not clear whether {names[source.key]!r} or the far longer {longest!r} holds the article"
+        )
+        raise UnclearFieldsError(cause, f"Pass {source.flag} NAME")
     taken = f"{names[source.key]!r} is taken as the {source.key}"
     return f"{taken}, though {longest!r} is far longer. If that is wrong, pass {source.flag}"
 

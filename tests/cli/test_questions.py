@@ -9,7 +9,19 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*duplicates")
 
 
 def trained(cli, path, folder, *flags):
-    cli("prepare", "--task", "qa", "--train", path, "--test", path, "--out", folder / "data", "--force")
+    cli(
+        "prepare",
+        "--task",
+        "qa",
+        "--train",
+        path,
+        "--test",
+        path,
+        "--out",
+        folder / "data",
+        "--force",
+        "--keep-duplicates",
+    )
     cli("train", folder / "data", "--out", folder / "run", *flags)
     return json.loads(cli("evaluate", folder / "run", "--json").out)
 

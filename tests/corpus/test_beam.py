@@ -39,7 +39,7 @@ def test_beam_writes_the_same_files_and_warnings(tmp_path, files):
 
 def test_the_command_with_worker_processes(tmp_path, files):
     common = ["-m", "tfpipe", "prepare", "--train", tmp_path / "in/c.source", "--out"]
-    flags = ["--runner", "FnApiRunner", "--direct_running_mode", "multi_processing"]
+    flags = ["--runner", "FnApiRunner", "--direct_running_mode", "multi_processing", "--open-to-network"]
     isolated(*common, tmp_path / "beam", *flags)
     prepare({"train": tmp_path / "in/c.source"}, tmp_path / "local", PrepareOptions())
     assert len({(tmp_path / name / "manifest.json").read_text() for name in ("beam", "local")}) == 1

@@ -36,8 +36,9 @@ def test_text_is_kept_and_the_vocabulary_comes_from_training_alone(prepared):
     assert [len(list(tf.data.TFRecordDataset(path))) for path in sorted(prepared.glob("train*"))] == [3, 3, 1]
     assert (corpus.vocab.tokenizer, corpus.vocab.id2word(4)) == ("words", "hello")
     assert "leak" not in corpus.vocab
-    with pytest.warns(tfpipe.DataWarning, match="made with tokenizer='words'"):
-        tfpipe.Vocab.load(prepared / "vocab")
+    assert tfpipe.Vocab.load(prepared / "vocab").fingerprint == corpus.vocab.fingerprint
+    with pytest.raises(tfpipe.ConfigError, match="made with the tokenizer 'words', not 'chars'"):
+        tfpipe.Vocab.load(prepared / "vocab", tokenizer="chars")
     with pytest.raises(tfpipe.ConfigError, match="no 'test' split"):
         corpus["test"]
 
@@ -119,10 +120,17 @@ def test_held_out_shares_keep_copies_together_and_stay_out_of_the_vocabulary(tmp
     assert abs(np.corrcoef(numbers["train"], range(700))[0, 1]) < 0.1
 
 
-def test_leaks_between_splits_are_reported(tmp_path):
+def test_held_out_articles_are_left_out_of_train_unless_they_are_wanted(cli, tmp_path):
     test = write_jsonl(tmp_path / "b", pairs(("hello,  WORLD 3!", "other"), ("new", "x")))
+    train = write_jsonl(tmp_path / "a", RAW)
+    assert (
+        "Left out of train: 1 "
+        in cli("prepare", "--train", train, "--test", test, "--out", tmp_path / "apart").out
+    )
+    corpus = tfpipe.load(tmp_path / "apart")
+    assert (sorted(corpus["train"], key=str), len(corpus["test"])) == (RAW[:3] + RAW[4:], 2)
     with pytest.warns(tfpipe.DataWarning, match="1 of the 2 test articles are duplicates of train"):
-        prepare({"train": write_jsonl(tmp_path / "a", RAW), "test": test}, tmp_path / "out", PrepareOptions())
+        prepare({"train": train, "test": test}, tmp_path / "out", PrepareOptions(keep_duplicates=True))
     assert json.loads((tmp_path / "out/manifest.json").read_text())["splits"]["test"]["duplicates"] == {
         "train": 1
     }

@@ -96,11 +96,10 @@ def test_the_vocabulary_is_the_one_that_the_text_gives(folder, tmp_path):
     assert (tmp_path / "vocab").read_text() == (folder / "vocab").read_text()
 
 
-@pytest.mark.filterwarnings("ignore:.*made with tokenizer")
 def test_other_ids_come_from_the_text(folder, tmp_path):
     for obstacle, vocab in {
         "convention": tfpipe.Vocab.load(folder / "vocab", tokenizer="words", convention="see2017"),
-        "tokenizer": tfpipe.Vocab.load(folder / "vocab"),
+        "tokenizer": tfpipe.Vocab.load(shutil.copy(folder / "vocab", tmp_path / "alone")),
         "vocabulary": make_vocab(tmp_path, WORDS[39::-1], tokenizer="words"),
     }.items():
         with pytest.warns(tfpipe.DataWarning, match=f"for another {obstacle}"):

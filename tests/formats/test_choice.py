@@ -80,6 +80,7 @@ def test_several_target_fields_are_references(tmp_path, cli, form):
     flags = "--target-field", "summary1", "--target-field", "summary2"
     assert json.loads(cli("cat", path, *flags).out) == expected
     assert list(tfpipe.read(path, target_field=["summary1", "summary2"])) == [expected]
+    flags = "--reference-field", "summary1", "--reference-field", "summary2"
     assert (
         json.loads(cli("score", path, *flags, "--prediction-field", "dialogue", "--json").out)["rouge1"]
         == 100
@@ -101,7 +102,7 @@ def test_no_flag_drops_a_repeat_in_silence(tmp_path, cli):
         "--seed is given 2 times. The last, 2, is used"
         in cli("prepare", "--train", "none", "--out=o", "--seed=1", "--seed=2", status=2).err
     )
-    with pytest.raises(tfpipe.ConfigError, match="one reference"):
+    with pytest.raises(tfpipe.ConfigError, match="one target field"):
         tfpipe.stream(path, target_field=["a", "b"])
 
 

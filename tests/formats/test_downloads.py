@@ -90,8 +90,9 @@ def test_joined_downloads_are_read_to_the_end(tmp_path, packer):
 def test_a_zip_is_a_folder(tmp_path):
     members = {"d/train.source": "a\nb\n", "d/train.target": "x\ny\n", "d/test.csv": CSV}
     path = saved(tmp_path, zipped(members), "data.zip")
-    with pytest.warns(tfpipe.DataWarning, match="holds test and train files"):
-        assert scanned(path) == RECORDS + pairs("ax", "by")
+    assert scanned(path) == RECORDS + pairs("ax", "by")
+    with pytest.raises(tfpipe.DataError, match="mixes training files"):
+        tfpipe.read(path)
     assert scanned(path / "d/test.csv") == RECORDS
     assert scanned(f"{path}/*train*") == scanned(path / "d/train.source") == pairs("ax", "by")
     with pytest.raises(tfpipe.DataError, match="no member matches"):
@@ -286,8 +287,9 @@ def test_splits_in_a_zips_folders_are_not_mixed_in_silence(tmp_path):
     members = {f"d/{split}/data.csv": f"article,summary\n{split},b\n" for split in ("train", "test")}
     path = zip_of(tmp_path / "a.zip", members | {"d/train/README.md": "Hello"})
     for given in (path, path / "d"):
-        with pytest.warns(tfpipe.DataWarning, match="test and train folders.*a.zip/d/train'"):
-            assert len(tfpipe.read(given)) == 2
+        with pytest.raises(tfpipe.DataError, match=r"(?s)mixes training files.*a.zip/d/train\*/\*'"):
+            tfpipe.read(given)
+    assert len(tfpipe.read(f"{path}/d/train*/*")) == 1
     assert [record["article"] for record in tfpipe.read(path / "d" / "train")] == ["train"]
 
 
@@ -328,10 +330,10 @@ def test_instructions_and_conversations_are_the_same_in_any_format(tmp_path, rec
         assert list(tfpipe.read(path)) == list(tfpipe.read([record])), path
 
 
-def test_naming_only_the_target_says_that_the_instruction_is_left_out(tmp_path):
+def test_naming_only_the_target_keeps_the_instruction(tmp_path):
     (path := tmp_path / "a.csv").write_text("instruction,input,output\nAdd.,1 2,3\n")
-    with pytest.warns(tfpipe.DataWarning, match="'instruction' is not read"):
-        assert tfpipe.read(path, target_field="output")[0]["article"] == "1 2"
+    assert scanned(path, target_field="output") == scanned(path)
+    assert scanned(path, source_field="input")[0]["article"] == "1 2"
 
 
 def test_a_file_that_falls_back_on_its_titles_is_named(tmp_path, caplog):
@@ -350,15 +352,15 @@ def test_alpacas_layout_under_other_names(tmp_path, header):
 
 
 def test_metadata_does_not_replace_a_prompt_in_silence():
-    with pytest.warns(tfpipe.DataWarning, match="'source' is taken as the article, and 'instruction' is not"):
+    with pytest.raises(tfpipe.DataError, match="whether 'source' or 'instruction' holds the article"):
         tfpipe.read([{"instruction": "2+2?", "output": "4", "source": "sums"}])
     messages = [{"role": "user", "content": "q"}, {"role": "assistant", "content": "a"}]
     records = [{"messages": messages, "source": "sums", "subject": "maths"}]
-    with pytest.warns(tfpipe.DataWarning, match="'messages' is not read"):
+    with pytest.raises(tfpipe.DataError, match="whether 'source' or 'messages'"):
         tfpipe.read(records)
     assert tfpipe.read(records, source_field="messages")[0]["abstract"] == "a"
-    with pytest.warns(tfpipe.DataWarning, match="'history' is not read"):
-        tfpipe.read([{"instruction": "2+2?", "output": "4", "history": [["1+1?", "2"]]}])
+    with pytest.raises(tfpipe.DataError, match="whether 'source' or the far longer 'page'"):
+        tfpipe.read([{"source": "BBC", "page": "word " * 20, "summary": "a"}])
 
 
 def test_a_wrappers_metadata_is_not_taken_for_the_only_record(tmp_path):

@@ -90,7 +90,19 @@ def test_prepare_and_inspect(cli, tmp_path):
     shutil.rmtree(out)
 
     (tmp_path / "lines").write_text("".join(f"One, two, {number}.\n" for number in range(20)))
-    cli("prepare", "--task", "lm", "--train", tmp_path / "lines", "--val-share", 0.1, "--out", out)
+    cli(
+        "prepare",
+        "--task",
+        "lm",
+        "--train",
+        tmp_path / "lines",
+        "--format",
+        "text",
+        "--val-share",
+        0.1,
+        "--out",
+        out,
+    )
     corpus = tfpipe.load(out)
     words = map(corpus.vocab.id2word, corpus["val"][0]["tokens"])
     assert (len(corpus["val"]), " ".join(words)) == (2, "one , two , [UNK] . [STOP]")
@@ -119,8 +131,10 @@ def test_prepare_with_gpt2(cli, gpt2, tmp_path):
     assert tfpipe.Instruct(tmp_path / "b", 8).eod_id == 198
 
 
-def test_the_modes_of_a_multimodal_index_are_pointed_out(tmp_path):
+def test_a_multimodal_index_must_hold_text_alone(tmp_path):
     index, _ = tfpipe.write_indexed([[1, 2], [3]], tmp_path / "a")
-    index.write_bytes(index.read_bytes() + bytes([0, 1]))
-    with pytest.warns(tfpipe.DataWarning, match="is multimodal"):
-        assert list(tfpipe.read(index)) == [{"tokens": [1, 2]}, {"tokens": [3]}]
+    index.write_bytes(index.read_bytes() + bytes([0, 0]))
+    assert list(tfpipe.read(index)) == [{"tokens": [1, 2]}, {"tokens": [3]}]
+    index.write_bytes(index.read_bytes()[:-1] + bytes([1]))
+    with pytest.raises(tfpipe.DataError, match="is multimodal"):
+        tfpipe.read(index)

@@ -243,11 +243,9 @@ def test_fit_save_and_load(tmp_path, loader):
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True, capture_output=True)
 
 
-def test_without_shapes_all_tokens_pass_for_lowercase_words(task):
-    model, texts = tiny(cues=True), [("a x b", "x"), ("c", "d")]
-    with pytest.warns(tfpipe.DataWarning, match="word_shapes=True"):
-        without = log_probs(model, encode(tfpipe.Summarize(task.vocab), *texts))
-    np.testing.assert_array_equal(without, log_probs(model, encode(task, *texts)))
+def test_a_model_with_cues_refuses_a_batch_without_shapes(task):
+    with pytest.raises(tfpipe.ConfigError, match=r"(?s)needs enc_shapes.*word_shapes=True"):
+        tiny(cues=True)(encode(tfpipe.Summarize(task.vocab), ("a x b", "x")))
 
 
 def test_mismatches_are_explained(task):
@@ -393,3 +391,23 @@ def test_a_dataloader_of_batches_with_text(loader):
     batches = DataLoader(list(loader(keep_text=True)), batch_size=None)
     expected = model.evaluate(loader().dataset(), verbose=0)[0]
     assert model.fit(batches, shuffle=False, verbose=0).history["loss"] == [pytest.approx(expected)]
+
+
+@pytest.mark.parametrize("kind", ["regulariser", "add_loss"])
+@pytest.mark.slow_after_first
+def test_penalties_count(loader, kind):
+    class Penalised(PointerGenerator):
+        def call(self, batch, training=False):
+            if kind == "add_loss":
+                self.add_loss(0.5 * ops.sum(ops.square(self.trainable_weights[0])))
+            return super().call(batch, training=training)
+
+    batch, plain, model = next(iter(loader())), tiny(), Penalised(SIZE, emb_dim=5, hidden_dim=6)
+    model.set_weights(weights := plain.get_weights())
+    if kind == "regulariser":
+        model.trainable_weights[0].regularizer = keras.regularizers.L2(0.5)
+    (loss, gradients), (base, base_gradients) = (loss_and_gradients(each, batch) for each in (model, plain))
+    assert loss == pytest.approx(base + 0.5 * np.square(weights[0]).sum(), rel=1e-5)
+    np.testing.assert_allclose(gradients[0], base_gradients[0] + weights[0], atol=1e-5)
+    model.reset_metrics()
+    assert model.test_on_batch(batch, return_dict=True)["loss"] == pytest.approx(loss, rel=1e-5)

@@ -25,7 +25,9 @@ def loader(**options):
 
 
 def start(*arguments):
-    return subprocess.Popen([sys.executable, "-m", "tfpipe", "service", *arguments], stdout=subprocess.PIPE)
+    return subprocess.Popen(
+        [sys.executable, "-m", "tfpipe", "service", *arguments, "--open-to-network"], stdout=subprocess.PIPE
+    )
 
 
 def check(dataset, expected, kill=()):

@@ -199,8 +199,10 @@ def test_an_empty_file_and_mixed_splits_are_pointed_out(tmp_path):
     with pytest.warns(tfpipe.DataWarning, match="no content: .*train_1.bin"):
         assert len(tfpipe.read(tmp_path)) == 40
     write_bin((tmp_path / "train_1.bin").rename(tmp_path / "test_0.bin"), RECORDS)
-    with pytest.warns(tfpipe.DataWarning, match="holds test and train files"):
-        tfpipe.read(tmp_path)
+    for pattern in (tmp_path, tmp_path / "*.bin"):
+        with pytest.raises(tfpipe.DataError, match="mixes training files, such as train_0"):
+            tfpipe.read(pattern)
+    assert len(tfpipe.read([tmp_path / "train*", tmp_path / "test*"])) == 80
 
 
 def test_a_bad_first_line(tmp_path):

@@ -58,8 +58,7 @@ def test_gzip_files_that_were_joined(tmp_path):
 def test_lists_are_joined_as_read_joins_them(tmp_path, target):
     records = [{"text": ["a", "b"], target: "c"}] * 150 + [{"text": ["a .", "b ."], target: [" ", "c", "d"]}]
     path = write_tfrecord(tmp_path / "a", records)
-    read = [{key: record[key] for key in ("article", "abstract")} for record in tfpipe.read(path)]
-    assert list(tfpipe.stream(path)) == read
+    assert list(tfpipe.stream(path)) == list(tfpipe.read(path))
 
 
 def test_sequence_examples(tmp_path, cli):
@@ -225,16 +224,20 @@ def test_a_folder_of_several_splits(tmp_path, cli):
     for folder in (tmp_path, f"ram://{uuid.uuid4().hex}"):
         for split in ("train", "validation"):
             write_tfrecord(f"{folder}/news-{split}.tfrecord-00000", RECORDS[:2])
-        with pytest.warns(tfpipe.DataWarning, match="holds train and val files"):
+        with pytest.raises(tfpipe.DataError, match="mixes training files"):
             tfpipe.stream(folder)
-    assert "Name the training files" in cli("train", folder, "--out", tmp_path / "run", status=2).err
+        assert len(cli("cat", folder).out.splitlines()) == 4
+        assert len(list(tfpipe.stream([f"{folder}/*train*", f"{folder}/*val*"]))) == 4
+    assert "Name one split" in cli("train", folder, "--out", tmp_path / "run", status=2).err
 
 
 def test_a_generator_that_cannot_start_again():
     examples = list(map(example_bytes, RECORDS))
     once, spec = iter(examples), tf.TensorSpec([], tf.string)
-    with pytest.warns(tfpipe.DataWarning, match="did not start again"):
-        tfpipe.stream(tf.data.Dataset.from_generator(lambda: once, output_signature=spec))
+    assert (
+        list(tfpipe.stream(tf.data.Dataset.from_generator(lambda: once, output_signature=spec), keep="id"))
+        == RECORDS
+    )
     again = tfpipe.stream(tf.data.Dataset.from_generator(lambda: examples, output_signature=spec), keep="id")
     assert list(again) == RECORDS
     assert tfpipe.stream(tf.data.Dataset.from_tensor_slices(examples).shuffle(700).repeat()).is_endless

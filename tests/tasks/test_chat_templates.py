@@ -10,8 +10,7 @@ import pytest
 
 import tfpipe
 from tests.support import pairs, write_jsonl
-from tfpipe.formats.chat import chat_of
-from tfpipe.text.encoders.hugging_face_files import _downloaded
+from tfpipe.conversation import Conversation
 
 SMOL, BART = "HuggingFaceTB/SmolLM2-135M-Instruct", "facebook/bart-large-cnn"
 T5 = "google-t5/t5-small"
@@ -49,7 +48,7 @@ def applied(tokenizer, record, **options):
 def test_the_real_files_in_a_real_template(data, pretrained, name):
     tokenizer, texts = pretrained(SMOL), tfpipe.read(data / "sft" / name)
     records = pairs(*((r["article"], r["abstract"].removesuffix("<|endoftext|>")) for r in texts))
-    found = samples(tfpipe.read(records), tfpipe.Instruct(tokenizer, 4096))
+    found = samples(texts, tfpipe.Instruct(tokenizer, 4096))
     for record, (ids, counted) in zip(records, found, strict=True):
         assert ids == applied(tokenizer, chat(*record.values()))
         assert tokenizer.decode(counted).lstrip() == f"{record['abstract']}<|im_end|>".lstrip()
@@ -102,11 +101,13 @@ def test_map_fields_reaches_the_messages(pretrained):
 
 def test_the_conversations_of_earlier_prepared_folders():
     (record,) = tfpipe.read([given := chat("a\nb", "c", "d", "e", system="f")])
-    assert chat_of({key: value for key, value in record.items() if key != "chat"}) == given
+    assert (
+        Conversation.of({key: record[key] for key in record.keys() - {"chat"}}).messages == given["messages"]
+    )
 
 
 @pytest.mark.parametrize("template", [False, MOVING])
-@pytest.mark.filterwarnings("ignore:.*lose prompt tokens")
+@pytest.mark.filterwarnings("ignore:.*samples exceed")
 @pytest.mark.slow_after_first
 def test_the_start_token_comes_once_and_is_never_cut(pretrained, template):
     tokenizer, source = pretrained(BART), tfpipe.read(pairs(("a", " b"), ("a " * 50, " b")))
@@ -159,6 +160,7 @@ def test_tokenizers_from_version_1_give_the_same_ids(pretrained, tmp_path):
     path = write_jsonl(tmp_path / "a", [chat("Zoë </s> <|im_end|>", "Yes, <pad> it is.")])
     script = f"""
 import tfpipe
+from tfpipe.conversation import Conversation
 for task in tfpipe.Instruct("hf:{SMOL}", 64), *map(tfpipe.TextToText, ["hf:{T5}", "hf:{BART}"]):
     print(sorted(next(iter(tfpipe.Loader(tfpipe.read({str(path)!r}), task, batch_size=1))).items()))
 """
@@ -175,7 +177,7 @@ for task in tfpipe.Instruct("hf:{SMOL}", 64), *map(tfpipe.TextToText, ["hf:{T5}"
 def test_sharegpts_system_prompt_and_tools_as_text_reach_the_template():
     turns = [{"from": "human", "value": "a"}, {"from": "gpt", "value": "b"}]
     (record,) = tfpipe.read([{"conversations": turns, "system": "Be brief.", "tools": '[{"name": "add"}]'}])
-    chat = chat_of(record)
+    chat = vars(Conversation.of(record))
     assert chat["messages"][0] == {"role": "system", "content": "Be brief."}
     assert chat["tools"] == [{"name": "add"}]
     with pytest.raises(tfpipe.DataError, match="'tools' is not a list"):
@@ -183,16 +185,5 @@ def test_sharegpts_system_prompt_and_tools_as_text_reach_the_template():
 
 
 def test_an_eod_id_that_the_template_overrules_is_not_ignored_in_silence(gpt2):
-    with pytest.warns(UserWarning, match="not eod_id"):
+    with pytest.raises(tfpipe.ConfigError, match="no use for eod_id"):
         tfpipe.Instruct(gpt2, 8, eod_id=5, chat_template="{{ messages }}")
-
-
-def test_a_template_that_cannot_be_downloaded_is_not_dropped_in_silence(monkeypatch):
-    import huggingface_hub
-
-    def offline(name, file):
-        raise huggingface_hub.errors.LocalEntryNotFoundError("offline")
-
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
-    with pytest.warns(UserWarning, match="cannot be reached for the chat_template.jinja"):
-        assert _downloaded("nobody/nothing", "chat_template.jinja") is None

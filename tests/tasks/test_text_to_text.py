@@ -200,3 +200,22 @@ def test_the_example_is_killed_and_ends_as_an_unbroken_run_does(pretrained, tmp_
     torch.testing.assert_close(broken, whole)
     flags = "--reference-field", "abstract", "--prediction-field", "summary", "--json"
     assert json.loads(cli("score", tmp_path / "broken", *flags).out)["records"] == 3
+
+
+@pytest.mark.parametrize("opened", [tfpipe.read, tfpipe.stream])
+@pytest.mark.slow_after_first
+def test_sentence_marks_and_a_spelt_end_are_not_taught(pretrained, tmp_path, opened):
+    tokenizer = pretrained("google-t5/t5-small")
+    abstracts = [
+        "<s> a cat . </s> <s> a dog . </s>",
+        "<S> a cat . </S>\n<S> a dog . </S>",
+        "a cat . a dog .</s>",
+    ]
+    path = write_tfrecord(tmp_path / "a", [{"article": "pets", "abstract": text} for text in abstracts])
+    loader = tfpipe.Loader(opened(path), tfpipe.TextToText(tokenizer), batch_size=3)
+    assert next(iter(loader))["labels"].tolist() == [tokenizer("a cat . a dog .")["input_ids"]] * 3
+    assert loader.fingerprint["data"].endswith("without its marks")
+
+    write_tfrecord(path := tmp_path / "b", [{"article": "A bridge opened.", "abstract": "新しい橋が開いた"}])
+    with pytest.raises(tfpipe.DataError, match="cannot spell this data"):
+        tfpipe.Loader(opened(path), tfpipe.TextToText(tokenizer), batch_size=1)

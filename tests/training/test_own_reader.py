@@ -69,8 +69,7 @@ def test_mistakes(prepared, tmp_path):
         def __init__(self, vocab_size, lost=1):
             super().__init__(vocab_size)
 
-    with pytest.warns(UserWarning, match=r"Keep it as self\.lost"):
-        Unregistered(9).get_config()
+    assert [reader.get_config().get("lost", 1) for reader in (Unregistered(9, 3), Unregistered(9))] == [3, 1]
     for settings, message in [
         ({"model": Unregistered}, "register_keras_serializable"),
         ({"model": LargestReader(9)}, "subclass of ChoiceReader"),

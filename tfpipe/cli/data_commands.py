@@ -18,6 +18,7 @@ from tfpipe.cli.flags import (
     Json,
     Keep,
     OnError,
+    OpenToNetwork,
     Preset,
     SourceField,
     TargetField,
@@ -56,6 +57,12 @@ def prepare(
     vocab_size: Annotated[int | None, Option(metavar="N", help="The most ids. By default 50,000.")] = None,
     tokenizer: Tokenizer = None,
     eod_id: EodId = None,
+    whole_file: Annotated[
+        bool, Option("--whole-file", help="With --task lm: each file is one document, with its line breaks.")
+    ] = False,
+    keep_duplicates: Annotated[
+        bool, Option("--keep-duplicates", help="Also train on the records that are in --val or --test too.")
+    ] = False,
     seed: Annotated[int, Option(metavar="N", help="Decides the shuffle, and what is held out.")] = 0,
     on_error: OnError = "fail",
     force: Annotated[bool, Option("--force", help="Replace DIR, once the new one is whole.")] = False,
@@ -63,12 +70,13 @@ def prepare(
         str | None,
         Option(metavar="NAME", help="Run on Apache Beam, such as FnApiRunner. Its own options may follow."),
     ] = None,
+    open_to_network: OpenToNetwork = False,
 ) -> None:
     """Turn your files into shuffled shards and a vocabulary.
 
     It reads CSV, TSV, Excel, JSON, Parquet, Arrow, .story folders, line-aligned text files, TFRecord and
     .bin, also compressed or in a zip.
-    With --task lm it writes Megatron's indexed format, from a record or a line for each document.
+    With --task lm it writes Megatron's indexed format, from a record, a line or a file for each document.
     """
     from tfpipe.corpus.options import PrepareOptions
     from tfpipe.corpus.prepare import prepare
@@ -76,6 +84,7 @@ def prepare(
     from tfpipe.corpus.prepare_tokens import prepare_tokens
     from tfpipe.formats.jack import holds_questions
     from tfpipe.formats.megatron import prefixes_in
+    from tfpipe.formats.paths import require_one_split_each
     from tfpipe.formats.scan import ReadOptions
 
     if context.args and not runner:
@@ -86,8 +95,22 @@ def prepare(
         format, source_field, target_field, target_list, encoding, on_error, keep or (), weight_field
     )
     options = PrepareOptions(
-        read, vocab, vocab_size, tokenizer, val_share, test_share, seed, force, runner, context.args, eod_id
+        read,
+        vocab=vocab,
+        vocab_size=vocab_size,
+        tokenizer=tokenizer,
+        val_share=val_share,
+        test_share=test_share,
+        seed=seed,
+        force=force,
+        runner=runner,
+        runner_flags=context.args,
+        eod_id=eod_id,
+        keep_duplicates=keep_duplicates,
+        whole_file=whole_file,
+        open_to_network=open_to_network,
     )
+    require_one_split_each(pattern for patterns in splits.values() for pattern in patterns)
     if prefixes := prefixes_in(train):
         raise ConfigError(
             f"{prefixes[0]} is an indexed dataset, and needs no preparing.\nGive it to tfpipe.read."
@@ -98,6 +121,8 @@ def prepare(
     )
     for name, split in manifest.splits.items():
         print(f"{name}: {split.records:,} records" + f", {split.skipped:,} skipped" * bool(split.skipped))
+    if manifest.left_out:
+        print(f"Left out of train: {manifest.left_out:,} also in val or test. --keep-duplicates keeps them.")
     print(f"vocabulary: {manifest.vocab_size:,} ids, {manifest.tokenizer} tokenizer")
     if (out / "skipped.txt").exists():
         print(f"The bad records are listed in {out / 'skipped.txt'}")

@@ -41,13 +41,17 @@ Tokenizer = Annotated[
     Option(
         metavar="NAME",
         help="words, whitespace, chars, wordpiece:FILE or sentencepiece:FILE. "
-        "By default whitespace for tokenised text (.bin, or <s> marks), and otherwise words. "
+        "By default whitespace for text that is already tokenised, and otherwise words. "
         "For a language model also bytes, a tokenizer.json or hf:NAME.",
     ),
 ]
 EodId = Annotated[int | None, Option(metavar="N", help="The id that ends a document, if no tokenizer says.")]
 Preset = Annotated[Literal["small", "paper"], Option(help="small suits a laptop's CPU.")]
 OnError = Annotated[Literal["fail", "skip"], Option(help="Stop at a bad record, or count it and go on.")]
+OpenToNetwork = Annotated[
+    bool,
+    Option("--open-to-network", help="Start servers that run code for anyone who can reach this machine."),
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 

@@ -5,13 +5,13 @@ import importlib.util
 import io
 import logging
 import os
-import signal
 import sys
 import warnings
 
 from tfpipe.cli.commands import app
 from tfpipe.cli.output import tell
 from tfpipe.cli.quiet import quieten_tensorflow
+from tfpipe.cli.signals import exit_on_sigterm
 from tfpipe.errors import DataWarning, Error
 from tfpipe.progress import log
 
@@ -37,7 +37,7 @@ def main() -> None:
     warnings.showwarning = lambda message, *_, **__: tell("Warning", message, "yellow")
     log.setLevel(logging.INFO)
     log.handlers, log.propagate = [_Notes()], False
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # So that drafts are removed.
+    exit_on_sigterm()
     try:
         app(prog_name="tfpipe")
     except Error as error:

@@ -206,11 +206,11 @@ def score(
     on_error: OnError = "fail",
     as_json: Json = False,
 ) -> None:
-    """Print the ROUGE F1 of anyone's output. For rougeLsum, line breaks, <s> or <t> end sentences."""
+    """Print the ROUGE F1 of anyone's output, as `evaluate` scores it."""
     from tfpipe.fields import ALTERNATIVES, Field
     from tfpipe.formats.scan import ReadOptions, Scan
     from tfpipe.metrics.rouge import lead_length, rouge
-    from tfpipe.text.sentences import guessed_sentences, marked_sentences
+    from tfpipe.text.sentences import guessed_sentences, summary_sentences
 
     keys = [f"reference {number}" for number, _ in enumerate(reference_field)]
     fields = [
@@ -223,12 +223,12 @@ def score(
     fields += [Field("article", "--source-field", source_field)] * bool(source_field)
     records = list(Scan(file, ReadOptions(format, encoding=encoding, on_error=on_error), fields).texts())
     references = [
-        [marked_sentences(text) for text in (*map(record.__getitem__, keys), *record.get(ALTERNATIVES, ()))]
+        [summary_sentences(text) for text in (*map(record.__getitem__, keys), *record.get(ALTERNATIVES, ()))]
         for record in records
     ]
-    scores, baselines = rouge(references, [marked_sentences(record["prediction"]) for record in records]), {}
+    scores, baselines = rouge(references, [summary_sentences(record["prediction"]) for record in records]), {}
     if source_field:
-        lead = lead_length([len(guessed_sentences(record[keys[0]])) for record in records])
+        lead = lead_length([len(first) for first, *_ in references])
         leads = [guessed_sentences(record["article"])[:lead] for record in records]
         baselines[f"lead-{lead}"] = rouge(references, leads)
     if as_json:

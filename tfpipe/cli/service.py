@@ -11,8 +11,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from tfpipe.cli.flags import DropsNoRepeat
-from tfpipe.cli.output import tell
+from tfpipe.cli.flags import DropsNoRepeat, OpenToNetwork
 from tfpipe.errors import ConfigError
 
 _DISPATCHER_WAIT_SECONDS = 30
@@ -27,8 +26,9 @@ Port = Annotated[int, Option(metavar="N", min=0, max=65_535, help="0 takes any f
 
 
 @app.command(cls=DropsNoRepeat)
-def dispatcher(port: Port = 5050) -> None:
+def dispatcher(port: Port = 5050, open_to_network: OpenToNetwork = False) -> None:
     """Share the work out among the workers."""
+    _require_consent(open_to_network)
     import tensorflow as tf
 
     service = tf.data.experimental.service
@@ -44,8 +44,10 @@ def worker(
     host: Annotated[
         str, Option(metavar="NAME", help="The name by which clients reach this machine.")
     ] = "localhost",
+    open_to_network: OpenToNetwork = False,
 ) -> None:
     """Read and encode. It needs the data and TFPIPE_CACHE at the same paths as the client has them."""
+    _require_consent(open_to_network)
     import tensorflow as tf
 
     from tfpipe.loader.service import is_listening, require_dispatcher
@@ -63,6 +65,14 @@ def worker(
     _serve(f"The worker has joined {dispatcher}")
 
 
+def _require_consent(open_to_network: bool) -> None:
+    if not open_to_network:
+        raise ConfigError(
+            "TensorFlow's server listens on every interface, with no authentication, so anyone who can reach "
+            "this machine can run code on it.\nOn a private network, pass --open-to-network."
+        )
+
+
 @contextlib.contextmanager
 def _starting(port: int) -> Iterator[None]:
     import tensorflow as tf
@@ -78,7 +88,6 @@ def _starting(port: int) -> Iterator[None]:
 
 
 def _serve(announcement: str) -> None:
-    tell("Warning", "It listens on every interface, and runs what any client sends it.", "yellow")
     print(announcement, flush=True)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_DFL)  # An orderly stop can wait for ever for a peer that has gone.

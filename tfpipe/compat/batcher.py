@@ -78,6 +78,7 @@ class Batcher:
             seed=random.getrandbits(62) if seed is None else seed,
             epochs=1 if single_pass else None,
             drop_remainder=not single_pass,
+            world_size=1,  # Each process draws a seed of its own, as with the original.
         )
         self._batches = iter(loader)
 

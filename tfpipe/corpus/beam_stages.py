@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+from tfpipe.corpus.options import PrepareOptions
 from tfpipe.corpus.shard_jobs import ShardJob
 from tfpipe.corpus.spool import Spool
 from tfpipe.corpus.stages import Stages, usable
@@ -30,7 +31,8 @@ _BYTES_PER_JOB = 32 * 2**20  # Small files share a job. A large one is read by o
 
 
 class BeamStages(Stages):
-    def __init__(self, runner: str, flags: Sequence[str], scratch: Path) -> None:
+    def __init__(self, options: PrepareOptions, scratch: Path) -> None:
+        runner, flags = options.runner, options.runner_flags
         self._beam = beam = import_extra("apache_beam", "beam", "--runner")
         self._options = beam.options.pipeline_options.PipelineOptions(list(flags))
         self._results = scratch / "results"
@@ -43,9 +45,16 @@ class BeamStages(Stages):
                 raise ConfigError(f"Neither `tfpipe prepare` nor Beam has the option {flag}.")
         try:
             self._runner = partial(beam.runners.create_runner, runner)
-            self._runner()
+            kind = type(self._runner()).__name__
         except (ValueError, ImportError) as error:
             raise ConfigError(f"Beam cannot use the runner {runner!r}: {error}") from None
+        is_in_process = kind == "FnApiRunner" and known["direct_running_mode"] == "in_memory"
+        if not (is_in_process or kind == "DataflowRunner" or options.open_to_network):
+            raise ConfigError(
+                "Run this way, Beam opens servers on every interface, with no authentication, so anyone who "
+                "can reach this machine can run code on it.\n"
+                "On a private network, pass --open-to-network. FnApiRunner in its default mode opens none."
+            )
 
     def spool(self, scan: Scan, path: Path, tokenizer: Tokenizer, seed: int) -> Spool:
         jobs: list[list[Path]] = []

@@ -1,5 +1,6 @@
 """`tfpipe.load`: a folder of splits with their vocabulary."""
 
+import itertools
 import warnings
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
@@ -12,6 +13,7 @@ from tfpipe.fields import summary_fields
 from tfpipe.formats.example import Schema
 from tfpipe.formats.kept import WEIGHT, kept_arguments, kept_fields, kept_names
 from tfpipe.formats.scan import ReadOptions
+from tfpipe.formats.tfrecord import payloads_if_undamaged
 from tfpipe.sources.indexed import IndexedSource, own_files
 from tfpipe.sources.prepared import PreparedSource
 from tfpipe.sources.questions import QuestionSource
@@ -20,9 +22,12 @@ from tfpipe.sources.source import Source
 from tfpipe.sources.stored_ids import StoredIds
 from tfpipe.sources.tokens import TokenSource
 from tfpipe.storage import PathLike, local, rejection_reason
+from tfpipe.text.sentences import CAPITAL_MARK
 from tfpipe.text.vocab import Vocab, restore
 
 SPLITS = ("train", "val", "test")
+
+_SAMPLED_RECORDS = 100
 
 
 class Corpus:
@@ -69,7 +74,20 @@ class Corpus:
     def needs_upgrade(self) -> bool:
         """Whether it is of an older format, whose text is encoded in every epoch."""
         splits = self._manifest.splits.values() if self._manifest and self.task == "summarize" else ()
-        return any(split.fingerprint is None for split in splits)
+        return any(self.has_outdated_ids(split) for split in splits)
+
+    def has_outdated_ids(self, split: Split, thorough: bool = False) -> bool:
+        """Before version 5, `<S>` was stored as a word. Unless `thorough`, only a sample is searched."""
+        if split.fingerprint is None:
+            return True
+        if self._manifest is None or self._manifest.capital_marks or self._faults(split.shards[:1], False):
+            return False
+        payloads = (
+            each for shard in split.shards for each in payloads_if_undamaged(self.folder / shard.file)
+        )
+        return any(
+            map(CAPITAL_MARK.search, itertools.islice(payloads, None if thorough else _SAMPLED_RECORDS))
+        )
 
     @cached_property
     def vocab(self) -> Vocab:
@@ -146,7 +164,7 @@ class Corpus:
         paths = [self.folder / shard.file for shard in split.shards]
         schema = Schema.own(self._kept.kinds)
         thorough = self._on_error == "skip"  # Otherwise each record is checked as it is read.
-        is_current = split.fingerprint and not self._faults(split.shards, thorough)
+        is_current = not self.has_outdated_ids(split) and not self._faults(split.shards, thorough)
         if is_current and (ids := self._stored_ids(split, thorough)):
             shards = partial(indexed_shards, split, self.folder)
             checksums = [shard.sha256 for shard in split.shards]

@@ -14,7 +14,7 @@ from tfpipe.storage import atomic, checksum, read_versioned, reading, write_vers
 MANIFEST = "manifest.json"
 PREPARE_AGAIN = "Copy the folder again, or run `tfpipe prepare` again."
 
-_FORMAT_VERSION = 4
+_FORMAT_VERSION = 5
 _TAIL_BYTES = 4096
 
 
@@ -71,6 +71,8 @@ class Manifest:
     eod_id: int | None = None
     kept: Kinds = field(default_factory=dict)  # The shards' other features. Version 3 added it and the next.
     weight_field: str | None = None  # What `sample_weight`, among them, was read from.
+    left_out: int = 0  # Training records that another split has too. Version 5 added it and the next.
+    capital_marks: bool = True  # Whether the stored ids take <S> for a sentence mark, and not for a word.
 
     def save(self, folder: Path) -> None:
         write_versioned(folder / MANIFEST, _FORMAT_VERSION, asdict(self))
@@ -86,8 +88,11 @@ class Manifest:
                 for name, split in stored["splits"].items()
             }
             later: dict[str, Any] = {
-                name: stored[name] for name in ("task", "eod_id", "weight_field") if name in stored
+                name: stored[name]
+                for name in ("task", "eod_id", "weight_field", "left_out")
+                if name in stored
             }
+            later["capital_marks"] = stored.get("capital_marks", False)
             later["kept"] = {name: Kind(*kind) for name, kind in stored.get("kept", {}).items()}
             return cls(
                 stored["tokenizer"], stored["vocab_size"], files(stored["vocab_files"]), splits, **later

@@ -1,12 +1,26 @@
-"""Signs that text and vocabulary do not belong together."""
+"""Signs that text is tokenised, and that it and a vocabulary do not belong together."""
 
+import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+from tfpipe.fields import Texts
 from tfpipe.text.counting import count_words
+from tfpipe.text.sentences import has_marks
 from tfpipe.text.vocab import Vocab
 
 _LONGEST_WORD = 30
+_SPLIT_OFF = re.compile(r"(?i)(?<!\S)(?:[,.]|-[lr][rsc]b-|<unk>)(?!\S)")
+_ATTACHED = re.compile(r"\S[,.](?!\S)|[\u3002\uff0c]\S")
+
+
+def is_tokenised(records: Sequence[Texts], are_classic: bool = False) -> bool:
+    """Whether most articles' commas and full stops stand alone. Sentence marks, or a `.bin`, decide a tie."""
+    votes = 0
+    for record in records:
+        lead = len(_SPLIT_OFF.findall(record["article"])) - len(_ATTACHED.findall(record["article"]))
+        votes += lead > 0 or (lead == 0 and (are_classic or has_marks(record["abstract"])))
+    return 2 * votes > len(records)
 
 
 def find_mismatches(texts: Iterable[str], vocab: Vocab) -> list[str]:

@@ -27,10 +27,15 @@ class PrepareOptions:
     runner: str | None = None
     runner_flags: Sequence[str] = ()
     eod_id: int | None = None
+    keep_duplicates: bool = False
+    whole_file: bool = False
+    open_to_network: bool = False
 
     def __post_init__(self) -> None:
         check_integer("--vocab-size", self.most_ids, NUM_SPECIALS + 1)
         check_integer("--seed", self.seed, 0)
+        if not self.runner:
+            self.refuse(["open_to_network"], "a job without --runner")
         if not (all(share > 0 for share in self.shares.values()) and sum(self.shares.values()) < 1):
             raise ConfigError(
                 "--val-share and --test-share must be above 0 and add up to less than 1, as 0.05 is."
@@ -47,7 +52,7 @@ class PrepareOptions:
 
     def refuse(self, names: Iterable[str], user: str) -> None:
         given = vars(self) | vars(self.read)
-        for name in (name for name in names if given[name] not in (None, ())):
+        for name in (name for name in names if given[name] is not False and given[name] not in (None, ())):
             raise ConfigError(f"--{name.replace('_', '-')} is not for {user}. Leave it out.")
 
     def check(self, splits: Splits, out: Path, inputs: Iterable[Path]) -> None:

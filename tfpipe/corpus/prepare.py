@@ -13,10 +13,10 @@ import numpy as np
 from tfpipe.corpus.beam_stages import BeamStages
 from tfpipe.corpus.id_files import tokenize_shards, write_id_files
 from tfpipe.corpus.manifest import Manifest, Split, Stored, list_skipped
-from tfpipe.corpus.mismatch import find_mismatches
+from tfpipe.corpus.mismatch import find_mismatches, is_tokenised
 from tfpipe.corpus.options import PrepareOptions, Splits
 from tfpipe.corpus.shard_jobs import ShardJob, write_shard
-from tfpipe.corpus.splitting import find_leaks, with_shares
+from tfpipe.corpus.splitting import find_leaks, held_apart
 from tfpipe.corpus.spool import Spool
 from tfpipe.corpus.stages import Stages
 from tfpipe.errors import ConfigError, DataWarning
@@ -31,9 +31,8 @@ from tfpipe.sources.selection import report_unusable
 from tfpipe.storage import atomic_folder
 from tfpipe.tasks.summarize import Summarize
 from tfpipe.text.counting import commonest, count_words, groups
-from tfpipe.text.sentences import has_marks
 from tfpipe.text.tokenizers import Tokenizer, get_tokenizer
-from tfpipe.text.vocab import RESERVED, Vocab, store
+from tfpipe.text.vocab import RESERVED, Vocab, load_given, store
 
 _RECORDS_PER_SHARD = 10_000
 _SAMPLE_CHARACTERS = 2**22
@@ -42,24 +41,25 @@ _SAMPLE_SIZE = 200  # Of those records, the ones that are checked against the vo
 
 def prepare(splits: Splits, out: Path, options: PrepareOptions) -> Manifest:
     """Shards keep the text as it was read, so that references and other tokenizers stay possible."""
-    options.refuse(["eod_id"], "summaries")
+    options.refuse(["eod_id", "whole_file"], "summaries")
     train = Scan(splits["train"], options.read)  # The other splits take the fields that it chooses.
     scans = {
         name: train if name == "train" else Scan(splits[name], options.read, train.fields) for name in splits
     }
     options.check(splits, out, (file.path for scan in scans.values() for file in scan.files))
     tokenizer = get_tokenizer(options.tokenizer or default_tokenizer(scans["train"]))
-    given = options.vocab and Vocab.load(options.vocab, max_size=options.most_ids, tokenizer=tokenizer)
+    given = options.vocab and load_given(options.vocab, options.most_ids, options.tokenizer, tokenizer)
+    tokenizer = given.splitter if given else tokenizer
 
     with atomic_folder(out, options.force) as draft, tempfile.TemporaryDirectory(dir=draft) as folder:
         scratch = Path(folder)
-        stages = BeamStages(options.runner, options.runner_flags, scratch) if options.runner else Stages()
+        stages = BeamStages(options, scratch) if options.runner else Stages()
         read = {}
         for name, scan in scans.items():
             read[name] = stages.spool(scan, scratch / name, tokenizer, options.seed)
             report_unusable(scan.name, Summarize.unusable, scan.found - len(read[name]), scan.found)
         skipped = {name: scan.faults.count + scan.found - len(read[name]) for name, scan in scans.items()}
-        spools = with_shares(read, options.shares)
+        spools, left_out = held_apart(read, options)
         shuffled = np.random.default_rng(options.seed).permutation(len(spools["train"]))
         spools["train"] = spools["train"].select(shuffled)
         kept = KindsSeen(pair for scan in scans.values() for pair in scan.kinds.pairs).widest()
@@ -94,22 +94,23 @@ def prepare(splits: Splits, out: Path, options: PrepareOptions) -> Manifest:
             written,
             kept=kept,
             weight_field=options.read.weight_field,
+            left_out=left_out,
         )
         manifest.save(draft)
     return manifest
 
 
 def default_tokenizer(scan: Scan) -> str:
-    """Text is already tokenised if most of the first records come from a `.bin` file, or have `<s>` marks."""
+    """Goes by the first records."""
     items = ((input, item) for input in scan.inputs for item in input.records(scan.fields))
-    votes = []
+    records, classic = [], 0
     for input, item in itertools.islice(items, 100):
         if isinstance(item, Record):
-            is_classic = isinstance(input, RecordFile) and input.format is LENGTH_PREFIXED
-            votes.append(is_classic or has_marks(item.texts["abstract"]))
+            records.append(item.texts)
+            classic += isinstance(input, RecordFile) and input.format is LENGTH_PREFIXED
         elif scan.faults.on_error == "fail":
             break
-    return "whitespace" if 2 * sum(votes) > len(votes) else "words"
+    return "whitespace" if is_tokenised(records, 2 * classic > len(records)) else "words"
 
 
 def _write_shards(name: str, spool: Spool, folder: Path, kept: Kinds, stages: Stages) -> list[Stored]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tfpipe.corpus.manifest import Manifest, Split, Stored, list_skipped
 from tfpipe.corpus.options import PrepareOptions, Splits
-from tfpipe.corpus.splitting import find_leaks, with_shares
+from tfpipe.corpus.splitting import find_leaks, held_apart
 from tfpipe.corpus.spool import Spool
 from tfpipe.errors import ConfigError
 from tfpipe.fields import Texts
@@ -23,9 +23,9 @@ from tfpipe.text.vocab import store
 def prepare_questions(splits: Splits, out: Path, options: PrepareOptions) -> Manifest:
     options.refuse(["vocab_size"], "--task qa, where `tfpipe train` takes it")
     unused = ["vocab", "tokenizer", "source_field", "target_field", "target_list", "runner", "eod_id"]
-    options.refuse(unused, "--task qa")
+    options.refuse([*unused, "whole_file"], "--task qa")
     if options.read.format not in QUESTION_FORMATS:
-        raise ConfigError("--task qa reads Jack's, SQuAD's and SNLI's files alone. Leave --format out.")
+        raise ConfigError("--task qa reads Jack's, SQuAD's and SNLI's layouts alone. Leave --format out.")
     sources = {name: read_questions(paths, options.read) for name, paths in splits.items()}
     files = [
         file for source in sources.values() for file in leaves(source) if isinstance(file, QuestionSource)
@@ -38,7 +38,7 @@ def prepare_questions(splits: Splits, out: Path, options: PrepareOptions) -> Man
             name: Spool.write(Path(scratch, name), map(_spooled, source), options.seed)
             for name, source in sources.items()
         }
-        spools = with_shares(read, options.shares)
+        spools, left_out = held_apart(read, options)
         leaks, written, stored = find_leaks(spools, "questions"), {}, dict[str, Source]()
         for name, spool in spools.items():
             with (shard := draft / f"{name}_00000.tfrecord").open("wb") as file:
@@ -46,7 +46,7 @@ def prepare_questions(splits: Splits, out: Path, options: PrepareOptions) -> Man
             stored[name] = QuestionSource(sources["train"].name, shard, Schema.own(kept, ()))
             skipped = sources[name].skipped if name in sources else 0
             written[name] = Split(len(spool), skipped, leaks[name], [Stored.of(shard)])
-        task = MultipleChoice.from_data(stored["train"] if options.shares else sources["train"])
+        task = MultipleChoice.from_data(stored["train"] if options.shares or left_out else sources["train"])
         for source in sources.values():  # Now, while an error can name the user's own file.
             task.check(source)
         list_skipped(draft, [error for source in sources.values() for error in source.errors])
@@ -59,6 +59,7 @@ def prepare_questions(splits: Splits, out: Path, options: PrepareOptions) -> Man
             None,
             kept,
             options.read.weight_field,
+            left_out,
         )
         manifest.save(draft)
     return manifest

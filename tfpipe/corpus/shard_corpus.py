@@ -7,8 +7,9 @@ from functools import cached_property
 from typing import Any
 
 from tfpipe.corpus.corpus import is_corpus
+from tfpipe.corpus.mismatch import is_tokenised
 from tfpipe.errors import ConfigError, DataWarning
-from tfpipe.formats.paths import splits_among
+from tfpipe.fields import summary_fields
 from tfpipe.formats.shard import find_shards, first_shard, shard_paths
 from tfpipe.progress import Progress
 from tfpipe.sources.head import Head
@@ -18,8 +19,7 @@ from tfpipe.sources.stream import Stream
 from tfpipe.sources.streaming import stream
 from tfpipe.storage import is_remote, local
 from tfpipe.tasks.summarize import Summarize
-from tfpipe.text.sentences import has_marks
-from tfpipe.text.vocab import Vocab
+from tfpipe.text.vocab import Vocab, load_given
 
 SAMPLED_RECORDS, SAMPLED_BYTES = 20_000, 2**27
 
@@ -46,10 +46,8 @@ class ShardCorpus:
         vocab_size: int | None = None,
         **fields: Any,
     ) -> None:
-        with warnings.catch_warnings(action="ignore", category=DataWarning):
-            if len(splits := splits_among(shard_paths([shards]))) > 1:
-                fix = "Name the training files with a quoted glob, such as 'shards/*train*'."
-                raise ConfigError(f"{shards} has {' and '.join(splits)} files.\n{fix}")
+        if val and (shared := set(shard_paths(shards)).intersection(shard_paths(val))):
+            raise ConfigError(f"{min(shared)} is among both the training files and --val.\nKeep them apart.")
         self.location = absolute(shards)
         self._val, self._vocab, self._tokenizer, self._fields = val, vocab, tokenizer, fields
         self._vocab_size = max(vocab_size or 0, _VOCAB_SIZE)
@@ -60,7 +58,7 @@ class ShardCorpus:
     def vocab(self) -> Vocab:
         tokenizer = self._tokenizer or usual_tokenizer(self.sample)
         if self._vocab:
-            return Vocab.load(self._vocab, max_size=self._vocab_size, tokenizer=tokenizer)
+            return load_given(self._vocab, self._vocab_size, self._tokenizer, tokenizer)
         return Vocab.build(self.sample, max_size=self._vocab_size, tokenizer=tokenizer)
 
     def __contains__(self, split: str) -> bool:
@@ -88,14 +86,13 @@ def sample_of(records: Stream) -> Head:
 
 
 def usual_tokenizer(sample: Source) -> str:
-    """Text is already tokenised if most of the first abstracts have `<s>` marks."""
-    votes = [has_marks(record["abstract"]) for record in itertools.islice(sample, 100)]
-    return "whitespace" if 2 * sum(votes) > len(votes) else "words"
+    return "whitespace" if is_tokenised(list(itertools.islice(sample, 100))) else "words"
 
 
 def open_records(path: str, **fields: Any) -> Stream:
-    """Records to score: a source, which has their alternative references, or else a stream."""
-    return stream(path, **fields) if is_streamed([path]) else read(path, **fields)
+    """Records to score: a stream if they are large shards, and otherwise a source."""
+    has_several_targets = len(summary_fields(None, fields.get("target_field"))[1].further) > 0
+    return stream(path, **fields) if is_streamed([path]) and not has_several_targets else read(path, **fields)
 
 
 def is_streamed(paths: Sequence[str]) -> bool:

@@ -7,11 +7,26 @@ from collections.abc import Mapping
 import numpy as np
 
 from tfpipe.corpus.corpus import SPLITS
+from tfpipe.corpus.options import PrepareOptions
 from tfpipe.corpus.spool import Spool
 from tfpipe.errors import ConfigError, DataWarning
 
 
-def with_shares(given: Mapping[str, Spool], shares: Mapping[str, float]) -> dict[str, Spool]:
+def held_apart(given: Mapping[str, Spool], options: PrepareOptions) -> tuple[dict[str, Spool], int]:
+    """Returns all the splits, and how many records `train` has lost for being in another too."""
+    splits = _with_shares(given, options.shares)
+    train, held = splits["train"], [spool.hashes for name, spool in splits.items() if name != "train"]
+    if options.keep_duplicates or not held:
+        return splits, 0
+    own = train.select(~np.isin(train.hashes, np.concatenate(held), kind="sort"))
+    if not len(own):
+        raise ConfigError(
+            "Every training record is also in --val or --test.\nGive other files, or pass --keep-duplicates."
+        )
+    return splits | {"train": own}, len(train) - len(own)
+
+
+def _with_shares(given: Mapping[str, Spool], shares: Mapping[str, float]) -> dict[str, Spool]:
     """Holds records out of `train` by each article's hash, so that its copies stay together."""
     records, splits = given["train"], dict(given)
     total = len(records)

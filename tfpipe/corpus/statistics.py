@@ -7,7 +7,7 @@ import tensorflow as tf
 from tfpipe.sources.alarms import explained
 from tfpipe.sources.source import Source
 from tfpipe.tasks.summarize import Summarize
-from tfpipe.text.sentences import guessed_sentences
+from tfpipe.text.sentences import summary_sentences
 
 _SAMPLE_SIZE = 2000
 
@@ -29,7 +29,7 @@ def sample(source: Source, task: Summarize) -> Sample:
     return Sample(
         encoded["enc_lens"].numpy().tolist(),
         [len(ids) for ids in abstracts],
-        [len(guessed_sentences(text.decode())) for text in records["abstract"].numpy()],
+        [len(summary_sentences(text.decode())) for text in records["abstract"].numpy()],
         [_longest_repeat(ids) for ids in abstracts],
     )
 

@@ -29,7 +29,7 @@ def upgrade(folder: Path) -> list[str]:
         stale = {name: split for name, split in manifest.splits.items() if _is_stale(split, manifest, folder)}
         if stale:
             written = {name: _with_new_ids(name, split, manifest, folder) for name, split in stale.items()}
-            replace(manifest, splits=manifest.splits | written).save(folder)
+            replace(manifest, splits=manifest.splits | written, capital_marks=True).save(folder)
         for name in manifest.splits:
             for older_ids in folder.glob(f"ids_{name}_{'[0-9]' * 5}"):
                 older_ids.unlink()
@@ -38,7 +38,7 @@ def upgrade(folder: Path) -> list[str]:
 
 def _is_stale(split: Split, manifest: Manifest, folder: Path) -> bool:
     return manifest.task == "summarize" and (
-        not split.fingerprint or any(file.fault(folder) for file in split.ids)
+        load(folder).has_outdated_ids(split, thorough=True) or any(file.fault(folder) for file in split.ids)
     )
 
 

@@ -101,7 +101,9 @@ class Predictor:
         coverage_penalty: float = 0.0,
         consensus: bool = False,
     ) -> None:
-        check_ports(task, model, self)
+        has_cues = isinstance(task, Summarize) and getattr(model, "cues", False)
+        reading = replace(task, word_shapes=True) if has_cues else task
+        check_ports(reading, model, self)
         model.check_vocabulary(len(task.vocab))
         check_integer("batch_size", batch_size, 1)
         check_number("coverage_penalty", coverage_penalty)
@@ -109,7 +111,6 @@ class Predictor:
         self.model, self.task, self._batch_size, self._beams = model, task, batch_size, beams
         longest = task.max_dec_steps if max_length is None else max_length
         search = BeamSearch(beams, min_length, longest, no_repeat_ngram, length_penalty)
-        reading = replace(task, word_shapes=True) if model.cues and not task.word_shapes else task
         self._graph = graph = Summariser(
             PointerSearch(model, task.vocab, search, coverage_penalty, consensus), reading, detokenize
         )

@@ -9,8 +9,9 @@ from tfpipe.errors import DataError
 from tfpipe.fields import Texts
 from tfpipe.formats.aligned import names_a_format
 from tfpipe.formats.detect import RecordFile
+from tfpipe.formats.format import Format
 from tfpipe.formats.input import Record
-from tfpipe.formats.lines import TOO_LONG, split_lines
+from tfpipe.formats.lines import PLAIN_TEXT, TOO_LONG, WHOLE_TEXT, split_lines
 from tfpipe.formats.scan import ReadOptions, Scan
 from tfpipe.formats.table.table import TABLE, has_named_header
 from tfpipe.limits import over_the_limit
@@ -19,9 +20,16 @@ from tfpipe.text.encodings import marked_encoding
 
 def scan_of_texts(paths: Path | Sequence[str], options: ReadOptions, label: str | None = None) -> Scan:
     """Returns a scan for records that need only an article."""
-    return Scan(
-        paths, options, options.fields[:1], label, is_prose=lambda input: _is_plain_text(input, options)
-    )
+
+    def format_of(input: RecordFile) -> Format | None:
+        return PLAIN_TEXT if _is_plain_text(input, options) else input.format
+
+    return Scan(paths, options, options.fields[:1], label, format_of=format_of)
+
+
+def scan_of_whole_files(paths: Path | Sequence[str], options: ReadOptions, label: str | None = None) -> Scan:
+    """Returns a scan in which each file's text is an article."""
+    return Scan(paths, options, options.fields[:1], label, format_of=lambda input: WHOLE_TEXT)
 
 
 def from_files(path: str | Sequence[str], options: ReadOptions) -> Iterator[Texts]:

@@ -1,161 +1,236 @@
-"""Conversations and instructions, as pairs of a prompt and an answer."""
+"""The layouts in which instructions and conversations are saved."""
 
-import json
 import re
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from functools import lru_cache
-from typing import Any
+from functools import lru_cache, partial
+from typing import Any, NoReturn
 
-from tfpipe.fields import CHAT, TURNS, BadRecordError, Field, Texts, plain_name, recognised, text_of
-from tfpipe.formats.kept import Number
+from tfpipe.conversation import Conversation, Message, as_list, said, truth_of
+from tfpipe.fields import (
+    TURNS,
+    BadRecordError,
+    Field,
+    Texts,
+    UnclearFieldsError,
+    plain_name,
+    recognised,
+    text_of,
+)
+from tfpipe.formats.kept import with_numbers
+
+Values = Mapping[str, Any]
 
 CONVERSATIONS = ("messages", "conversations")
-_ANSWERS = ("output", "response", "completion", "summary", "target", "answer")
-_BESIDE = ("input", "context", "system", "history", "tools")
+_PROMPTS = ("prompt", "input", "inputs", "instruction", "question", "query")
+_REPLIES = ("output", "response", "completion")
+_ANSWERS = (*_REPLIES, "summary", "target", "answer")
+_SYSTEMS = ("system", "system_prompt", "system_message")
+_SIGNS = ("instruction", "prompt", "chosen", "history", "tools", *CONVERSATIONS, *_SYSTEMS)
+_BESIDE = ("input", "context", "functions", "rejected", "label")
 
-_ROLE_AT_LINE_START = re.compile(r"(?:^|\n)(system|user|assistant|tool): ")
-_ROLES = {"human": "user"} | dict.fromkeys(("gpt", "chatgpt", "bing", "bard", "model"), "assistant")
 
-
-def is_prompted(fields: Sequence[Field], values: Mapping[str, Any]) -> bool:
+def is_prompted(fields: Sequence[Field], values: Values) -> bool:
     return _layout(fields, _by_plain_name(values)) is not None
+
+
+def prompted_texts(fields: Sequence[Field], values: Values) -> Texts | None:
+    """`TURNS` has each prompt and its answer. None for a record of another kind."""
+    read = _layout(fields, _by_plain_name(values))
+    return read() if read else None
+
+
+def with_what_is_beside(texts: Texts, names: Mapping[str, str], values: Values) -> Texts:
+    """Makes a conversation of a prompt and its answer, if they have a system prompt or the like."""
+    if "abstract" not in texts or TURNS in texts:
+        return texts
+    if plain_name(names["article"]) not in _PROMPTS and plain_name(names["abstract"]) not in _REPLIES:
+        return texts
+    values = _by_plain_name(values)
+    if not _has_context(values):
+        return texts
+    return texts | _exchange(texts["article"], texts["abstract"], values) | {"article": texts["article"]}
+
+
+def has_an_answer(values: Values) -> bool:
+    """Whether a record has a prompt, and what should be said to it."""
+    names = {plain_name(str(name)) for name in values}
+    is_pair = names & set(_PROMPTS) and names & {*_ANSWERS, "chosen"}
+    return bool(is_pair or names & set(CONVERSATIONS)) and "text" not in names
 
 
 @lru_cache(maxsize=64)
 def prompt_columns(names: tuple[str, ...]) -> dict[str, str]:
     """Those of a record's names that an instruction or a conversation may need, by their plain names."""
     plain = {plain_name(str(name)): name for name in names}
-    if plain.keys().isdisjoint(("instruction", *CONVERSATIONS)):
+    if plain.keys().isdisjoint(_SIGNS):
         return {}
-    return {
-        name: plain[name] for name in ("instruction", *CONVERSATIONS, *_ANSWERS, *_BESIDE) if name in plain
-    }
+    return {name: plain[name] for name in (*_SIGNS, *_ANSWERS, *_BESIDE) if name in plain}
 
 
-def prompted_texts(
-    fields: Sequence[Field], values: Mapping[str, Any], announce: Callable[[str], None]
-) -> Texts | None:
-    """`TURNS` has each prompt and its answer. None for a record of another kind, or if fields are named."""
-    if (name := _layout(fields, values := _by_plain_name(values))) is None:
+def require_no_unread_prompt(source: Field, taken: str, values: Values) -> None:
+    """Refuses to guess another field for the article of an instruction or a conversation."""
+    columns = prompt_columns(tuple(values))
+    unread = [columns[name] for name in ("instruction", *CONVERSATIONS) if name in columns]
+    if unread and not source.name and source.rank(taken) != 0:
+        cause = f"it is not clear whether {taken!r} or {unread[0]!r} holds the article"
+        raise UnclearFieldsError(cause, f"Pass {source.flag} NAME")
+
+
+def is_conversation(value: object) -> bool:
+    """Whether it is a message, or a list of them."""
+    first = value[0] if isinstance(value, list) and value else value
+    return isinstance(first, dict) and not first.keys().isdisjoint(("role", "from", "value"))
+
+
+def _by_plain_name(values: Values) -> Values:
+    """Letter case does not count in the names of a layout."""
+    renamed = {plain: values[name] for plain, name in prompt_columns(tuple(values)).items() if name != plain}
+    return {**values, **renamed} if renamed else values
+
+
+def _layout(fields: Sequence[Field], values: Values) -> Callable[[], Texts] | None:
+    """Returns what reads the record, unless it is just two texts."""
+    source, *targets = fields
+    is_instruction = isinstance(values.get("instruction"), str | bytes) and not source.name
+    if is_instruction and (sources := source.candidates(values)):
+        is_instruction = "input" in map(plain_name, sources)
+    if not targets:
+        return (lambda: {"article": _alpaca_prompt(values)[1]}) if is_instruction else None
+    target = targets[0]
+    is_preference = values.keys() >= {"chosen", "rejected"}
+    if target.key != "abstract":
         return None
-    if name != "instruction":
-        return _conversation(name, values)
-    for other in filter(values.get, ("system", "history")):
-        announce(f"{other!r} is not read beside an instruction. To train on it, save the records as messages")
-    return (
-        _instruction(values)
-        if len(fields) > 1
-        else {"article": _instruction({**values, "output": ""})["article"]}
+    if not target.name and (is_preference or _verdict(values) is not None):
+        return partial(_refuse_preference, "chosen" if is_preference else "completion")
+
+    prompt = _first(values, source.candidates(values) if source.name else (*CONVERSATIONS, "prompt"))
+    answer = _first(values, target.candidates(values) if target.name else ("completion",))
+    if answer and (is_conversation(values[answer]) or (prompt and _awaits_an_answer(values[prompt]))):
+        return partial(_completed, prompt, answer, values)
+    if is_instruction and (name := answer if target.name else _first(values, _ANSWERS)):
+        return partial(_instruction, name, values) if plain_name(name) in (*_ANSWERS, "chosen") else None
+    if not prompt or target.name:
+        return None
+    if source.name:
+        return partial(_whole, prompt, values) if is_conversation(values[prompt]) else None
+    is_whole = prompt in CONVERSATIONS and recognised(fields, values) < len(fields)
+    return partial(_whole, prompt, values) if is_whole else None
+
+
+def _first(values: Values, names: Sequence[str]) -> str | None:
+    return next(filter(values.__contains__, names), None)
+
+
+def _awaits_an_answer(value: Any) -> bool:
+    if not (isinstance(value, list) and is_conversation(value) and isinstance(value[-1], dict)):
+        return False
+    return Conversation.parse(value[-1:]).messages[0]["role"] != "assistant"
+
+
+def _verdict(values: Values) -> bool | None:
+    """KTO's `label` says whether a completion is a good one."""
+    return truth_of(values.get("label")) if values.keys() >= {"prompt", "completion"} else None
+
+
+def _refuse_preference(good: str) -> NoReturn:
+    raise UnclearFieldsError(
+        "it is preference data, which has bad answers as well as good ones",
+        f"To train on the good ones, pass --target-field {good}",
     )
 
 
-def unread_prompt(source: Field, taken: str, values: Mapping[str, Any]) -> str | None:
-    """A warning if another field was `taken` for the article of an instruction or a conversation."""
-    columns = prompt_columns(tuple(values))
-    unread = [columns[name] for name in ("instruction", *CONVERSATIONS) if name in columns]
-    if source.name or not unread or source.rank(taken) == 0:
-        return None
-    return f"{taken!r} is taken as the article, and {unread[0]!r} is not read. To choose, pass {source.flag}"
+def _alpaca_prompt(values: Values) -> tuple[str, str]:
+    """Returns the instruction and then the input, as a prompt and as an article."""
+    parts = (text_of(values.get(name) or "", name) for name in ("instruction", "input", "context"))
+    prompt = "".join(f"{part}\n\n" for part in parts if part)
+    return prompt, prompt.removesuffix("\n\n")
 
 
-def chat_of(record: Texts) -> dict[str, Any]:
-    """The messages of any record. A pair of texts is a question and its answer."""
-    if CHAT in record:
-        return dict(zip(("messages", "tools"), map(json.loads, record[CHAT]), strict=True))
-    prompt, answer, *_ = turns = record.get(TURNS) or (record["article"], record["abstract"])
-    if TURNS in record and prompt.endswith("assistant: "):  # Earlier prepared folders have only the lines.
-        _, *parts = _ROLE_AT_LINE_START.split("".join(turns))
-    else:
-        parts = ["user", prompt.removesuffix("\n\n") if TURNS in record else prompt, "assistant", answer]
-    return {
-        "messages": [
-            {"role": role, "content": text} for role, text in zip(parts[::2], parts[1::2], strict=True)
-        ]
-    }
-
-
-def _by_plain_name(values: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Letter case does not count in the names of a layout."""
-    renamed = {name: plain for plain, name in prompt_columns(tuple(values)).items() if name != plain}
-    return {renamed.get(name, name): value for name, value in values.items()} if renamed else values
-
-
-def _layout(fields: Sequence[Field], values: Mapping[str, Any]) -> str | None:
-    """The field that shows an instruction or a conversation."""
-    source, *targets = fields
-    if source.name in CONVERSATIONS and source.name in values and targets and not targets[0].name:
-        given = values[source.name]
-        return source.name if isinstance(given, list) and given and isinstance(given[0], dict) else None
-    if any(field.name for field in fields):
-        return None
-    if isinstance(values.get("instruction"), str | bytes) and (not targets or values.keys() & _ANSWERS):
-        sources = source.candidates(values)
-        return "instruction" if not sources or "input" in sources else None
-    name = next(filter(values.__contains__, CONVERSATIONS), None)
-    return name if name and targets and recognised(fields, values) < len(fields) else None
-
-
-def _instruction(values: Mapping[str, Any]) -> Texts:
-    """Alpaca's layout, and Dolly's. The article is the instruction, and then the input."""
-    given = {name: text_of(values.get(name) or "", name) for name in ("instruction", "input", "context")}
-    name = next(filter(values.__contains__, _ANSWERS))
-    prompt, answer = "".join(f"{text}\n\n" for text in given.values() if text), text_of(values[name], name)
-    article = prompt.removesuffix("\n\n") if "input" in values else prompt
+def _instruction(name: str, values: Values) -> Texts:
+    """Alpaca's layout, and Dolly's."""
+    (prompt, article), answer = _alpaca_prompt(values), text_of(values[name], name)
+    if _has_context(values):
+        return _exchange(article, answer, values)
     return {"article": article, "abstract": answer, TURNS: [prompt, answer]}
 
 
-def _conversation(name: str, values: Mapping[str, Any]) -> Texts:
-    """The last answer is the abstract, and all before it the article."""
-    given = values[name]
-    if not isinstance(given, list) or not all(isinstance(message, dict) for message in given):
-        fix = 'Give each message a "role" and a "content"'
-        raise BadRecordError(f"its field {name!r} is not a list of objects", fix)
-    messages, turns, prompt = list(map(_message, given)), list[str](), ""
-    for message in messages:
-        calls = message.get("tool_calls")
-        text = message["content"] + (json.dumps(calls, ensure_ascii=False, default=str) if calls else "")
-        prompt += f"{message['role']}: "
-        if message["role"] == "assistant" and message.get("weight") != 0:
-            turns, prompt = [*turns, prompt, text], "\n"
+def _has_context(values: Values) -> bool:
+    has_lists = any(_is_filled_list(values.get(name)) for name in ("history", "tools", "functions"))
+    return has_lists or bool(_system(values)) or _verdict(values) is False
+
+
+def _is_filled_list(value: object) -> bool:
+    """Of lists or objects, or the JSON of one. A column of prose may have the same name."""
+    if isinstance(value, str):
+        return bool(re.match(r"\s*\[\s*[\[{]", value))
+    return isinstance(value, list) and bool(value) and isinstance(value[0], list | tuple | dict)
+
+
+def _exchange(prompt: str, answer: str, values: Values) -> Texts:
+    """`history` has the earlier turns, as messages or as pairs."""
+    history = as_list(values["history"], "history") if _is_filled_list(values.get("history")) else []
+    messages = []
+    for item in (*history, (prompt, answer)):
+        if isinstance(item, dict):
+            messages.append(with_numbers(item))
+        elif isinstance(item, list | tuple) and len(item) == 2:
+            messages += [said("user", item[0]), said("assistant", item[1])]
         else:
-            prompt += f"{text}\n"
-    if not turns:
+            raise BadRecordError(
+                "its field 'history' is not a list of pairs", "Give [prompt, answer] for each"
+            )
+    return _record(messages, values)
+
+
+def _whole(name: str, values: Values) -> Texts:
+    if not isinstance(values[name], list):
+        raise _not_messages(name)
+    return _record(_messages(name, "user", values), values)
+
+
+def _completed(prompt: str | None, answer: str, values: Values) -> Texts:
+    """The loss is on the completion alone. One that starts with the user's turn has its prompt in it."""
+    completion = Conversation.parse(_messages(answer, "assistant", values)).messages
+    if prompt is None or completion[0]["role"] != "assistant":
+        return _record(completion, values)
+    asked = Conversation.parse(_messages(prompt, "user", values)).messages
+    return _record([message | {"weight": 0} for message in asked] + completion, values)
+
+
+def _messages(name: str, role: str, values: Values) -> list[Any]:
+    """A bare text is one message of that role."""
+    given = values[name]
+    if not isinstance(given, list | dict):
+        return [said(role, text_of(given, name))]
+    messages = given if isinstance(given, list) else [given]
+    if not all(isinstance(message, dict) for message in messages):
+        raise _not_messages(name)
+    return [
+        {key: it if isinstance(it, str) else with_numbers(it) for key, it in each.items()}
+        for each in messages
+    ]
+
+
+def _not_messages(name: str) -> BadRecordError:
+    fix = 'Give each message a "role" and a "content"'
+    return BadRecordError(f"its field {name!r} is not a list of objects", fix)
+
+
+def _system(values: Values) -> str:
+    name = next((name for name in _SYSTEMS if isinstance(values.get(name), str | bytes)), None)
+    return text_of(values[name], name) if name else ""
+
+
+def _record(messages: list[Any], values: Values) -> Texts:
+    conversation = Conversation.parse(messages, with_numbers(values.get("tools") or values.get("functions")))
+    turns: list[Message] = conversation.messages
+    if all(message["role"] != "assistant" for message in turns):
         raise BadRecordError('it has no message with the role "assistant"', "Add the answer")
-    if values.get("system") and messages[0]["role"] != "system":  # ShareGPT keeps it beside the messages.
-        messages.insert(0, {"role": "system", "content": text_of(values["system"], "system")})
-    chat = _with_numbers([messages, _tools(values.get("tools"))])
-    stored = [text_of(json.dumps(part, ensure_ascii=False, default=str), name) for part in chat]
-    return {"article": "".join(turns[:-1]), "abstract": turns[-1], TURNS: turns, CHAT: stored}
-
-
-def _tools(given: object) -> list[Any] | None:
-    """Many files hold the list as JSON text."""
-    if isinstance(given, str) and given:
-        with suppress(ValueError, RecursionError):
-            given = json.loads(given)
-    if given and not isinstance(given, list):
-        raise BadRecordError("its field 'tools' is not a list", "Make it a list, or the JSON of one")
-    return given if isinstance(given, list) and given else None
-
-
-def _message(given: Mapping[str, Any]) -> dict[str, Any]:
-    """With a plain role, and its content as one text."""
-    role = text_of(given.get("role", given.get("from")), "role").strip().lower()
-    content, calls = given.get("content", given.get("value")), given.get("tool_calls")
-    parts = content if isinstance(content, list) else [] if calls and content is None else [content]
-    texts = [text_of(part.get("text") if isinstance(part, dict) else part, "content") for part in parts]
-    message = {
-        name: value for name, value in given.items() if name not in ("from", "value") and value is not None
-    }
-    message |= {"role": _ROLES.get(role, role), "content": "".join(texts)}
-    return message | ({"weight": 0} if given.get("weight") in (0, "0", "0.0") else {})
-
-
-def _with_numbers(value: Any) -> Any:
-    """JSON's numbers are read as their spelling, but a template must see those of a tool call as numbers."""
-    if isinstance(value, dict):
-        return {key: _with_numbers(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_with_numbers, value))
-    return json.loads(value) if isinstance(value, Number) else value
+    if (system := _system(values)) and turns[0]["role"] != "system":
+        turns.insert(0, said("system", system))
+    if _verdict(values) is False:
+        turns = [message | {"weight": 0} for message in turns]
+    tools = conversation.tools
+    if tools and not values.get("tools"):
+        tools = [{"type": "function", "function": function} for function in tools]
+    return Conversation(turns, tools).as_record()

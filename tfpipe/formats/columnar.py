@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from tfpipe.errors import DataError, import_extra
 from tfpipe.fields import ALTERNATIVES, CHAT, TURNS, Field, choose
 from tfpipe.formats.chat import prompt_columns
@@ -59,6 +61,18 @@ def _scan_arrow(file: File, fields: Sequence[Field]) -> Iterator[Entry]:
             yield damage(number + 1, "it is cut short or damaged")
 
 
+def without_padding(value: Any) -> Any:
+    """Arrow gives each object in a column the others' keys, as nulls. pandas has its lists as arrays."""
+    if isinstance(value, dict):
+        return {key: without_padding(item) for key, item in value.items() if item is not None}
+    if isinstance(value, list) or (isinstance(value, np.ndarray) and value.ndim):
+        items = value if isinstance(value, list) else value.tolist()
+        return (
+            items if items and isinstance(items[0], str | int | float) else list(map(without_padding, items))
+        )
+    return value
+
+
 def _wanted(fields: Sequence[Field], names: Sequence[str]) -> list[str]:
     """The columns that may be read."""
     kept = [field for field in fields if isinstance(field, KeptField)]
@@ -80,7 +94,9 @@ def _rows(batch: Any, names: Sequence[str]) -> Iterator[dict[str, object]]:
 
 def _values(column: Any) -> list[object]:
     try:
-        return column.to_pylist()
+        return (
+            list(map(without_padding, column.to_pylist())) if column.type.num_fields else column.to_pylist()
+        )
     except UnicodeError:
         return [_value(scalar) for scalar in column]
 

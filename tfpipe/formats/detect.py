@@ -1,11 +1,14 @@
 """One file, in whichever format its content shows."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from pathlib import Path
 
 from tfpipe.errors import DataError, Unit
 from tfpipe.fields import BadRecordError, Field
 from tfpipe.formats.columnar import ARROW, PARQUET
 from tfpipe.formats.file import BrokenFileError, File
+from tfpipe.formats.file_names import TFDS_INFO, miscount, promised_records
 from tfpipe.formats.format import Entry, Format, damage
 from tfpipe.formats.input import Input
 from tfpipe.formats.json_text import JSON, JSONL
@@ -16,6 +19,7 @@ from tfpipe.formats.story import STORY
 from tfpipe.formats.table.excel import EXCEL, SAVE_AS
 from tfpipe.formats.table.table import SUFFIXES, TABLE, NotATableError
 from tfpipe.formats.tfrecord import TFRECORD
+from tfpipe.storage import reading
 
 EXAMPLE_FORMATS = (LENGTH_PREFIXED, TFRECORD)
 _IN_ORDER_OF_TRIAL = (*EXAMPLE_FORMATS, PARQUET, ARROW, EXCEL, JSON, JSONL, STORY, TABLE)
@@ -42,10 +46,19 @@ class RecordFile(Input):
 
     @property
     def kind(self) -> str:
-        return f"{self.format and self.format.name} {self.file.suffix} {self.file.encoding}"
+        return f"{self.format and self.format.name} {self.file.suffix} {self.file.encoding} {self._promised}"
+
+    @property
+    def _promised(self) -> int | None:
+        """Its number of records, if TensorFlow Datasets wrote it."""
+        path = self.file.path
+        if ".tfrecord-" not in path.name or not (info := path.with_name(TFDS_INFO)).is_file():
+            return None
+        return _promised_in(info.absolute(), info.stat().st_mtime_ns).get(path.name)
 
     def entries(self, fields: Sequence[Field], kept: Sequence[KeptField]) -> Iterator[Entry]:
         if self.is_empty:
+            yield from self._miscounted(0)
             return
         if self.format is None:
             raise self._unknown_format()
@@ -53,12 +66,18 @@ class RecordFile(Input):
         try:
             for last in self.format.scan(self.file, [*fields, *kept] if self.format.is_columnar else fields):
                 yield last
+            if not last.ends_file:
+                yield from self._miscounted(last.number or 0)
         except BrokenFileError as error:
             yield damage((last.number or 0) + 1, str(error), None if last.byte is None else last.end)
         except BadRecordError as bad:  # It is about the whole file.
             if isinstance(bad, NotATableError) and self.file.suffix not in SUFFIXES:
                 raise self._unknown_format() from None
             raise DataError(self.name, bad.cause, bad.fix_for_all) from None
+
+    def _miscounted(self, found: int) -> Iterator[Entry]:
+        if self._promised is not None and self._promised != found:
+            yield damage(None, miscount(found, self._promised))
 
     def _unknown_format(self) -> DataError:
         head = _head(self.file)
@@ -85,3 +104,9 @@ def _head(file: File) -> bytes:
         return file.head()
     except BrokenFileError:
         return b"?"  # Reading will report it.
+
+
+@lru_cache(maxsize=8)
+def _promised_in(info: Path, version: int) -> dict[str, int]:
+    with reading(info):
+        return promised_records(info.read_bytes())

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import tensorflow as tf
 
-from tfpipe.fields import BadRecordError, Field, ambiguity, choose_available
+from tfpipe.fields import ALTERNATIVES, BadRecordError, Field, ambiguity, choose_available
 from tfpipe.formats.example import feature_for, from_any_example
 from tfpipe.formats.kept import WEIGHT, KeptField, Kind, choose_kept, plain
 from tfpipe.formats.utf8 import all_utf8
@@ -53,11 +53,13 @@ class ExampleParser:
         if guess := ambiguity(texts, self.names, first):
             announce(guess)
 
-    def __call__(self, examples: tf.Tensor) -> dict[str, tf.Tensor]:
+    def __call__(self, examples: tf.Tensor, with_references: bool = False) -> dict[str, tf.Tensor]:
         """[n] strings → a tensor for each key. It fails on a record that `check` refuses."""
         with tf.name_scope("parse"):
             parsed = self._parse(examples)
             records = {field.key: self._text(field, parsed) for field in self._texts}
+            if with_references and self._target:
+                records[ALTERNATIVES] = self._further_references(examples, parsed[self._target])
             return records | {field.key: self._kept_value(field, parsed) for field in self._kept}
 
     def check(self, payload: bytes) -> None:
@@ -100,6 +102,14 @@ class ExampleParser:
             texts, all_utf8(texts) & is_present, f"A record lacks {name!r}, or it is not valid UTF-8."
         )
 
+    def _further_references(self, examples: tf.Tensor, targets: tf.RaggedTensor) -> tf.RaggedTensor:
+        """[n, (references)]: the rest of a list of them, or those that we ourselves write."""
+        if self._texts[-1].meaning_of_lists(self.names["abstract"]) == "references":
+            return references_in(targets)[:, 1:]
+        ours = {ALTERNATIVES: feature_for(Kind("string", is_list=True))}
+        further = tf.io.parse_example(examples, ours)[ALTERNATIVES] if self._target == "abstract" else None
+        return references_in(targets)[:, :0] if further is None else further
+
     def _kept_value(self, field: KeptField, parsed: Mapping[str, tf.Tensor]) -> tf.Tensor:
         name = self.names[field.key]
         values = parsed[name].merge_dims(1, 2) if name in self._feature_lists else parsed[name]
@@ -110,12 +120,19 @@ class ExampleParser:
 
 def join_items(items: tf.RaggedTensor, field: Field, name: str) -> tf.Tensor:
     """[n, (items)] or [n, (items), (words)] → [n]: the sentences joined, or the first of the references."""
-    if items.shape.rank == 3:
-        items = tf.strings.reduce_join(items, 2, separator=" ")
     if field.meaning_of_lists(name) == "references":
-        items = tf.ragged.boolean_mask(items, tf.strings.strip(items) != "")[:, :1]
+        items = references_in(items)[:, :1]
+    elif items.shape.rank == 3:
+        items = tf.strings.reduce_join(items, 2, separator=" ")
     joined = tf.strings.unsorted_segment_join(items.values, items.value_rowids(), items.nrows(), field.joint)
     return tf.ensure_shape(joined, [None])
+
+
+def references_in(items: tf.RaggedTensor) -> tf.RaggedTensor:
+    """[n, (items)] or [n, (items), (words)] → [n, (references)], without the blank ones."""
+    if items.shape.rank == 3:
+        items = tf.strings.reduce_join(items, 2, separator=" ")
+    return tf.ragged.boolean_mask(items, tf.strings.strip(items) != "")
 
 
 def as_weights(values: tf.Tensor, name: str) -> tf.Tensor:

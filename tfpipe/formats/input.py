@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tfpipe.errors import DataError, Unit
 from tfpipe.fields import BadRecordError, Field, Texts, UnclearFieldsError, ambiguity, choose, read_texts
-from tfpipe.formats.chat import is_prompted, prompted_texts, unread_prompt
+from tfpipe.formats.chat import is_prompted, prompted_texts, require_no_unread_prompt, with_what_is_beside
 from tfpipe.formats.choice import SAMPLED_RECORDS, Sample, require_no_better
 from tfpipe.formats.file import File
 from tfpipe.formats.format import Entry
@@ -104,13 +104,14 @@ class Input(ABC):
     def _texts(self, entry: Entry, fields: Sequence[Field]) -> Texts:
         if entry.problem:
             raise BadRecordError(entry.problem, entry.fix)
-        if prompted := prompted_texts(fields, entry.fields, self.announce):
+        if prompted := prompted_texts(fields, entry.fields):
             return _within_limits(prompted)
         names = self.names or choose(fields, entry.fields)
-        texts = _within_limits(read_texts(fields, names, entry.fields, self.announce))
+        texts = read_texts(fields, names, entry.fields, self.announce)
+        texts = _within_limits(with_what_is_beside(texts, names, entry.fields))
         if not self.names:
-            unread = unread_prompt(fields[0], names[fields[0].key], entry.fields)
-            if guess := unread or ambiguity(fields, names, entry.fields):
+            require_no_unread_prompt(fields[0], names[fields[0].key], entry.fields)
+            if guess := ambiguity(fields, names, entry.fields):
                 self.announce(guess)
         self.names = names  # Only now: a bad record must not choose the fields for the rest.
         return texts

@@ -4,14 +4,13 @@ import json
 import os
 import re
 import unicodedata
-import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, cast
 
-from tfpipe.errors import DataError, DataWarning
+from tfpipe.errors import DataError
 from tfpipe.fields import BadRecordError, Texts, recognised, text_of
 from tfpipe.formats.file import BrokenFileError, File
 from tfpipe.formats.kept import KeptField, choose_kept, read_kept
@@ -19,9 +18,10 @@ from tfpipe.formats.nli import is_nli, nli_questions
 from tfpipe.formats.objects import objects_or_paths
 from tfpipe.formats.paths import find_data
 from tfpipe.formats.scan import Faults, ReadOptions
+from tfpipe.formats.squad_rows import as_instance, holds_squad_rows, squad_rows
 from tfpipe.limits import MAX_QUESTION_FILE_BYTES, MAX_RECORD_BYTES, over_the_limit
 
-QUESTION_FORMATS = (None, "json", "jsonl", "csv", "tsv")
+QUESTION_FORMATS = (None, "json", "jsonl", "csv", "tsv", "parquet", "arrow")
 
 _SIGNS = re.compile(
     r'(?s)\s*\{.*?(?:"globals"\s*:\s*\{|"instances"\s*:\s*(?:\[\s*\]|.*?"(?:questions|support)"\s*:))'
@@ -37,14 +37,12 @@ def holds_questions(paths: Any, options: ReadOptions) -> bool:
         return False
     if options.format not in QUESTION_FORMATS or options.fields != ReadOptions().fields:
         return False
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DataWarning)  # Whoever reads the files lists them again.
-        file = File(files_of(paths)[0], options.encoding)
+    file = File(files_of(paths)[0], options.encoding)
     try:
         head = _after_meta(file, file.preview(file.head()))
     except BrokenFileError:
         return False
-    if _holds_pairs(head):
+    if _holds_pairs(head) or holds_squad_rows(file, options.format):
         return True
     if options.format not in (None, "json"):
         return False
@@ -82,6 +80,11 @@ def questions_in(
         if _holds_pairs(file.preview(file.head())):
             yield from nli_questions(file, kept, faults, format)
             return
+        if holds_squad_rows(file, format):
+            for entry in squad_rows(file, kept, format):
+                with _skipping(file, faults, entry.number or 1):
+                    yield from _questions(as_instance(entry), entry.number or 1, [], kept)
+            return
         content = json.loads(_whole_text(file), strict=False)
         if isinstance(content, dict) and "data" in content and "instances" not in content:
             content = {"instances": _squad_instances(content["data"])}
@@ -95,17 +98,27 @@ def questions_in(
     except (BrokenFileError, BadRecordError, RecursionError) as error:
         raise DataError(file.path, error.args[0], "Mend it, or copy it again.") from None
     for number, instance in enumerate(instances, 1):
-        try:
-            support = _texts(_object(instance, "instance").get("support"), "support")
-            if not (questions := _many(instance.get("questions"))):
-                raise BadRecordError("it has no questions", "Add one")
-            yield from [
-                {"instance": number, **_question(item, support, classes), **_kept(kept, instance, item)}
-                for item in questions
-            ]
-        except BadRecordError as bad:
-            fix = f"{bad.fix}, or pass --on-error skip to leave such instances out."
-            faults.add([DataError(file.path, bad.cause, fix, number, unit="instance")])
+        with _skipping(file, faults, number):
+            yield from _questions(instance, number, classes, kept)
+
+
+def _questions(instance: Any, number: int, classes: list[str], kept: Sequence[KeptField]) -> list[Texts]:
+    support = _texts(_object(instance, "instance").get("support"), "support")
+    if not (questions := _many(instance.get("questions"))):
+        raise BadRecordError("it has no questions", "Add one")
+    return [
+        {"instance": number, **_question(item, support, classes), **_kept(kept, instance, item)}
+        for item in questions
+    ]
+
+
+@contextmanager
+def _skipping(file: File, faults: Faults, number: int) -> Iterator[None]:
+    try:
+        yield
+    except BadRecordError as bad:
+        fix = f"{bad.fix}, or pass --on-error skip to leave such instances out."
+        faults.add([DataError(file.path, bad.cause, fix, number, unit="instance")])
 
 
 def _whole_text(file: File) -> str:

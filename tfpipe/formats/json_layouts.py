@@ -4,31 +4,23 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from tfpipe.fields import Field, recognised
-from tfpipe.formats.chat import CONVERSATIONS
+from tfpipe.formats.chat import CONVERSATIONS, is_conversation
 
 
 def records_in(values: dict[str, Any], fields: Sequence[Field], is_alone: bool) -> Iterable[object]:
     """Gives an object's records. Only one that `is_alone` in its file can be columns, or keyed by id."""
     if is_alone and is_keyed_by_id(values, fields):
         return (with_id(*member) for member in values.items())
-    if "tools" in values and any(_is_conversation(values.get(name)) for name in CONVERSATIONS):
+    if any(is_conversation(values.get(name)) for name in (*CONVERSATIONS, "prompt", "completion", "chosen")):
         return [values]
     if is_alone and (rows := _rows_of_columns(values)):
         return rows
     if recognised(fields, values) == len(fields):
         return [values]
     lists = [
-        value
-        for key, value in values.items()
-        if isinstance(value, list) and value and isinstance(value[0], dict)
-        if not (key in CONVERSATIONS and _is_conversation(value))
+        value for value in values.values() if isinstance(value, list) and value and isinstance(value[0], dict)
     ]
     return lists[0] if len(lists) == 1 else [values]
-
-
-def _is_conversation(value: object) -> bool:
-    first = value[0] if isinstance(value, list) and value else None
-    return isinstance(first, dict) and bool(first.keys() & {"role", "value"})
 
 
 def is_keyed_by_id(values: Mapping[str, Any], fields: Sequence[Field]) -> bool:

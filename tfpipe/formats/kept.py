@@ -1,5 +1,6 @@
 """The fields that travel with a record besides its texts: those of `keep=`, and its weight."""
 
+import json
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfpipe.conversation import map_nested
 from tfpipe.errors import ConfigError
 from tfpipe.fields import ALTERNATIVES, CHAT, TURNS, BadRecordError, Field, Texts, choose, text_of
 from tfpipe.ports import EXAMPLE_MASK, SAMPLE_WEIGHT
@@ -140,6 +142,11 @@ def plain(value: Any, name: str) -> Any:
         return _scalar(value, name)
     steps = (plain(item, name) if hasattr(item, "DESCRIPTOR") else _scalar(item, name) for item in value)
     return [item for step in steps for item in (step if isinstance(step, list) else [step])]
+
+
+def with_numbers(value: Any) -> Any:
+    """JSON's numbers are read as their spelling. This makes numbers of all those in a value."""
+    return map_nested(lambda item: json.loads(item) if isinstance(item, Number) else item, value)
 
 
 def _scalar(value: Any, name: str) -> Any:

@@ -1,4 +1,4 @@
-"""Text as lines, and plain text as a format with one record a line."""
+"""Text as lines, and plain text as two formats: with a record for each line, or for the whole file."""
 
 import itertools
 import re
@@ -12,16 +12,17 @@ from tfpipe.limits import MAX_BLANK_LINES, MAX_RECORD_BYTES
 TOO_LONG = "\ud800"  # Stands for a line over the limit. No valid text equals it.
 
 _FILLED = re.compile(r'[^\s,;|"]')  # A spreadsheet writes an empty row as its separators.
+_QUOTED_CELL = re.compile(r'(?<![^,;|\t\r\n])"(?:[^"]++|"")*+(?:"|\Z)')
 _BLANK_SHARE = MAX_RECORD_BYTES // MAX_BLANK_LINES
 _TOO_BLANK = (
     f"its blank lines in a row pass the limit of {MAX_BLANK_LINES:,}, or {MAX_RECORD_BYTES >> 20} MiB"
 )
 
 
-def split_lines(pieces: Iterable[str]) -> Iterator[str]:
-    """Lines without their ends. A lone CR is text, unless it is how this file ends its lines."""
+def split_lines(pieces: Iterable[str], has_cells: bool = False) -> Iterator[str]:
+    """Lines without their ends. A lone CR is text, unless the file has no LF outside its quoted cells."""
     room = MAX_RECORD_BYTES  # For blank lines in a row, of which a short one counts as much as a full share.
-    for line in _lines(pieces):
+    for line in _lines(_with_lf(iter(pieces), has_cells)):
         room = MAX_RECORD_BYTES if _FILLED.search(line) else room - max(len(line), _BLANK_SHARE)
         if room < 0:
             raise BrokenFileError(_TOO_BLANK)
@@ -31,7 +32,7 @@ def split_lines(pieces: Iterable[str]) -> Iterator[str]:
 def _lines(pieces: Iterable[str]) -> Iterator[str]:
     parts: list[str] = []
     size = 0
-    for piece in _with_lf(iter(pieces)):
+    for piece in pieces:
         for number, part in enumerate(piece.split("\n")):
             if number:
                 if size <= MAX_RECORD_BYTES:
@@ -50,18 +51,23 @@ def size_in_bytes(text: str) -> int:
     return len(text) if text.isascii() else len(text.encode(errors="replace"))
 
 
-def _with_lf(pieces: Iterator[str]) -> Iterator[str]:
-    for first in pieces:
-        if "\r" in first or "\n" in first:
-            break
-        yield first
-    else:
-        return
-    if len(re.findall("\r(?=[^\r\n])", first)) <= first.count("\n"):
-        yield from itertools.chain([first], pieces)
+def _with_lf(pieces: Iterator[str], has_cells: bool) -> Iterator[str]:
+    """Looks for an LF as far as one line may reach."""
+    first, size = [], 0
+    try:
+        for piece in pieces:
+            first.append(piece)
+            if "\n" in piece or (size := size + len(piece)) > MAX_RECORD_BYTES:
+                break
+    except BrokenFileError:
+        yield from first
+        raise
+    start = "".join(first)
+    if "\n" in (_QUOTED_CELL.sub("", start) if has_cells and "\r" in start else start) or "\r" not in start:
+        yield from itertools.chain(first, pieces)
         return
     after_cr = False
-    for piece in filter(None, itertools.chain([first], pieces)):
+    for piece in filter(None, itertools.chain(first, pieces)):
         yield re.sub("\r\n?", "\n", piece.removeprefix("\n") if after_cr else piece)
         after_cr = piece.endswith("\r")
 
@@ -71,4 +77,15 @@ def _scan(file: File, fields: Sequence[Field]) -> Iterator[Entry]:
         yield too_large(number) if line == TOO_LONG else Entry(number, fields={"text": line})
 
 
+def _scan_whole(file: File, fields: Sequence[Field]) -> Iterator[Entry]:
+    pieces, size = [], 0
+    for piece in _with_lf(file.text(), has_cells=False):
+        pieces.append(piece)
+        if (size := size + size_in_bytes(piece)) > MAX_RECORD_BYTES:
+            yield too_large(None)
+            return
+    yield Entry(None, fields={"text": "".join(pieces).replace("\r\n", "\n")})
+
+
+WHOLE_TEXT = Format("whole text", lambda file, head: True, _scan_whole)
 PLAIN_TEXT = Format("text", lambda file, head: True, _scan)

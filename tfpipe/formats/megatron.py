@@ -3,7 +3,6 @@
 import glob
 import os
 import struct
-import warnings
 from array import array
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -12,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from tfpipe.errors import ConfigError, DataError, DataWarning
+from tfpipe.errors import ConfigError, DataError
 from tfpipe.formats.detect import EXAMPLE_FORMATS, RecordFile
 from tfpipe.formats.file import File
 from tfpipe.storage import PathLike, atomic, is_remote, local, reading
@@ -93,9 +92,10 @@ def read_index(prefix: Path) -> Index:
     expected = _HEADER.size + 12 * sequences + 8 * edges
     if size not in (expected, expected + sequences):  # A multimodal one has a byte more for each.
         raise DataError(path, f"it has {size:,} bytes, but its header promises {expected:,}", _COPY_AGAIN)
-    if size > expected:
-        message = f"{path} is multimodal. Its sequences are all read as text, and their modes are left out."
-        warnings.warn(message, DataWarning, stacklevel=2)
+    if size > expected and np.memmap(path, mode="r")[expected:].any():
+        raise DataError(
+            path, "it is multimodal, so not all its sequences are text", "Give one of text alone."
+        )
     if not sequences:
         raise DataError(path, "it has no sequences", "Check that it was written in full.")
     parts = np.split(
@@ -107,7 +107,7 @@ def read_index(prefix: Path) -> Index:
 
 
 def _check(index: Index, path: Path, tokens: Path) -> None:
-    size = tokens.stat().st_size
+    size, end = tokens.stat().st_size, 0
     for first in range(0, len(index.lengths), _CHECKED_AT_ONCE):
         lengths, offsets = (values[first : first + _CHECKED_AT_ONCE] for values in index[1:3])
         room = size - lengths.astype(np.int64) * index.dtype.itemsize
@@ -117,6 +117,10 @@ def _check(index: Index, path: Path, tokens: Path) -> None:
                 raise DataError(path, f"{place}, which is out of range", _COPY_AGAIN)
             cause = f"it is shorter than {path.name} says, or that is corrupt"
             raise DataError(tokens, f"{cause}: {place}, out of range of {size:,} bytes", _COPY_AGAIN)
+        end = max(end, int((offsets + size - room).max()))
+    if end != size:
+        cause = f"it has {size:,} bytes, but {path.name} says {end:,}, so they were not written together"
+        raise DataError(tokens, cause, "Copy both files again, or write them anew.")
     edges = index.documents
     if len(edges) and (edges[0] < 0 or edges[-1] > len(index.lengths) or (edges[1:] < edges[:-1]).any()):
         raise DataError(path, "its document boundaries are out of order or out of range", _COPY_AGAIN)

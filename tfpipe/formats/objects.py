@@ -11,9 +11,11 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfpipe.conversation import map_nested
 from tfpipe.errors import ConfigError, DataWarning, Unit
 from tfpipe.fields import Field, as_fields
 from tfpipe.formats.choice import Sample
+from tfpipe.formats.columnar import without_padding
 from tfpipe.formats.format import Entry
 from tfpipe.formats.input import Input, first_entries
 from tfpipe.formats.kept import KeptField
@@ -83,7 +85,11 @@ def objects_or_paths(given: Any) -> Objects | list[str]:
     if isinstance(given, str | os.PathLike):
         given = [given]
     elif hasattr(given, "itertuples"):
-        return Objects((dict(zip(given.columns, row, strict=True)) for row in given.itertuples(False)), name)
+        rows = (map(_from_pandas, row) for row in given.itertuples(False))
+        return Objects((dict(zip(given.columns, row, strict=True)) for row in rows), name)
+    elif hasattr(given, "column_names") and not isinstance(given, Mapping):  # Hugging Face's, made by Arrow.
+        records = ({column: without_padding(cell) for column, cell in row.items()} for row in given)
+        return Objects(records, name, not isinstance(given, Sized))
     elif isinstance(given, Mapping):
         return Objects(_rows_of_columns(given), name)
     rest = iter(given) if isinstance(given, Iterable) and not isinstance(given, bytes) else iter([given])
@@ -96,6 +102,17 @@ def objects_or_paths(given: Any) -> Objects | list[str]:
             f"Expected a path, a glob, a folder, a list of them, or records, not {given!r:.80}."
         )
     return [os.fspath(path) for path in paths]
+
+
+def _from_pandas(cell: Any) -> Any:
+    """A cell that is an array came from Arrow. pandas makes floats of integers with nulls among them."""
+    if getattr(cell, "dtype", None) != "O":
+        return cell
+    return map_nested(_whole_if_it_can_be, without_padding(cell))
+
+
+def _whole_if_it_can_be(value: Any) -> Any:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _never_ends(given: object) -> bool:

@@ -4,32 +4,53 @@ import glob
 import json
 import os
 import re
-import warnings
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
-from tfpipe.errors import DataError, DataWarning
+from tfpipe.errors import DataError
 from tfpipe.formats.archive import archive_around, is_archive, members_matching
+from tfpipe.formats.file_names import TFDS_INFO, require_all_shards, require_training_apart
 from tfpipe.storage import is_remote, local, reading
 
-_SPLIT = re.compile(r"(?:^|[-_.])(train|val|dev|test)(?=(?:ing|id|idation)?(?![a-z]))")
 _NOT_RECORDS = re.compile(
-    r"vocab|manifest\.json|tokenizer\.model|skipped\.txt|(ids|sizes)_(train|val|test)(_\d+)?"
+    r"vocab|manifest\.json|tokenizer\.model|skipped\.txt|(ids|sizes)_(train|val|test)(_\d+)?|_SUCCESS"
+    r"|(?i:(readme|licen[cs]e|copying)(\.(md|txt|rst))?)"
 )
-_SAVED_SPLIT = ("state.json", "dataset_info.json")
-_IN_ARCHIVES = re.compile(r"(?i)(readme|licen[cs]e|copying)(\.\w+)?|state\.json|dataset_(info|dict)\.json")
+_NOTES = ("state.json", "features.json", "dataset_dict.json", TFDS_INFO)  # Of a library that saved the data.
+_SAVED_SPLIT = ("state.json", TFDS_INFO)
 
 
 def find_files(patterns: Iterable[str]) -> list[Path]:
     """Lists the files that some paths, globs or folders name, each once."""
-    found = [file for pattern in patterns for file in _expand(pattern)]
-    return [file for _, file in sorted({os.path.abspath(file): file for file in found}.items())]
+    return _each_once(file for pattern in patterns for file in _expand(pattern))
 
 
 def find_data(patterns: Iterable[str]) -> list[Path]:
     """Lists files as `find_files` does, with the members of each zip archive in its place."""
-    files = find_files(patterns)
+    found = []
+    for pattern in patterns:
+        files = _with_members(_expand(pattern))
+        require_all_shards(pattern, list(map(str, files)))
+        found += files
+    return _each_once(found)
+
+
+def require_one_split_each(patterns: Iterable[str]) -> None:
+    """Checks data that may be trained on. Whoever reads the files reports those that are missing."""
+    for pattern in patterns:
+        files = []
+        with suppress(DataError):
+            files = _with_members(_expand(pattern))
+        require_training_apart(pattern, sorted(map(str, files)))
+
+
+def _with_members(files: Iterable[Path]) -> list[Path]:
     return [each for file in files for each in (_data_in_archive(file, "*") if is_archive(file) else [file])]
+
+
+def _each_once(files: Iterable[Path]) -> list[Path]:
+    return [file for _, file in sorted({os.path.abspath(file): file for file in files}.items())]
 
 
 def files_beside(path: Path) -> Iterable[Path]:
@@ -50,9 +71,8 @@ def _expand(pattern: str) -> list[Path]:
         if all((path / name).is_file() for name in _SAVED_SPLIT) or (path / "dataset_dict.json").is_file():
             files, cause = _saved_dataset(path), "the saved dataset has no data files"
         elif path.is_dir():
-            files = [*filter(_is_data, path.glob("[!.]*"))]
-            cause = "the folder has no data files"
-            warn_of_mixed_splits(str(path), list(map(str, files)))
+            of_tfds = [*path.glob("[!.]*.tfrecord-*-of-*")] if (path / TFDS_INFO).is_file() else []
+            files, cause = of_tfds or [*filter(_is_data, path.glob("[!.]*"))], "the folder has no data files"
         elif path.exists():
             raise DataError(pattern, "it is a pipe or a device", "Save its content to a file, and give that.")
         elif archive := archive_around(path):
@@ -79,23 +99,13 @@ def _data_in_archive(archive: Path, pattern: str) -> list[Path]:
     members = [
         member
         for member in members
-        if not _is_aside(member) and not (member.parent in saved and member.match("cache-*.arrow"))
+        if not _NOT_RECORDS.fullmatch(member.name) and member.name not in _NOTES
+        if not (member.parent in saved and member.match("cache-*.arrow"))
     ]
     if not members and pattern != "*":
         raise DataError(archive / pattern, "no member matches", "Check the path.")
     if not members:
         raise DataError(archive, "the archive has no data files", "Name one, as in data.zip/NAME.")
-    by_split = {
-        splits[0]: folder
-        for folder in sorted({member.parent for member in members})
-        if (splits := splits_among(folder.relative_to(archive).parts))
-    }
-    if len(by_split) > 1:
-        message = f"{archive} holds {' and '.join(sorted(by_split))} folders, and all are read."
-        one = by_split.get("train", min(by_split.values()))
-        warnings.warn(f"{message} For one split, give '{one}'.", DataWarning, stacklevel=2)
-    else:
-        warn_of_mixed_splits(os.path.commonpath([m.parent for m in members]), list(map(str, members)))
     return members
 
 
@@ -116,27 +126,8 @@ def _saved_dataset(folder: Path) -> list[Path]:
         raise DataError(folder / "state.json", "it is damaged", "Save the dataset again.") from None
 
 
-def splits_among(names: Iterable[str]) -> list[str]:
-    """The splits that some file names speak of, as train_000.bin and news-test.tfrecord-00001 do."""
-    return sorted({found[-1] for name in names if (found := _SPLIT.findall(os.path.basename(name)))})
-
-
-def warn_of_mixed_splits(folder: str, names: list[str]) -> None:
-    if len(splits := splits_among(names)) > 1:
-        one = os.path.join(
-            folder,
-            "train*" if any(os.path.basename(name).startswith("train") for name in names) else "*train*",
-        )
-        message = (
-            f"{folder} holds {' and '.join(splits)} files, and all are read. For one split, give '{one}'."
-        )
-        warnings.warn(message, DataWarning, stacklevel=2)
-
-
-def _is_aside(member: Path) -> bool:
-    return any(names.fullmatch(member.name) for names in (_NOT_RECORDS, _IN_ARCHIVES))
-
-
 def _is_data(file: Path) -> bool:
+    if file.name in _NOTES and file.with_name(TFDS_INFO).is_file():
+        return False
     # A broken link is kept, so that it fails loudly instead of shrinking the data.
     return not _NOT_RECORDS.fullmatch(file.name) and (file.is_file() or not file.exists())

@@ -12,9 +12,9 @@ from tfpipe.formats.aligned import AlignedFiles, find_partner
 from tfpipe.formats.choice import Sample, settle, spread
 from tfpipe.formats.detect import EXAMPLE_FORMATS, FORMATS, RecordFile
 from tfpipe.formats.file import File
+from tfpipe.formats.format import Format
 from tfpipe.formats.input import Input, Record
 from tfpipe.formats.kept import KindsSeen, kept_fields, kept_names
-from tfpipe.formats.lines import PLAIN_TEXT
 from tfpipe.formats.objects import Objects, objects_or_paths
 from tfpipe.formats.paths import find_data
 from tfpipe.progress import Progress, log
@@ -82,7 +82,7 @@ class Scan:
     """Stops at the first bad record, or with `on_error="skip"` counts them and warns once at the end.
 
     Args:
-        is_prose: Tells the files that hold one text a line, whatever else they look like.
+        format_of: Has the last word on each file's format.
 
     Attributes:
         fields: The texts that are read of each record, with the names that were chosen for them.
@@ -97,7 +97,7 @@ class Scan:
         fields: Sequence[Field] = (),
         label: str | None = "Reading",
         announces: bool = True,
-        is_prose: Callable[[RecordFile], bool] = lambda input: False,
+        format_of: Callable[[RecordFile], Format | None] = lambda input: input.format,
     ) -> None:
         self.options, self.fields, self._announces = options, fields or options.fields, announces
         self.kept, self.kinds = kept_fields(options.keep, options.weight_field, self.fields), KindsSeen()
@@ -108,8 +108,8 @@ class Scan:
             self.name = given[0] + (f" and {len(given) - 1:,} more" if len(given) > 1 else "")
             self.inputs = _open(find_data(given), options, self.fields)
         for input in self.inputs:
-            if isinstance(input, RecordFile) and is_prose(input):
-                input.format = PLAIN_TEXT
+            if isinstance(input, RecordFile):
+                input.format = format_of(input)
         self._samples: list[Sample] = []
         if not all(field.name or field.chosen for field in self.fields):
             self._samples = [input.sample(self.fields) for input in spread(self.inputs)]

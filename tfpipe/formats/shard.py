@@ -5,7 +5,7 @@ import posixpath
 import re
 import warnings
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -14,7 +14,14 @@ import tensorflow as tf
 
 from tfpipe.errors import DataError, DataWarning
 from tfpipe.formats.example import CUT
-from tfpipe.formats.paths import find_files, warn_of_mixed_splits
+from tfpipe.formats.file_names import (
+    TFDS_INFO,
+    miscount,
+    promised_records,
+    require_all_shards,
+    require_training_apart,
+)
+from tfpipe.formats.paths import find_files
 from tfpipe.formats.tfrecord import FRAMING_BYTES, starts_with_header
 from tfpipe.remote import reading_remotely
 from tfpipe.storage import is_remote, reading
@@ -24,7 +31,7 @@ _HEAD_BYTES, _TAIL_BYTES = 2**16, 8
 _LISTING_THREADS = 32  # Remote storage is slow to answer, but answers many at once.
 _LISTED_FILES = 3
 _NOT_SHARDS = re.compile(
-    r"[._].*|vocab|.*\.(json|md|txt|idx|index|ya?ml|log)"
+    r"[._].*|vocab|LICENSE|README|.*\.(json|md|txt|idx|index|ya?ml|log)"
 )  # What writers leave beside them.
 _COPY_AGAIN = "Copy the file again, or leave it out. `tfpipe prepare --on-error skip` can use the rest."
 
@@ -35,6 +42,7 @@ class Shard(NamedTuple):
     tail: bytes  # It ends with a checksum: the last record's, or that of all that was compressed.
     head_digest: int
     compression: str | None  # "", "GZIP" or "ZLIB", by its first bytes. None if they are no TFRecord's.
+    promised: int = -1  # Its number of records, if a dataset_info.json says.
 
     @classmethod
     def open(cls, path: str) -> "Shard":
@@ -72,6 +80,8 @@ class Shard(NamedTuple):
                 ) from None
         if not is_whole(compression, self.size, self.gzip_size, byte):
             raise self.error("the gzip data is cut short" if compression else CUT, _COPY_AGAIN, number, byte)
+        if self.promised not in (-1, number - 1):
+            raise DataError(self.path, miscount(number - 1, self.promised), "Copy the file again.")
 
     def error(self, cause: str, fix: str, number: int, byte: int) -> DataError:
         return DataError(self.path, cause, fix, number, byte, "record")
@@ -107,10 +117,21 @@ def _compression(head: bytes) -> str | None:
     return None
 
 
-def find_shards(patterns: Sequence[str]) -> list[Shard]:
+def find_shards(patterns: Sequence[str], may_mix_splits: bool = True) -> list[Shard]:
     """The files that some paths, globs or folders name, in sorted order, without the empty ones."""
+    paths: set[str] = set()
+    for pattern in patterns:
+        paths.update(found := shard_paths(pattern))
+        require_all_shards(pattern, found)
+        if not may_mix_splits:
+            require_training_apart(pattern, found)
+    promised = _promised(paths)
     with ThreadPoolExecutor(_LISTING_THREADS) as pool:
-        shards = list(pool.map(Shard.open, shard_paths(patterns)))
+        opened = pool.map(Shard.open, sorted(paths))
+        shards = [shard._replace(promised=promised.get(shard.path, -1)) for shard in opened]
+    for shard in shards:
+        if not shard.size and shard.promised > 0:
+            raise DataError(shard.path, miscount(0, shard.promised), "Copy the file again.")
     empty = [shard.path for shard in shards if not shard.size]
     if len(empty) == len(shards):
         raise DataError(patterns[0], "it has no records", "Check that it was written in full.")
@@ -122,24 +143,32 @@ def find_shards(patterns: Sequence[str]) -> list[Shard]:
 
 def first_shard(patterns: Sequence[str]) -> Shard | None:
     """The first file with any content, if it is TFRecord. It leaves all complaints to whoever reads them."""
-    with suppress(DataError), warnings.catch_warnings():
-        warnings.simplefilter("ignore", DataWarning)
-        first = next((shard for shard in map(Shard.open, shard_paths(patterns)) if shard.size), None)
+    with suppress(DataError):
+        paths = sorted(path for pattern in patterns for path in shard_paths(pattern))
+        first = next((shard for shard in map(Shard.open, paths) if shard.size), None)
         return first if first and first.compression is not None else None
     return None
 
 
-def shard_paths(patterns: Sequence[str]) -> list[str]:
-    paths: set[str] = set()
-    for pattern in patterns:
-        found = (
-            _remote_files(pattern)
-            if is_remote(pattern)
-            else [str(path.absolute()) for path in find_files([pattern])]
-        )
-        shards = [path for path in found if not _NOT_SHARDS.fullmatch(posixpath.basename(path))]
-        paths.update(shards or found)
-    return sorted(paths)
+def shard_paths(pattern: str) -> list[str]:
+    if is_remote(pattern):
+        found = sorted(_remote_files(pattern))
+    else:
+        found = [str(path.absolute()) for path in find_files([pattern])]
+    return [path for path in found if not _NOT_SHARDS.fullmatch(posixpath.basename(path))] or found
+
+
+def _promised(paths: Iterable[str]) -> dict[str, int]:
+    """The number of records that TensorFlow Datasets wrote into each file of these files' folders."""
+    counts: dict[str, int] = {}
+    for folder in {posixpath.dirname(path) for path in paths if ".tfrecord-" in path}:
+        info = posixpath.join(folder, TFDS_INFO)
+        with reading_remotely(info):
+            if tf.io.gfile.exists(info):
+                with tf.io.gfile.GFile(info, "rb") as file:
+                    by_name = promised_records(file.read())
+                counts |= {posixpath.join(folder, name): count for name, count in by_name.items()}
+    return counts
 
 
 def _remote_files(pattern: str) -> list[str]:
@@ -148,6 +177,4 @@ def _remote_files(pattern: str) -> list[str]:
         matches = tf.io.gfile.glob(wanted)
         if not (found := [path for path in matches if ".tfrec" in path or not tf.io.gfile.isdir(path)]):
             raise DataError(pattern, "no file matches", "Check the path, and that you may list its folder.")
-    if wanted != pattern:
-        warn_of_mixed_splits(pattern, found)
     return found

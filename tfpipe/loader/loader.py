@@ -2,21 +2,22 @@
 
 import warnings
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, fields, replace
+from contextlib import AbstractContextManager, suppress
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import tensorflow as tf
 
-from tfpipe.errors import ConfigError, DataWarning, check_integer
+from tfpipe.errors import ConfigError, DataError, DataWarning, check_integer
 from tfpipe.loader import arrays, pipeline, service
 from tfpipe.loader.arrays import Arrays
 from tfpipe.loader.order import ORDER_VERSION, Start
 from tfpipe.loader.plans.buckets import Unbatcher
 from tfpipe.loader.plans.plan import FOREVER, Plan, choose_plan
 from tfpipe.loader.settings import Settings, check_each
+from tfpipe.processes import rank_and_world_size, require_one_reader
 from tfpipe.sources.alarms import explained
 from tfpipe.sources.blend import described, parts_of
 from tfpipe.sources.selection import UsableStream
@@ -49,8 +50,9 @@ class Loader(Settings):
         boundaries: Pads sources up to one of these lengths, targets to their limit and rows to a full
             batch, so that XLA sees few shapes.
         drop_remainder: Leaves out each epoch's short batch (with "bucket", each bucket's).
-        rank: Which of `world_size` equal slices of each batch to give.
-        world_size: The number of processes that share each batch.
+        rank: Which of `world_size` equal slices of each batch to give. It must be given if there are several.
+        world_size: The number of processes that share each batch. It must be given under a launcher that
+            starts several, such as torchrun.
         sharding: With "batch", every rank makes the whole batch and keeps its slice. With "files", each
             reads only its own stretch of the files, which is faster but ties the order to `world_size`.
         service: The HOST:PORT of a tf.data service's dispatcher, whose workers then do the encoding.
@@ -64,9 +66,15 @@ class Loader(Settings):
 
     source: Any
     task: Task
+    _: KW_ONLY
+    rank: Any = None
+    world_size: Any = None
 
     @without_autograph
     def __post_init__(self) -> None:
+        require_one_reader()
+        rank, world_size = rank_and_world_size(self.rank, self.world_size)
+        vars(self).update(rank=rank, world_size=world_size)
         if isinstance(self.source, tf.data.Dataset):
             vars(self).update(source=stream(self.source))
         if not isinstance(self.source, Stream):
@@ -77,7 +85,10 @@ class Loader(Settings):
         if not hasattr(self.task, "ports"):
             raise ConfigError(f"task must be one such as tfpipe.Summarize(vocab), not {self.task!r:.60}.")
         check_each(self)
+        if self.world_size > 1:
+            self.source.require_repeatable("ranks")
         if self.service is not None:
+            self.source.require_repeatable("a service")
             service.require_dispatcher(self.service)
         if self.keep_text and not any(port.dtype == "string" for port in self.task.ports):
             warnings.warn(f"{type(self.task).__name__} has no text for keep_text.", DataWarning, stacklevel=4)
@@ -127,12 +138,17 @@ class Loader(Settings):
     @cached_property
     def fingerprint(self) -> dict[str, Any]:
         """All that decides the global batches, by name, as JSON values."""
+        self.source.require_repeatable("a resumed run")
         parts, schedule = parts_of(self.source)
+        remarks: set[str] = set()
+        if remark := getattr(self.task, "remark", None):
+            with suppress(DataError):  # Damaged text is reported if it is read: stored ids do without it.
+                remarks = {remark(part.first_records()) for part in parts}
         names = ["batch_size", "max_tokens", "shuffle", "seed", "batching", "drop_remainder", "sharding"]
         is_scattered = self._plan.layout.is_fixed and self._plan.order.steps  # Then windows do not count.
         sizes = {} if is_scattered else {"block": BLOCK_SIZE, "window": self.window_batches}
         return {
-            "data": described(parts),
+            "data": described(parts) + "".join(sorted(remarks)),
             "weights": schedule.shares,
             **self.task.fingerprint,
             **{name: np.asarray(getattr(self, name)).tolist() for name in (*names, "boundaries")},
@@ -183,6 +199,12 @@ class Loader(Settings):
         """`batches()`. Each loop starts at the first epoch, so for more of them give `epochs`."""
         return self.batches()
 
+    def __reduce__(self) -> NoReturn:
+        raise ConfigError(
+            "A loader cannot be sent to another process.\n"
+            "Make one in each process. It has its own threads, so give a DataLoader num_workers=0."
+        )
+
     @without_autograph
     def examples(self) -> tf.data.Dataset:
         """Gives the encoded records one by one, in the loader's order, for steps of your own.
@@ -220,17 +242,23 @@ class Loader(Settings):
 
     @cached_property
     def _plan(self) -> Plan:
-        settings = Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
-        return choose_plan(self.source, self.task, settings)
+        return choose_plan(self.source, self.task, self._settings)
+
+    @property
+    def _settings(self) -> Settings:
+        return Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
 
     @property
     def _counting_parts(self) -> list[UsableStream]:
         return [part for part in self.usable if isinstance(part, UsableStream)]
 
     def _start(self, start_batch: int | None) -> Start:
+        require_one_reader()
         if start_batch is None:
             return self._plan.seek(self.order_start)
         check_integer("start_batch", start_batch, self.order_start, FOREVER)
+        if start_batch > self.order_start:
+            self.source.require_repeatable("a resumed run")
         return self._plan.seek(start_batch)
 
     def _advancing_epoch(self) -> tf.data.Dataset:

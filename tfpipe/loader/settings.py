@@ -43,8 +43,6 @@ def check_each(settings: Settings) -> None:
     check_integer("seed", settings.seed, 0, 2**63 - 1)
     check_choice("batching", settings.batching, ("window", "bucket"))
     check_choice("sharding", settings.sharding, ("batch", "files"))
-    check_integer("world_size", settings.world_size, 1)
-    check_integer("rank", settings.rank, 0, settings.world_size - 1)
 
 
 def check_together(settings: Settings) -> None:

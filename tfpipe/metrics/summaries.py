@@ -7,7 +7,7 @@ from tfpipe.fields import ALTERNATIVES, OWN_FIELDS, Texts
 from tfpipe.metrics.rouge import lead_length, rouge
 from tfpipe.metrics.scores import Evaluation, Scores
 from tfpipe.progress import Progress
-from tfpipe.text.sentences import guessed_sentences
+from tfpipe.text.sentences import guessed_sentences, summary_sentences
 
 Summarize = Callable[[list[str]], Iterable[str]]
 
@@ -63,12 +63,12 @@ def summaries_by(summarize: Summarize, records: Sequence[Texts], batch_size: int
 def scored(records: Sequence[Texts], summaries: Sequence[str], lead: int | None = None) -> Evaluation:
     """Scores summaries by ROUGE, beside a baseline of each article's first `lead` sentences."""
     references = [
-        [guessed_sentences(text) for text in (record["abstract"], *record.get(ALTERNATIVES, ()))]
+        [summary_sentences(text) for text in (record["abstract"], *record.get(ALTERNATIVES, ()))]
         for record in records
     ]
     lead = lead or lead_length([len(alternatives[0]) for alternatives in references])
     return Evaluation(
-        scores := rouge(references, [guessed_sentences(summary) for summary in summaries]),
+        scores := rouge(references, [summary_sentences(summary) for summary in summaries]),
         [(r["article"], r["abstract"], summary) for r, summary in zip(records, summaries, strict=True)],
         {f"lead-{lead}": rouge(references, [guessed_sentences(r["article"])[:lead] for r in records])},
         {"rouge": sum(scores[f"rouge{n}"] for n in "12L") / 3},

@@ -17,6 +17,7 @@ from tfpipe.ports import SAMPLE_WEIGHT, Port, require_ports
 Batch = Mapping[str, Tensor]
 
 _FORMAT_VERSION = 4
+_PENALTY = "penalty"
 _JIT = BACKEND == "jax"  # Compiling starts anew for each shape, but JAX is of no use without it.
 
 
@@ -98,10 +99,17 @@ class Model(Steps):
         values, weights = self._weighted_terms(x, y_pred, sample_weight)
         # Replicas' gradients are summed, so each divides by the weights of all.
         total = sum_over_replicas(ops.sum(weights))
-        return ops.divide_no_nan(ops.sum(values["loss"] * weights), total)
+        loss = ops.divide_no_nan(ops.sum(values["loss"] * weights), total)
+        if not (penalties := self.losses):  # Those of regularisers and of `add_loss`.
+            return loss
+        # On JAX they are gone by the time of `compute_metrics`, so their sum travels with the outputs.
+        y_pred[_PENALTY] = sum(ops.sum(ops.cast(penalty, "float32")) for penalty in penalties)
+        return loss + y_pred[_PENALTY] / sum_over_replicas(ops.ones([]))
 
     def compute_metrics(self, x: Batch, y: None, y_pred: Batch, sample_weight: Any = None) -> dict[str, Any]:
         values, weights = self._weighted_terms(x, y_pred, sample_weight)
+        if _PENALTY in y_pred:
+            values["loss"] = values["loss"] + y_pred[_PENALTY]
         for mean in self.token_means:  # Flat, because `Mean` averages each row first.
             mean.update_state(ops.reshape(values[mean.name], [-1]), ops.reshape(weights, [-1]))
         return self.get_metrics_result()

@@ -1,12 +1,11 @@
 """The pointer-generator of See, Liu and Manning (2017), "Get To The Point"."""
 
-import warnings
 from typing import Any
 
 import keras
 from keras import ops
 
-from tfpipe.errors import ConfigError, DataWarning, check_flag, check_integer, check_number
+from tfpipe.errors import ConfigError, check_flag, check_integer, check_number
 from tfpipe.layers.attention import LOG_ZERO, Memory
 from tfpipe.layers.backend import ID_DTYPE, Tensor
 from tfpipe.layers.cues import NUM_CUES, mean_at_words, word_cues
@@ -80,7 +79,10 @@ class PointerGenerator(Model):
         Port("p_gen", "float32", ("target",), "The weight of generating, against copying"),
         Port("attention", "float32", ("target", "source"), "Where each step looks"),
     )
-    port_advice = "Use a Summarize task with the model's pointer_gen, and dataset() without as_supervised."
+    port_advice = (
+        "Use a Summarize task with the model's pointer_gen, and with word_shapes=True if it has cues. "
+        "Call dataset() without as_supervised."
+    )
 
     def __init__(
         self,
@@ -138,7 +140,8 @@ class PointerGenerator(Model):
     @property
     def needs(self) -> tuple[Port, ...]:  # type: ignore[override]
         plain = ("enc_batch", "enc_padding_mask", "dec_batch", "target_batch", "dec_padding_mask")
-        return named(PLAIN_PORTS + COPY_PORTS, *plain, *[_EXTENDED] * bool(self.pointer_gen))
+        ports = named(PLAIN_PORTS + COPY_PORTS, *plain, *[_EXTENDED] * bool(self.pointer_gen))
+        return (*ports, SHAPES_PORT) if self.cues else ports
 
     def call(self, batch: Batch, training: bool = False) -> dict[str, Tensor]:
         self.check_batch(batch)
@@ -191,7 +194,7 @@ class PointerGenerator(Model):
         live = batch["enc_padding_mask"] > 0
         words = self.embed(batch["enc_batch"], training)
         if self.cues:
-            cues = word_cues(self._told_apart(self.source_ids(batch)), _shapes(batch), words.dtype)
+            cues = word_cues(self._told_apart(self.source_ids(batch)), batch[SHAPES_PORT.name], words.dtype)
             words = ops.concatenate([words, cues], 2)
         states, hidden, cell = self.encoder(words, live)
         memory = self.decoder.attention.remember(self.dropout(states, training=training), live)
@@ -335,12 +338,3 @@ def _with_first_position(batch: Batch, unk_id: int) -> Batch:
     mask = ops.cast(wide["enc_padding_mask"], "bool")
     is_new = (ops.arange(ops.shape(mask)[1], dtype=ID_DTYPE) == 0) & ~mask  # [B, S]
     return {**batch, **{name: ops.where(is_new, firsts[name], ids) for name, ids in wide.items()}}
-
-
-def _shapes(batch: Batch) -> Tensor:
-    """They are not among the model's needs, so that any run's model takes any `Summarize` task's batches."""
-    if SHAPES_PORT.name in batch:
-        return batch[SHAPES_PORT.name]
-    message = "This model does better with the shapes of words. Use Summarize(..., word_shapes=True)."
-    warnings.warn(message, DataWarning, stacklevel=2)
-    return ops.zeros_like(batch["enc_batch"])

@@ -1,7 +1,6 @@
 """What the readers share."""
 
 import inspect
-import warnings
 from typing import Any
 
 import keras
@@ -29,6 +28,13 @@ class Reader(Model):
         "suits bow, conditional, attentive and word-by-word, and data with spans suits span. "
         "A task and its model need the same whole_vocab."
     )
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        """Notes the arguments, so that those of a user's subclass can be saved."""
+        reader = super().__new__(cls, *args, **kwargs)
+        names = list(inspect.signature(cls.__init__).parameters)[1:]
+        object.__setattr__(reader, "_arguments", dict(zip(names, args, strict=False)) | kwargs)
+        return reader
 
     def __init__(
         self,
@@ -92,7 +98,7 @@ class Reader(Model):
         }
 
     def _own_arguments(self) -> dict[str, Any]:
-        """Returns the further arguments of a user's subclass, from the attributes of the same names."""
+        """Returns the further arguments of a user's subclass: as given, or from attributes of their names."""
         classes = [kind for kind in type(self).__mro__ if issubclass(kind, Reader)]
         parameters = [
             each for kind in classes for each in inspect.signature(kind.__init__).parameters.values()
@@ -102,11 +108,7 @@ class Reader(Model):
         }
         names -= inspect.signature(Reader.__init__).parameters.keys()
         kept = {name: getattr(self, name) for name in names if hasattr(self, name)}
-        for name in names - kept.keys():
-            warnings.warn(
-                f"{type(self).__name__} is saved without {name}. Keep it as self.{name}.", stacklevel=2
-            )
-        return kept
+        return kept | {name: self._arguments[name] for name in names & self._arguments.keys()}
 
 
 class ChoiceReader(Reader):
@@ -115,8 +117,8 @@ class ChoiceReader(Reader):
     It scores each candidate by itself, from its words and from summaries of the question and its support.
     So classes and a question's own candidates are scored alike, and their order cannot matter. Called on a
     batch, it returns a dict with `candidate_log_probs`, of shape [batch, candidates]. It brings its own
-    loss and accuracy. A subclass gives `make_encoder` and `summarise`. If it has arguments of its own, it
-    keeps each in an attribute of the same name, and they are saved with it.
+    loss and accuracy. A subclass gives `make_encoder` and `summarise`. Any arguments of its own are saved
+    with it.
 
     Example:
         ```python

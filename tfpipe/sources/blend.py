@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfpipe.errors import ConfigError, DataError
-from tfpipe.fields import Texts
+from tfpipe.fields import ALTERNATIVES, Texts
 from tfpipe.seeds import key
 from tfpipe.sources.alarms import Alarm
 from tfpipe.sources.mapping import FieldMapping
@@ -81,7 +81,8 @@ class _Blended(Stream):
     def __init__(self, parts: Sequence[Stream], schedule: Schedule) -> None:
         _require_same_fields(parts)
         self._derive_from(parts[0])
-        self.parts, self.schedule = parts, schedule
+        self.parts = self.parents = parts
+        self.schedule = schedule
         self.name = f"the blend of {' and '.join(part.name for part in parts)}"
         self.skipped = sum(part.skipped for part in parts)
         self.errors = [error for part in parts for error in part.errors]
@@ -133,6 +134,8 @@ class StreamBlend(_Blended):
         steps = tf.data.Dataset.counter().batch(CHUNK_RECORDS)
         choices = steps.map(lambda steps: self.schedule(steps)[0]).unbatch()
         shared = set.intersection(*(set(part.field_specs) for part in self.parts))
+        if epoch.with_references:
+            shared.add(ALTERNATIVES)
         cycles = [self._cycles(number, epoch, shared) for number in range(len(self.parts))]
         drawn = tf.data.Dataset.choose_from_datasets(cycles, choices).batch(CHUNK_RECORDS)
 
@@ -155,7 +158,10 @@ class StreamBlend(_Blended):
         def one_cycle(cycle: tf.Tensor) -> tf.data.Dataset:
             def marked(_: tf.Tensor, records: Records) -> tuple[Records, tf.Tensor]:
                 marks = tf.fill([count_records(records)], tf.where(cycle > 0, number, -1))
-                return {name: records[name] for name in sorted(fields)}, marks
+                none = tf.RaggedTensor.from_row_lengths(
+                    tf.zeros([0], tf.string), tf.zeros_like(marks, tf.int64)
+                )
+                return {name: records.get(name, none) for name in sorted(fields)}, marks
 
             chunks = (
                 part.chunks(epoch._replace(key=key(epoch.key, number, cycle))).unbatch().batch(CHUNK_RECORDS)

@@ -15,7 +15,7 @@ from tfpipe.storage import atomic, checksum
 
 DELETE_IT = "Delete it and start again, and it is made anew."
 
-_VERSION = 5  # Raise it whenever the same file and options would give other records.
+_VERSION = 6  # Raise it whenever the same file and options would give other records.
 _untrimmed_bytes: dict[Path, float] = {}
 
 

@@ -3,21 +3,34 @@
 import hashlib
 import warnings
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import tensorflow as tf
 
-from tfpipe.errors import DataError, DataWarning
-from tfpipe.fields import OWN_FIELDS, BadRecordError, Field, as_fields, choose_available, recognised
+from tfpipe.errors import ConfigError, DataError, DataWarning
+from tfpipe.fields import (
+    ALTERNATIVES,
+    OWN_FIELDS,
+    BadRecordError,
+    Field,
+    as_fields,
+    choose_available,
+    recognised,
+)
 from tfpipe.formats.example import from_any_example
-from tfpipe.formats.example_parser import ExampleParser, as_weights, asserted, join_items
+from tfpipe.formats.example_parser import ExampleParser, as_weights, asserted, join_items, references_in
 from tfpipe.formats.kept import WEIGHT, KeptField, choose_kept
 from tfpipe.formats.utf8 import all_utf8
-from tfpipe.sources.records import Records
+from tfpipe.sources.first_pass import FirstPass
+from tfpipe.sources.records import Records, as_dicts
 from tfpipe.sources.stream import CHUNK_RECORDS, Epoch, Stream, without_autograph
 
 _SAMPLED_RECORDS = 100
-_IGNORE_STATE = 1
+_REPEAT = (
+    "Leave the shuffling to the loader, or give shuffle a seed and reshuffle_each_iteration=False, "
+    "list_files shuffle=False, and from_generator a function that starts anew."
+)
 
 
 class DatasetStream(Stream):
@@ -28,7 +41,8 @@ class DatasetStream(Stream):
     @without_autograph
     def __init__(self, dataset: tf.data.Dataset, texts: Sequence[Field], kept: Sequence[KeptField]) -> None:
         self._dataset, self._texts, self._kept = dataset, texts, kept
-        self.kept = tuple(field.key for field in kept)
+        self._first_pass: FirstPass | None = None
+        self._repeats = False
         self.is_endless = bool(dataset.cardinality() == tf.data.INFINITE_CARDINALITY)
         try:
             specs = _named(dataset.element_spec)
@@ -37,39 +51,74 @@ class DatasetStream(Stream):
                 raise BadRecordError(
                     "its elements look like batches, since none of their fields is a scalar", fix
                 )
+            if WEIGHT in specs and all(field.key != WEIGHT for field in kept):
+                self._kept = [*kept, KeptField(WEIGHT, "--weight-field", WEIGHT)]
+            self.kept = tuple(field.key for field in self._kept)
             self._parser = self._example_parser()
             self._names = self._parser.names if self._parser else self._choose(specs)
             self.field_specs = self.chunks(Epoch()).element_spec
-            if WEIGHT in specs and WEIGHT not in self._names:
-                self._warn(f"its {WEIGHT} is not used. Pass weight_field={WEIGHT!r}")
         except BadRecordError as bad:
             raise DataError(self.name, bad.cause, bad.fix_for_all) from None
 
     def chunks(self, epoch: Epoch) -> tf.data.Dataset:
-        dataset = self._dataset.shard(epoch.shards, epoch.shard)
-        if self._parser:
-            return dataset.batch(CHUNK_RECORDS).map(self._parser, num_parallel_calls=2)
-        specs = tf.nest.flatten(dataset.element_spec)
-        if all(isinstance(spec, tf.TensorSpec) and spec.shape.is_fully_defined() for spec in specs):
-            return dataset.batch(CHUNK_RECORDS).map(lambda *element: self._records(_named(_whole(element))))
-        # Only here does a function run for each record.
-        dataset = dataset.map(lambda *element: self._batchable(_named(_whole(element))))
-        return dataset.ragged_batch(CHUNK_RECORDS).map(self._records)
+        if epoch.is_a_look:
+            return self._chunks_of(self._head(), epoch.with_references)
+        dataset = self._first_pass.or_else(self._dataset) if self._first_pass else self._dataset
+        return self._chunks_of(dataset.shard(epoch.shards, epoch.shard), epoch.with_references)
+
+    def require_repeatable(self, user: str) -> None:
+        if self._repeats:
+            return
+        if self._first_digest != self._digest_of_first() or _is_shuffled_anew(self._dataset):
+            raise ConfigError(
+                f"The Dataset does not give the same records each time, so {user} would repeat some and lose "
+                f"others.\n{_REPEAT}"
+            )
+        self._repeats, self._first_pass = True, None
 
     @property
     def fingerprint(self) -> str:
-        """A digest of its structure alone: only reading it all could tell that its content changed."""
+        """A digest of its structure and its first records: only reading it all could tell more."""
         read = {key: name for key, name in self._names.items() if key == WEIGHT or key not in self.kept}
-        content = read, int(self._dataset.cardinality()), CHUNK_RECORDS
+        content = read, int(self._dataset.cardinality()), CHUNK_RECORDS, self._first_digest
         return f"a Dataset with digest {hashlib.sha256(repr(content).encode()).hexdigest()[:16]}"
+
+    @cached_property
+    def _first_digest(self) -> str:
+        return self._digest_of_first()
+
+    @without_autograph
+    def _digest_of_first(self) -> str:
+        chunks = self._chunks_of(self._dataset.take(CHUNK_RECORDS), with_references=False)
+        read = [name for name in self.fields if name == WEIGHT or name not in self.kept]
+        texts = [name for name in read if name in (*OWN_FIELDS, WEIGHT)] if "article" in read else read
+        first = [
+            record for chunk in chunks for record in as_dicts({name: chunk[name] for name in sorted(texts)})
+        ]
+        return hashlib.sha256(repr(first).encode()).hexdigest()
+
+    def _head(self) -> tf.data.Dataset:
+        if self._repeats or self._dataset.cardinality() >= 0:
+            return self._dataset
+        self._first_pass = self._first_pass or FirstPass(self._dataset)  # It may be unable to start again.
+        return self._first_pass.head
+
+    def _chunks_of(self, dataset: tf.data.Dataset, with_references: bool) -> tf.data.Dataset:
+        if parser := self._parser:
+            return dataset.batch(CHUNK_RECORDS).map(lambda examples: parser(examples, with_references), 2)
+        specs = tf.nest.flatten(dataset.element_spec)
+        if all(isinstance(spec, tf.TensorSpec) and spec.shape.is_fully_defined() for spec in specs):
+            chunks = dataset.batch(CHUNK_RECORDS).map(lambda *element: _named(_whole(element)))
+        else:  # Only here does a function run for each record.
+            dataset = dataset.map(lambda *element: self._batchable(_named(_whole(element))))
+            chunks = dataset.ragged_batch(CHUNK_RECORDS)
+        return chunks.map(lambda columns: self._records(columns, with_references))
 
     def _example_parser(self) -> ExampleParser | None:
         spec = self._dataset.element_spec
         if not isinstance(spec, tf.TensorSpec) or spec.dtype != tf.string:
             return None
-        sample = list(self._dataset.take(_SAMPLED_RECORDS).as_numpy_iterator())
-        if sample and not _starts_again(self._dataset, sample[0]):
-            self._warn(f"its generator did not start again, so {len(sample) + 1} records may be lost")
+        sample = list(self._head().take(_SAMPLED_RECORDS).as_numpy_iterator())
         if not any(from_any_example(payload)[0] for payload in sample):
             return None
         guesses = dict[str, None]()
@@ -104,7 +153,7 @@ class DatasetStream(Stream):
             if name in self._names.values() or value.shape.rank == 0
         }
 
-    def _records(self, columns: Mapping[str, tf.Tensor]) -> Records:
+    def _records(self, columns: Mapping[str, tf.Tensor], with_references: bool) -> Records:
         """Fields that are not chosen stay, for `filter` and `map` to see, but do not reach the batch."""
         # A map of a text under its old name would have no effect, so a pair of texts has only ours.
         renamed = [self._names[key] for key in OWN_FIELDS] if OWN_FIELDS.keys() <= self._names.keys() else []
@@ -114,6 +163,8 @@ class DatasetStream(Stream):
             if field.key in self._names and (items := records[field.key]).shape.rank > 1:
                 items = items if isinstance(items, tf.RaggedTensor) else tf.RaggedTensor.from_tensor(items)
                 records[field.key] = join_items(items, field, self._names[field.key])
+                if with_references and field.meaning_of_lists(self._names[field.key]) == "references":
+                    records[ALTERNATIVES] = references_in(items)[:, 1:]
         for key in OWN_FIELDS.keys() & self._names.keys():
             records[key] = asserted(records[key], all_utf8(records[key]), f"An {key} is not valid UTF-8.")
         if WEIGHT in self._names:
@@ -121,22 +172,27 @@ class DatasetStream(Stream):
         return records
 
 
-def _starts_again(dataset: tf.data.Dataset, first: bytes) -> bool:
-    """False for a generator that went on where it was. Any other dataset that differs has only reshuffled."""
-    if dataset.cardinality() >= 0 or list(dataset.take(1).as_numpy_iterator()) == [first]:
-        return True
-    variant = tf.data.experimental.to_variant(dataset)
-    graph = tf.raw_ops.DatasetToGraphV2(input_dataset=variant, external_state_policy=_IGNORE_STATE)
-    return b"GeneratorDataset" not in graph.numpy()
+def _is_shuffled_anew(dataset: tf.data.Dataset) -> bool:
+    """Two passes may start alike all the same, as when there is no seed. No public API tells."""
+    is_anew = hasattr(dataset, "_reshuffle_each_iteration") and (
+        dataset._reshuffle_each_iteration or not (dataset._seed or dataset._seed2)
+    )
+    return bool(is_anew) or any(map(_is_shuffled_anew, dataset._inputs()))
 
 
 def _whole(arguments: tuple[Any, ...]) -> Any:
     return arguments if len(arguments) > 1 else arguments[0]  # `map` unpacks a tuple.
 
 
+def _is_weight(part: Any) -> bool:
+    return isinstance(part, tf.Tensor | tf.TensorSpec) and part.dtype.is_floating
+
+
 def _named(element: Any) -> dict[str, Any]:
     """The tensors or specs of an element, by name. Nested and sparse ones are left out."""
     element = element._asdict() if hasattr(element, "_asdict") else element
+    if isinstance(element, tuple) and len(element) == 3 and _is_weight(element[2]):  # As Keras has it.
+        element = as_fields(element[:2]) | {WEIGHT: element[2]}
     if not isinstance(element, Mapping):
         element = as_fields(element) if isinstance(element, tuple) else {"article": element}
     usable = tf.Tensor | tf.RaggedTensor | tf.TensorSpec | tf.RaggedTensorSpec

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import tensorflow as tf
 
 from tfpipe.fields import Texts
-from tfpipe.sources.records import Records, count_records
+from tfpipe.sources.records import Records, as_dicts, count_records
 from tfpipe.sources.source import Source
-from tfpipe.sources.stream import Epoch, Stream
+from tfpipe.sources.stream import CHUNK_RECORDS, Epoch, Stream
 
 
 class Head(Source):
@@ -17,23 +17,36 @@ class Head(Source):
         self._derive_from(stream)
         self.is_endless, self.is_whole = False, True
         chunks, count, size = [], 0, 0
-        for chunk in stream.scanned(dict, Epoch(shuffle=True)):
+        for chunk in stream.scanned(dict, Epoch(shuffle=True, with_references=True)):
             if count >= most_records or size >= most_bytes:
                 self.is_whole = False
                 break
             chunks.append(chunk)
             count += int(count_records(chunk))
-            texts = (values for values in chunk.values() if values.dtype == tf.string)
+            texts = (chunk[name] for name in stream.fields if chunk[name].dtype == tf.string)
             size += sum(int(tf.reduce_sum(tf.strings.length(values))) for values in texts)
         self.is_whole &= count <= most_records
         self._count = min(count, most_records)
-        self._columns = {name: tf.concat([chunk[name] for chunk in chunks], 0) for name in stream.fields}
+        self._columns = {name: tf.concat([chunk[name] for chunk in chunks], 0) for name in chunks[0]}
+        self._fields = stream.fields
 
     def __len__(self) -> int:
         return self._count
 
     def __iter__(self) -> Iterator[Texts]:
-        return Stream.__iter__(self)
+        return (
+            record
+            for start in range(0, self._count, CHUNK_RECORDS)
+            for record in self._records(start, CHUNK_RECORDS)
+        )
+
+    def record(self, number: int) -> Texts:
+        return next(self._records(number, 1))
 
     def gather(self, numbers: tf.Tensor) -> Records:
-        return {name: tf.gather(column, numbers) for name, column in self._columns.items()}
+        return {name: tf.gather(self._columns[name], numbers) for name in self._fields}
+
+    def _records(self, start: int, most: int) -> Iterator[Texts]:
+        """With their further references, which the graph does not need."""
+        rows = slice(start, min(start + most, self._count))
+        return as_dicts({name: column[rows] for name, column in self._columns.items()})

@@ -1,12 +1,15 @@
 """`tfpipe.read`: from files or Python objects to a source."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
 from tfpipe.errors import ConfigError
 from tfpipe.formats.jack import holds_questions
 from tfpipe.formats.megatron import prefixes_in
+from tfpipe.formats.paths import require_one_split_each
 from tfpipe.formats.scan import ReadOptions, Scan
+from tfpipe.processes import require_unforked
 from tfpipe.sources.indexed import IndexedSource
 from tfpipe.sources.indexing import index
 from tfpipe.sources.questions import read_questions
@@ -57,11 +60,15 @@ def read(
 
     Raises:
         DataError: At the first missing file or bad record. It names the file, the record and the fix.
+            Also if one folder or glob mixes training files with held-out ones.
         ConfigError: If an argument is impossible, or the data never ends.
     """
     options = ReadOptions(
         format, source_field, target_field, target_list, encoding, on_error, keep, weight_field
     )
+    require_unforked()
+    listed = paths if isinstance(paths, list | tuple) else [paths]
+    require_one_split_each(os.fspath(path) for path in listed if isinstance(path, str | os.PathLike) and path)
     special = read_special(paths, options)
     return read_scan(Scan(paths, options)) if special is None else special
 

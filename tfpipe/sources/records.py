@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfpipe.fields import Texts
+from tfpipe.fields import ALTERNATIVES, Texts
 from tfpipe.formats.kept import plain
 
 Records = dict[str, tf.Tensor]
@@ -76,4 +76,5 @@ def as_dicts(records: Records) -> Iterator[Texts]:
         return (np.frompyfunc(plain, 2, 1)(array, name) if array.dtype == object else array).tolist()
 
     columns = [column(name, values) for name, values in records.items()]
-    return (dict(zip(records, row, strict=True)) for row in zip(*columns, strict=True))
+    for row in zip(*columns, strict=True):
+        yield {name: it for name, it in zip(records, row, strict=True) if name != ALTERNATIVES or it}

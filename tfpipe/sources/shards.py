@@ -19,7 +19,7 @@ from tfpipe.formats.shard import Shard, find_shards, is_whole, starts_as_before
 from tfpipe.formats.tfrecord import FRAMING_BYTES
 from tfpipe.seeds import key, permute
 from tfpipe.sources.alarms import Alarm
-from tfpipe.sources.records import Records, no_records, specs_of
+from tfpipe.sources.records import Records, count_records, no_records, specs_of
 from tfpipe.sources.stream import CHUNK_RECORDS, Epoch, Stream
 
 OPEN_FILES = 8  # They take turns, a chunk each. It decides the order, so it cannot follow the machine.
@@ -34,6 +34,7 @@ _FAULT = (
 )
 
 _Placed = tuple[Shard, int, int, bytes]  # A record's file, number, byte and payload.
+_Read = tuple[tf.Tensor, tf.Tensor]  # The bytes and the records of a file so far.
 
 
 class ShardStream(Stream):
@@ -44,11 +45,12 @@ class ShardStream(Stream):
         patterns: Sequence[str],
         texts: Sequence[Field],
         kept: Sequence[KeptField],
-        compression: str | None,
+        compression: str | None = None,
+        may_mix_splits: bool = False,
     ) -> None:
         self.name = patterns[0] + (f" and {len(patterns) - 1:,} more" if len(patterns) > 1 else "")
         self.kept = tuple(field.key for field in kept)
-        self._shards, self._compression = find_shards(patterns), compression
+        self._shards, self._compression = find_shards(patterns, may_mix_splits), compression
         sample = list(itertools.islice(self._records(self._shards), _SAMPLED_RECORDS))
         if not sample:
             raise DataError(self.name, "it has no records", "Check that it was written in full.")
@@ -71,8 +73,8 @@ class ShardStream(Stream):
                 f'{len(self._shards)} files are too few for {epoch.shards} ranks. Use sharding="batch".'
             )
         own = [
-            (number, shard.path, shard.size, shard.gzip_size, shard.head_digest, self._compression_of(shard))
-            for number, shard in enumerate(self._shards)
+            (number, it.path, it.size, it.gzip_size, it.head_digest, self._compression_of(it), it.promised)
+            for number, it in enumerate(self._shards)
         ]
         own = own[epoch.shard :: epoch.shards]
         order = tf.range(len(own), dtype=tf.int64)
@@ -80,7 +82,9 @@ class ShardStream(Stream):
             order = permute(order, tf.zeros_like(order) + len(own), key(epoch.key)[None])
         files = tuple(tf.gather(np.array(column), order) for column in zip(*own, strict=True))
         return tf.data.Dataset.from_tensor_slices(files).interleave(
-            self._read_file, cycle_length=OPEN_FILES if epoch.shuffle else 1, name="read"
+            lambda *file: self._read_file(epoch.with_references, *file),
+            cycle_length=OPEN_FILES if epoch.shuffle else 1,
+            name="read",
         )
 
     @property
@@ -95,38 +99,39 @@ class ShardStream(Stream):
 
     def _read_file(
         self,
+        with_references: bool,
         number: tf.Tensor,
         path: tf.Tensor,
         size: tf.Tensor,
         gzip_size: tf.Tensor,
         head_digest: tf.Tensor,
         compression: tf.Tensor,
+        promised: tf.Tensor,
     ) -> tf.data.Dataset:
         """Each file has a thread, which reads, unpacks and parses a chunk ahead."""
         is_same = starts_as_before(path, size, head_digest)
 
         def parse(examples: tf.Tensor) -> tuple[Records, tf.Tensor]:
             sizes = tf.cast(tf.strings.length(examples), tf.int64) + FRAMING_BYTES
-            return self._parser(examples), tf.reduce_sum(sizes)
+            return self._parser(examples, with_references), tf.reduce_sum(sizes)
 
-        def check(read: tf.Tensor, chunk: tuple[Records, tf.Tensor]) -> tuple[tf.Tensor, Records]:
-            records, mark = chunk  # Its bytes, or else what it marks.
-            is_fine = is_same & (
-                (mark >= 0) | ((mark == _END) & is_whole(compression, size, gzip_size, read))
-            )
+        def check(before: _Read, chunk: tuple[Records, tf.Tensor]) -> tuple[_Read, Records]:
+            (read, count), (records, mark) = before, chunk  # The mark is its bytes, or else what it marks.
+            has_all = is_whole(compression, size, gzip_size, read) & ((promised < 0) | (promised == count))
+            is_fine = is_same & ((mark >= 0) | ((mark == _END) & has_all))
             with tf.control_dependencies([self._damage.unless(is_fine, path + _FAULT, number)]):
-                return read + mark, records
+                return (read + mark, count + tf.cast(count_records(records), tf.int64)), records
 
         chunks = tf.data.TFRecordDataset(path, compression, _BUFFER_BYTES).batch(CHUNK_RECORDS).map(parse)
         # TensorFlow's error would name no file, and tf.data can only drop it. So chunks take turns with
         # marks, and every other element is used: after a drop, that is a mark.
-        errors, end = (
-            tf.data.Dataset.from_tensors((no_records(self.field_specs), mark)) for mark in (_ERROR, _END)
-        )
+        nothing = no_records(chunks.element_spec[0])
+        errors, end = (tf.data.Dataset.from_tensors((nothing, mark)) for mark in (_ERROR, _END))
         turns = tf.data.Dataset.choose_from_datasets(
             [chunks, errors.repeat()], tf.data.Dataset.range(2).repeat()
         )
-        return turns.ignore_errors().shard(2, 0).concatenate(end).scan(np.int64(0), check).prefetch(1)
+        marked = turns.ignore_errors().shard(2, 0).concatenate(end)
+        return marked.scan((np.int64(0), np.int64(0)), check).prefetch(1)
 
     def _compression_of(self, shard: Shard) -> str:
         """If it is no TFRecord, reading it as plain will say so."""
@@ -159,7 +164,8 @@ class ShardStream(Stream):
     def _diagnose(self, number: int) -> DataError:
         """Reads the file again, in Python, to name the record."""
         try:
-            self._check(self._records([now := Shard.open(self._shards[number].path)]))
+            now = Shard.open(self._shards[number].path)._replace(promised=self._shards[number].promised)
+            self._check(self._records([now]))
         except DataError as error:
             return error
         if now != self._shards[number]:

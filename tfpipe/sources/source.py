@@ -21,7 +21,7 @@ from tfpipe.sources.alarms import explained
 from tfpipe.sources.example_files import ExampleFiles
 from tfpipe.sources.mapping import FieldMapping, graph_copy
 from tfpipe.sources.records import Records, as_dicts
-from tfpipe.sources.stream import Epoch, Stream
+from tfpipe.sources.stream import CHUNK_RECORDS, Epoch, Stream
 from tfpipe.sources.transform import Transform
 
 BLOCK_SIZE = 16  # Records that stay together in a shuffle, so that reading is mostly sequential.
@@ -122,6 +122,10 @@ class Source(Stream):
 
         blocks = tf.data.Dataset.range(count).batch(_BLOCKS_AT_ONCE)
         return blocks.map(read, num_parallel_calls=2, name="read")
+
+    def first_records(self) -> Records:
+        with explained(self.alarms):
+            return self.gather(tf.range(min(len(self), CHUNK_RECORDS), dtype=tf.int64))
 
     def measure(self, function: Callable[[Records], tf.Tensor], label: str) -> npt.NDArray[np.int64]:
         """One value for each record, with progress shown under `label`."""

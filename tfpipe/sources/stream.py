@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tfpipe.errors import ConfigError, DataError
-from tfpipe.fields import Texts, kind_of
+from tfpipe.fields import ALTERNATIVES, Texts, kind_of
+from tfpipe.processes import require_unforked
 from tfpipe.seeds import key
 from tfpipe.sources.alarms import Alarm, explained
-from tfpipe.sources.records import Records, Specs, as_dicts, count_records
+from tfpipe.sources.records import Records, Specs, as_dicts, count_records, no_records, select_rows
 from tfpipe.sources.transform import Transform
 
 CHUNK_RECORDS = 256  # Enough to make the cost of calling an operation small.
@@ -39,6 +40,8 @@ class Epoch(NamedTuple):
     shuffle: bool = False
     shard: int = 0  # Which of `shards` parts of the data to read.
     shards: int = 1
+    with_references: bool = False  # Adds any further references, which only scoring wants.
+    is_a_look: bool = False  # Only its start is wanted, and the next pass must not lack that.
 
 
 class Stream(ABC):
@@ -61,6 +64,7 @@ class Stream(ABC):
         skipped: The number of bad records that were left out.
         errors: What is wrong with them, for the first 10,000.
         alarms: Those that reading it can ring.
+        parents: The streams whose records it passes on.
     """
 
     name = "the source"
@@ -69,6 +73,7 @@ class Stream(ABC):
     skipped = 0
     errors: Sequence[DataError] = ()
     alarms: Sequence[Alarm] = ()
+    parents: Sequence["Stream"] = ()
 
     @abstractmethod
     def chunks(self, epoch: Epoch) -> tf.data.Dataset:
@@ -158,10 +163,22 @@ class Stream(ABC):
 
     def __iter__(self) -> Iterator[Texts]:
         """The records in file order, as dicts of Python values."""
-        return (record for chunk in self.scanned(dict) for record in as_dicts(chunk))
+        chunks = self.scanned(dict, Epoch(with_references=True))
+        return (record for chunk in chunks for record in as_dicts(chunk))
+
+    def require_repeatable(self, user: str) -> None:
+        """Raises a `ConfigError` if two passes with one key might give other records."""
+        for parent in self.parents:
+            parent.require_repeatable(user)
+
+    def first_records(self) -> Records:
+        """Returns a few from the start, or none if there are none."""
+        chunks = (chunk for chunk in self.scanned(dict, Epoch(is_a_look=True)) if count_records(chunk))
+        return next(chunks, None) or no_records(self.field_specs)
 
     def scanned(self, function: Callable[[Records], Any], epoch: Epoch = Epoch()) -> Iterator[Any]:
         """What graph code makes of each chunk of one pass, as eager tensors. Damage is a `DataError`."""
+        require_unforked()
         results = without_autograph(lambda: self.chunks(epoch).map(lambda chunk: function(chunk), 2))()
         with explained(self.alarms):
             yield from results.with_options(dataset_options())
@@ -184,6 +201,7 @@ class Stream(ABC):
         """Takes over the description of a stream whose records it passes on."""
         for name in ("name", "holds", "kept", "is_endless", "is_opaque", "skipped", "errors", "alarms"):
             setattr(self, name, getattr(parent, name))
+        self.parents = [parent]
         if transform:
             self.kept, self.field_specs = transform.kept(parent.kept), transform.specs
             if parent.holds == kind_of(parent.field_specs):
@@ -199,7 +217,12 @@ class _Transformed(Stream):
     def chunks(self, epoch: Epoch) -> tf.data.Dataset:
         def transform(number: tf.Tensor, records: Records) -> Records:
             seed = key(epoch.key, epoch.shard, self._depth, number, tf.range(2, dtype=tf.int64))
-            return self._transform(records, seed)
+            fields = {name: records[name] for name in self._parent.field_specs}
+            if ALTERNATIVES not in records.keys() - fields.keys() or "abstract" in self._transform.changed:
+                return self._transform(fields, seed)
+            if self._transform.method == "filter":
+                return select_rows(records, self._transform.graph(fields))
+            return self._transform(fields, seed) | {ALTERNATIVES: records[ALTERNATIVES]}
 
         chunks = self._parent.chunks(epoch).filter(lambda records: count_records(records) > 0)
         return chunks.enumerate().map(transform, num_parallel_calls=2, name="transform")

@@ -7,9 +7,10 @@ from typing import Any
 import tensorflow as tf
 
 from tfpipe.errors import ConfigError
-from tfpipe.fields import summary_fields
-from tfpipe.formats.kept import kept_fields
+from tfpipe.fields import Field
+from tfpipe.formats.kept import KeptField, kept_fields
 from tfpipe.formats.scan import ReadOptions
+from tfpipe.processes import require_unforked
 from tfpipe.sources.dataset import DatasetStream
 from tfpipe.sources.shards import ShardStream
 from tfpipe.sources.stream import Stream
@@ -38,7 +39,8 @@ def stream(
     Args:
         data: A path, a glob, a folder or a list of them, with TFRecord files of `Example`s or
             `SequenceExample`s, anywhere that `tf.io.gfile` reaches. Or a `tf.data.Dataset` of serialised
-            examples, dicts or pairs, which may be endless.
+            examples, dicts or pairs, which may be endless. Its `sample_weight`, or a number after a pair,
+            is each record's weight.
         source_field: The field that holds the article. Usual names are recognised.
         target_field: The same for the abstract. Records that are only to be summarised need none.
         keep: Further fields, which travel with each record into the batch.
@@ -49,14 +51,12 @@ def stream(
         A `Stream`, for a `Loader` or a `Predictor`. Iterating over it gives each record as a dict.
 
     Raises:
-        DataError: If no file matches, a file is not TFRecord, or the first records lack a field. Later damage
-            is raised when it is reached.
+        DataError: If no file matches, one pattern mixes training and held-out files, a shard is missing or is
+            not TFRecord, or the first records lack a field. Later damage is raised when it is reached.
         ConfigError: If an argument is impossible, or a Dataset's elements are no records.
     """
-    texts = summary_fields(source_field, target_field)
-    if texts[1].further:
-        raise ConfigError("A stream carries one reference. Name one target field, or use tfpipe.read.")
-    kept = kept_fields(keep, weight_field, texts)
+    require_unforked()
+    texts, kept = _fields(ReadOptions(None, source_field, target_field, keep=keep, weight_field=weight_field))
     if isinstance(data, tf.data.Dataset):
         if compression is not None:
             raise ConfigError("compression is for files, and a Dataset has read its own. Leave it out.")
@@ -73,19 +73,23 @@ def stream(
 
 
 def stream_if_remote(paths: Sequence[str], options: ReadOptions) -> Stream | None:
-    """Returns a stream if the files are remote, and otherwise None."""
+    """Returns `stream_to_show` if the files are remote, and otherwise None."""
     if not any(map(is_remote, paths)):
         return None
-    if (
-        options.format not in (None, "tfrecord")
-        or options.target_list
-        or options.encoding
-        or options.on_error != "fail"
-    ):
-        raise ConfigError(
-            "These files are streamed, which takes no --format, --target-list, --encoding or --on-error."
-        )
-    fields = {
-        name: getattr(options, name) for name in ("source_field", "target_field", "keep", "weight_field")
-    }
-    return stream(paths, **fields)
+    if options.on_error != "fail":
+        raise ConfigError("These files are streamed, which takes no --on-error.")
+    return stream_to_show(paths, options)
+
+
+def stream_to_show(paths: Sequence[str], options: ReadOptions) -> Stream:
+    """Streams records that are not trained on, and so may be of any splits."""
+    if options.format not in (None, "tfrecord") or options.target_list or options.encoding:
+        raise ConfigError("These files are streamed, which takes no --format, --target-list or --encoding.")
+    return ShardStream(paths, *_fields(options), may_mix_splits=True)
+
+
+def _fields(options: ReadOptions) -> tuple[Sequence[Field], Sequence[KeptField]]:
+    texts = options.fields
+    if texts[1].further:
+        raise ConfigError("A stream reads one target field. Name one, or use tfpipe.read.")
+    return texts, kept_fields(options.keep, options.weight_field, texts)

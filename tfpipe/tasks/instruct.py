@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfpipe.conversation import Conversation
 from tfpipe.errors import ConfigError, DataWarning, check_flag, check_integer
-from tfpipe.fields import TURNS, Texts
-from tfpipe.formats.chat import chat_of
+from tfpipe.fields import Texts
 from tfpipe.ports import Port
 from tfpipe.sources.id_rows import IdRows
 from tfpipe.sources.selection import with_kept_fields
@@ -22,9 +22,11 @@ from tfpipe.sources.stream import Stream, require_kind
 from tfpipe.tasks import causal
 from tfpipe.tasks.packing import best_fit
 from tfpipe.tasks.samples import Rows, Sample, require_no_kept_fields, stored_samples
+from tfpipe.tasks.shortening import shortened
 from tfpipe.tasks.task import Tensors
 from tfpipe.text.encoders import HuggingFace, Ids, get_encoder
 from tfpipe.text.encoders.chat_template import ChatTemplate
+from tfpipe.text.encoders.hugging_face_files import TEMPLATES
 
 # A stored token is its id times four, and these two bits.
 _IS_ANSWER, _IS_LAST, _ID = 1, 2, 4
@@ -35,7 +37,8 @@ _STORED = "stored/sample"
 class Instruct:
     """Turns prompts and answers, or conversations, into rows for a language model.
 
-    Texts are tokenised once, into the cache. A long sample loses the start of its prompt first.
+    Texts are tokenised once, into the cache. A long sample loses its oldest exchanges, and then the end of
+    the user's text. One whose answer still cannot fit is skipped, and counted.
 
     Example:
         ```python
@@ -49,6 +52,7 @@ class Instruct:
         pack: Lets whole samples share a row, kept apart by `segment_ids` and `position_ids`.
         eod_id: Without a template, the id that follows each answer. By default the tokenizer's.
         chat_template: Whether to use the tokenizer's, if it has one; or another, as Jinja source.
+        separator: Without a template, text between a bare prompt and its answer, which it then starts.
         start_token: Whether to begin with the token that the tokenizer puts before a text, if it has one.
         create_attention_mask: Adds the dense mask.
         megatron_mask: Makes it true where attention is blocked, not where it is allowed.
@@ -64,6 +68,7 @@ class Instruct:
     pack: bool = False
     eod_id: int | None = None
     chat_template: bool | str = True
+    separator: str = ""
     start_token: bool = True
     create_attention_mask: bool = False
     megatron_mask: bool = False
@@ -78,9 +83,13 @@ class Instruct:
         _ = self.ports
         object.__setattr__(self, "tokenizer", get_encoder(self.tokenizer, self.eod_id))
         object.__setattr__(self, "eod_id", self.tokenizer.eod_id)
-        if self._template and self.tokenizer.own_eod_id not in (None, self.eod_id):
-            message = "The chat template ends the answers, not eod_id. To use it, give chat_template=False."
-            warnings.warn(message, stacklevel=3)
+        if not isinstance(self.separator, str):
+            raise ConfigError(f"separator must be text, not {self.separator!r}.")
+        if self._templates and (self.separator or self.tokenizer.own_eod_id not in (None, self.eod_id)):
+            name = "separator" if self.separator else "eod_id"
+            raise ConfigError(
+                f"The chat template has no use for {name}.\nLeave it out, or give chat_template=False."
+            )
 
     @property
     def vocab_size(self) -> int:
@@ -120,16 +129,24 @@ class Instruct:
         return int(self.sequence_length) + 1
 
     @cached_property
-    def _template(self) -> ChatTemplate | None:
+    def _templates(self) -> list[ChatTemplate]:
+        """None, or one, or a second for conversations with tools."""
         source, is_pretrained = self.chat_template, isinstance(self.tokenizer, HuggingFace)
         if isinstance(source, bool):
-            source = source and is_pretrained and self.tokenizer.settings.get("chat_template", False)
-        elif not (isinstance(source, str) and "messages" in source and is_pretrained):
+            settings = self.tokenizer.settings if source and is_pretrained else {}
+            return [ChatTemplate(settings[name], self.tokenizer) for name in TEMPLATES if name in settings]
+        if not (isinstance(source, str) and "messages" in source and is_pretrained):
             raise ConfigError(
                 "chat_template must be True, False or, with a Hugging Face tokenizer, Jinja source that "
                 f"writes the messages, not {source!r:.60}."
             )
-        return ChatTemplate(source, self.tokenizer) if isinstance(source, str) else None
+        return [ChatTemplate(source, self.tokenizer)]
+
+    @cached_property
+    def _separator(self) -> str:
+        """SentencePiece starts each text with a space of its own."""
+        whole, first, second = self.tokenizer([f"x{self.separator}y", "x", "y"])
+        return "" if whole.tolist() == [*first, *second] else self.separator
 
     @property
     def _start(self) -> list[int]:
@@ -139,9 +156,9 @@ class Instruct:
     @property
     def _spelling(self) -> str:
         """All that decides a sample's ids."""
-        if self._template:
-            return f"{self.tokenizer.identity}, chat template {self._template.digest}, start {self._start}"
-        return self.tokenizer.identity + f", start {self._start}" * bool(self._start)
+        templates = [template.digest for template in self._templates]
+        layout = f"templates {templates}" if templates else f"separator {self.separator!r}"
+        return f"{self.tokenizer.identity}, {layout}, start {self._start}"
 
     def _rows(self, source: Source) -> Source:
         if self.pack:
@@ -154,56 +171,75 @@ class Instruct:
 
     def _samples(self, source: Source) -> IdRows:
         require_kind(source, "summaries", "Instruct", "Give JSON Lines with input and output, or messages.")
-        tokenize = self._templated if self._template else self._plain
-        rows = stored_samples(
-            source, ("instruct", self._spelling, self._width), tokenize, 1, "an empty answer"
-        )
-        if cut := rows.findings["prompt"]:
+        recipe = "instruct", self._spelling, self._width
+        fault = f"an answer that is empty, or cannot fit in {self.sequence_length:,} tokens"
+        rows = stored_samples(source, recipe, self.tokenizer, self._tokenize, 1, fault)
+        if cut := rows.findings.get("cut"):
             message = (
-                f"{source.name}: {cut:,} of {len(source):,} samples exceed {self.sequence_length:,} "
-                f"tokens and lose prompt tokens; {rows.findings['answer']:,} lose answer tokens too."
+                f"{source.name}: {cut:,} of {len(source):,} samples exceed {self.sequence_length:,} tokens, "
+                "and lose their oldest exchanges or the end of the user's text."
             )
             warnings.warn(message, DataWarning, stacklevel=2)
         return rows
 
-    def _plain(self, records: list[Texts], tally: Counter[str]) -> Iterator[Sample]:
-        all_texts = list(map(_turns_of, records))
-        encoded = iter(self.tokenizer([text for texts in all_texts for text in texts]))
-        for texts in all_texts:
-            turns = list(itertools.islice(encoded, len(texts)))
-            has_answer = any(map(len, turns[1::2]))
-            turns[1::2] = [np.append(ids, self.tokenizer.eod_id) for ids in turns[1::2]]
-            yield [self._sample(self._start, turns, [], tally)] if has_answer else ()
-
-    def _templated(self, records: list[Texts], tally: Counter[str]) -> Iterator[Sample]:
-        assert self._template
-        own_start = list(self.tokenizer.source_frame.before)
-        for record in records:
-            if not any(_turns_of(record)[1::2]):
+    def _tokenize(self, records: list[Texts], tally: Counter[str]) -> Iterator[Sample]:
+        conversations = list(map(self._conversation, records))
+        plain = [[] if self._templates else self._texts(each) for each in conversations]
+        encoded = iter(self.tokenizer([text for texts in plain for text in texts]))  # Faster in one call.
+        for conversation, texts in zip(conversations, plain, strict=True):
+            ids = list(itertools.islice(encoded, len(texts)))
+            if not any(answer.strip() for answer in conversation.turns()[1::2]):
                 yield ()
                 continue
-            *turns, rest = self._template.turns(chat_of(record))
-            has_start = turns[0][: len(own_start)].tolist() == own_start
-            turns[0] = turns[0][len(own_start) * has_start :]
-            yield [self._sample(self._start * has_start, turns, rest.tolist(), tally)]
+            parts = self._parts(conversation, ids)
+            if _needed(parts) > self._width:
+                shorter = shortened(conversation, lambda each: _needed(self._parts(each)), self._width)
+                parts = self._parts(shorter) if shorter else []
+                tally["cut"] += bool(shorter)
+            yield [self._sample(parts)] if parts else ()
 
-    def _sample(self, start: list[int], turns: list[Ids], rest: list[int], tally: Counter[str]) -> Ids:
-        """From prompts and answers in turn. The `start` is never cut, and the `rest` is cut first."""
-        room = self._width - len(start)
-        sizes = np.add.reduceat(list(map(len, turns)), range(0, len(turns), 2))  # Of each exchange.
-        kept = max(1, int((np.cumsum(sizes[::-1]) <= room).sum()))
-        first, *later = turns[-2 * kept :]
-        if not len(first) and not start:  # An answer's first token needs an input.
-            first = np.array([self.tokenizer.eod_id])
-        excess = max(0, len(first) + sum(map(len, later)) - room)
-        spare = len(first) - (not start)
-        tally.update(prompt=int(excess > 0 or kept < len(sizes)), answer=int(excess > spare))
-        parts = [np.array(start, int), first[min(excess, spare) :], *later, np.array(rest, int)]
-        is_answer = np.repeat([0, *[0, _IS_ANSWER] * kept, 0], list(map(np.size, parts)))
+    def _conversation(self, record: Texts) -> Conversation:
+        """An end token that is spelt at the end of an answer is the one that we add."""
+        conversation = Conversation.of(record)
+        for message in conversation.messages:
+            if message["role"] == "assistant":
+                message["content"] = self.tokenizer.without_end(message["content"])
+        return conversation
+
+    def _texts(self, conversation: Conversation) -> list[str]:
+        """A prompt and its answer in turn, without a template."""
+        texts = conversation.turns()
+        if conversation.joint != "" or not self.separator:
+            return texts
+        prompt, answer = (text.strip(" ") for text in texts) if self.separator == " " else texts
+        return [prompt, self._separator + answer]
+
+    def _parts(self, conversation: Conversation, encoded: list[Ids] | None = None) -> list[Ids]:
+        """The ids of a prompt and its answer in turn, and of what follows. `encoded` is `_texts`, as ids."""
+        start = self._start
+        if self._templates:
+            parts = self._templates[-1 if conversation.tools else 0].turns(conversation)
+            own = list(self.tokenizer.source_frame.before)
+            if parts[0][: len(own)].tolist() == own:
+                parts[0] = parts[0][len(own) :]
+            else:
+                start = []
+        else:
+            parts = [*(encoded or self.tokenizer(self._texts(conversation))), np.zeros(0, np.int32)]
+            parts[1::2] = [np.append(ids, self.tokenizer.eod_id) for ids in parts[1::2]]
+        first = np.concatenate([np.array(start, np.int32), parts[0]])
+        return [
+            first if len(first) else np.array([self.tokenizer.eod_id]),
+            *parts[1:],
+        ]  # A label needs an input.
+
+    def _sample(self, parts: list[Ids]) -> Ids:
+        is_answer = np.repeat(np.arange(len(parts)) % 2 * _IS_ANSWER, list(map(len, parts)))
         sample = (_ID * np.concatenate(parts) + is_answer).astype(np.int32)[: self._width]
         sample[-1] |= _IS_LAST
         return sample
 
 
-def _turns_of(record: Texts) -> Sequence[str]:
-    return record.get(TURNS) or (record["article"], record["abstract"])
+def _needed(parts: list[Ids]) -> int:
+    """What follows the last answer may be cut."""
+    return sum(map(len, parts[:-1]))

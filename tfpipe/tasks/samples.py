@@ -8,7 +8,7 @@ import numpy.typing as npt
 import tensorflow as tf
 
 from tfpipe.errors import ConfigError, DataError
-from tfpipe.fields import BadRecordError, Texts
+from tfpipe.fields import OWN_FIELDS, BadRecordError, Texts
 from tfpipe.progress import Progress
 from tfpipe.sources.id_rows import IdRows
 from tfpipe.sources.records import Records
@@ -16,24 +16,29 @@ from tfpipe.sources.selection import report_unusable
 from tfpipe.sources.source import Source
 from tfpipe.sources.stream import Stream
 from tfpipe.text.counting import groups
-from tfpipe.text.encoders import Ids
+from tfpipe.text.encoders import Encoder, Ids, require_spelling
 
 Sample = Sequence[Ids]  # The parts that a task makes of a record: none, if it cannot use it.
 Tokenize = Callable[[list[Texts], Counter[str]], Iterable[Sample]]
 
 
-def stored_samples(source: Source, recipe: object, tokenize: Tokenize, parts: int, fault: str) -> IdRows:
+def stored_samples(
+    source: Source, recipe: object, encoder: Encoder, tokenize: Tokenize, parts: int, fault: str
+) -> IdRows:
     """The samples of all usable records. The `findings` have the tally, and the others' numbers as "empty".
 
     Args:
         recipe: Its `repr` says all that decides the samples, apart from the records.
+        encoder: What `tokenize` uses.
         tokenize: Gives a sample for each of some records, and may count things in a tally.
         fault: What an unusable record has, for the warning.
     """
     tally, empty = Counter[str](), list[int]()
 
     def samples() -> Iterator[Sample]:
-        done = 0
+        done, first = 0, next(groups(source), [])
+        for name in OWN_FIELDS:
+            require_spelling(encoder, [record[name] for record in first], source.name)
         with Progress(f"Tokenising {source.name}", len(source)) as progress:
             try:
                 for sample in (each for group in groups(source) for each in tokenize(group, tally)):

@@ -20,6 +20,7 @@ from tfpipe.tasks.task import Tensors
 from tfpipe.text.extended_ids import PaddedPairs, cut_and_pad, extend_halves
 from tfpipe.text.lexicon import numbers_of, shapes_of
 from tfpipe.text.marks import without_marks
+from tfpipe.text.sentences import CAPITAL_MARK
 from tfpipe.text.tokenizers import Tokenizer
 from tfpipe.text.vocab import Vocab
 
@@ -88,6 +89,11 @@ class Summarize:
             "pointer_gen": bool(self.pointer_gen),
             "word_shapes": self.word_shapes,
         }
+
+    def remark(self, first: Tensors) -> str:
+        """Says what is taken out of a source's first records, for a run's fingerprint."""
+        has_marks = any(map(CAPITAL_MARK.search, first["abstract"].numpy()))
+        return ", without its <S> marks" if has_marks else ""
 
     @property
     def max_target(self) -> int:

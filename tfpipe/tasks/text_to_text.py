@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfpipe.errors import ConfigError, check_flag, check_integer
-from tfpipe.fields import Texts
+from tfpipe.fields import OWN_FIELDS, Texts
 from tfpipe.ports import Axis, Port
 from tfpipe.sources.id_rows import IdRows
 from tfpipe.sources.records import Records
@@ -19,11 +19,11 @@ from tfpipe.sources.stream import Stream, require_kind
 from tfpipe.tasks.packing import best_fit
 from tfpipe.tasks.samples import Rows, Sample, require_no_kept_fields, stored_samples
 from tfpipe.tasks.task import PlanName, Tensors
-from tfpipe.text.encoders import get_encoder
+from tfpipe.text.encoders import get_encoder, require_spelling
 from tfpipe.text.encoders.encoder import Frame
+from tfpipe.text.marks import SPACES, as_prose, as_prose_in_graph
 
 _IGNORED = -100  # The label that the losses of PyTorch and `transformers` leave out.
-_SPACES = " \t\n\v\f\r"  # Those that `tf.strings.strip` removes.
 _UNUSABLE = "an empty article or abstract"
 _SIDES = ("stored/source", "stored/target")
 
@@ -127,7 +127,16 @@ class TextToText:
         if all(isinstance(source, Source) for source in sources):
             return [self._stored(source) for source in sources if isinstance(source, Source)]
         self.tokenizer.in_graph(tf.constant([self.prefix]))  # It fails now if it has no graph code.
-        return [keep_usable(source, _has_both_texts, _UNUSABLE) for source in sources]
+        for source in sources:
+            first = source.first_records()
+            for name in OWN_FIELDS:
+                require_spelling(self.tokenizer, [text.decode() for text in first[name].numpy()], source.name)
+        return [keep_usable(source, self._has_both_texts, _UNUSABLE) for source in sources]
+
+    def remark(self, first: Tensors) -> str:
+        """Says what is taken out of a source's first records, for a run's fingerprint."""
+        abstracts = [text.decode() for text in first["abstract"].numpy()]
+        return ", without its marks" if abstracts != list(map(self._target, abstracts)) else ""
 
     def encode(self, records: Tensors) -> Tensors:
         """Turns [n] articles and abstracts, or their stored ids, into one padded tensor for each port."""
@@ -167,17 +176,29 @@ class TextToText:
             "label_mask": tf.cast(target, tf.float32),
         }
 
+    def _target(self, abstract: str) -> str:
+        """Sentence marks and a spelt end token are no part of what the model should write."""
+        return self.tokenizer.without_end(as_prose(abstract))
+
+    def _targets(self, abstracts: tf.Tensor) -> tf.Tensor:
+        return tf.strings.regex_replace(as_prose_in_graph(abstracts), self.tokenizer.end_pattern, "")
+
+    def _has_both_texts(self, records: Records) -> tf.Tensor:
+        article, target = map(tf.strings.strip, (records["article"], self._targets(records["abstract"])))
+        return (article != "") & (target != "")
+
     def _tokenize(self, records: list[Texts], tally: Counter[str]) -> Iterator[Sample]:
         articles = self.tokenizer([self.prefix + record["article"] for record in records])
-        abstracts = self.tokenizer([record["abstract"] for record in records])
+        targets = [self._target(record["abstract"]) for record in records]
         rules = list(zip(self._frames, self._kept_ids, strict=True))
-        for record, *pair in zip(records, articles, abstracts, strict=True):
-            is_usable = record["article"].strip(_SPACES) and record["abstract"].strip(_SPACES)
+        for record, target, *pair in zip(records, targets, articles, self.tokenizer(targets), strict=True):
+            is_usable = record["article"].strip(SPACES) and target.strip(SPACES)
             framed = [frame.around(ids[kept]) for ids, (frame, kept) in zip(pair, rules, strict=True)]
             yield framed if is_usable else ()
 
     def _tokenize_in_graph(self, records: Tensors) -> Records:
-        texts, sides = (tf.strings.join([self.prefix, records["article"]]), records["abstract"]), Records()
+        texts = tf.strings.join([self.prefix, records["article"]]), self._targets(records["abstract"])
+        sides = Records()
         for side, text, frame, kept in zip(_SIDES, texts, self._frames, self._kept_ids, strict=True):
             with tf.name_scope("tokenize"):
                 ids = self.tokenizer.in_graph(tf.convert_to_tensor(text))[:, kept]  # [n, (ids)]
@@ -187,8 +208,8 @@ class TextToText:
         return sides
 
     def _samples(self, source: Source) -> IdRows:
-        recipe = "text to text", self.fingerprint | {"pack": None}
-        return stored_samples(source, recipe, self._tokenize, len(_SIDES), _UNUSABLE)
+        recipe = "text to text, as prose", self.fingerprint | {"pack": None}
+        return stored_samples(source, recipe, self.tokenizer, self._tokenize, len(_SIDES), _UNUSABLE)
 
     def _stored(self, source: Source) -> Source:
         samples = self._samples(source)
@@ -237,7 +258,3 @@ class _Pairs(Source):
         return {
             f"{side}_lens": each for side, each in zip(_SIDES, self._samples.lengths_of(numbers), strict=True)
         }
-
-
-def _has_both_texts(records: Records) -> tf.Tensor:
-    return (tf.strings.strip(records["article"]) != "") & (tf.strings.strip(records["abstract"]) != "")

@@ -2,7 +2,8 @@
 
 import regex
 
-SENTENCE_MARK = "</?[st]>"  # Many published outputs have <t> for <s>.
+SENTENCE_MARK = "</?[stS]>"  # Many published outputs have <t> for <s>, and arXiv's abstracts <S>.
+CAPITAL_MARK = regex.compile(rb"</?S>")
 
 _MARKED_END = regex.compile(rf"{SENTENCE_MARK}|\n")
 _ABBREVIATION = r"\b(?:\pL|mrs?|ms|dr|prof|st|jr|sr|gen|gov|sen|rep|lt|sgt|vs)\."
@@ -10,8 +11,14 @@ _PUNCTUATED_END = regex.compile(rf"(?i)(?<=[.!?])(?<!{_ABBREVIATION})\s+|(?<=[\u
 
 
 def marked_sentences(text: str) -> list[str]:
-    """Splits at `<s>` marks and line breaks only."""
+    """Splits at marks and line breaks."""
     return _stripped(_MARKED_END.split(text))
+
+
+def summary_sentences(text: str) -> list[str]:
+    """Splits a summary where it marks its sentences, with `<s>` or line breaks, and otherwise guesses."""
+    lines = marked_sentences(text)
+    return lines if len(lines) > 1 or has_marks(text) else guessed_sentences("".join(lines))
 
 
 def guessed_sentences(text: str) -> list[str]:
@@ -22,7 +29,7 @@ def guessed_sentences(text: str) -> list[str]:
 
 
 def has_marks(text: str) -> bool:
-    return any(f"<{tag}>" in text and f"</{tag}>" in text for tag in "st")
+    return any(f"<{tag}>" in text and f"</{tag}>" in text for tag in "stS")
 
 
 def _stripped(parts: list[str]) -> list[str]:

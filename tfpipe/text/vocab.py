@@ -17,7 +17,7 @@ from tfpipe.text.counting import commonest, count_words
 from tfpipe.text.lexicon import Lexicon
 from tfpipe.text.marks import without_marks
 from tfpipe.text.tokenizers import STORED_MODEL, FromFile, Tokenizer, get_tokenizer, stored_tokenizer
-from tfpipe.text.vocab_file import read_entries, warn_of_other_tokenizer, write_entries
+from tfpipe.text.vocab_file import folder_settings, read_entries, write_entries
 
 leave_gpus_to_the_backend()
 
@@ -62,8 +62,8 @@ class Vocab:
         path: PathLike,
         *,
         max_size: int | None = None,
-        tokenizer: str | Tokenizer = "whitespace",
-        convention: str = "default",
+        tokenizer: str | Tokenizer | None = None,
+        convention: str | None = None,
     ) -> "Vocab":
         """Reads a vocabulary from a file.
 
@@ -71,18 +71,30 @@ class Vocab:
             path: Lines of `word count`, most frequent first; or one word a line; or JSON. It may be remote.
             max_size: The most ids, special tokens included.
             tokenizer: "whitespace" for tokenised text; for raw text "words", "chars", "wordpiece:FILE" or
-                "sentencepiece:FILE".
-            convention: "see2017" gives the ids of the paper's released code.
+                "sentencepiece:FILE". By default that of the prepared or run folder around the file, and
+                otherwise "whitespace".
+            convention: "see2017" gives the ids of the paper's released code. By default that of such a
+                folder, and otherwise "default".
 
         Returns:
             The vocabulary.
 
         Raises:
             DataError: If the file cannot be read, has no words, or belongs to a sub-word tokenizer.
+            ConfigError: If its folder names another tokenizer.
         """
+        path = path if is_remote(path) else local(path)
+        recorded = folder_settings(path)
+        made_with = recorded.get("tokenizer")
+        if tokenizer is None:
+            tokenizer = stored_tokenizer(made_with, Path(path).parent) if made_with else "whitespace"
         splitter = get_tokenizer(tokenizer)
-        if not is_remote(path):
-            warn_of_other_tokenizer(path := local(path), splitter.name)
+        if made_with not in (None, splitter.name):
+            raise ConfigError(
+                f"{path} was made with the tokenizer {made_with!r}, not {splitter.name!r}.\n"
+                "Leave the tokenizer out, and the folder's own is used."
+            )
+        convention = recorded.get("convention", "default") if convention is None else convention
         return Vocab(read_entries(path, _room_for_words(max_size), RESERVED), splitter, convention)
 
     @staticmethod
@@ -290,6 +302,12 @@ def store(vocab: Vocab, folder: Path) -> list[Path]:
 
 def restore(folder: Path, tokenizer: str, convention: str = "default") -> Vocab:
     return Vocab.load(folder / "vocab", tokenizer=stored_tokenizer(tokenizer, folder), convention=convention)
+
+
+def load_given(path: PathLike, max_size: int, named: str | None, usual: str | Tokenizer) -> Vocab:
+    """Loads a command's --vocab: with the tokenizer `named`, or its folder's, or else the `usual` one."""
+    tokenizer = named or (None if folder_settings(path) else usual)
+    return Vocab.load(path, max_size=max_size, tokenizer=tokenizer, convention="default")
 
 
 def without_rare_words(vocab: Vocab, max_size: int, min_count: int) -> Vocab:

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from tfpipe.errors import DataError, DataWarning
 from tfpipe.remote import reading_remotely
-from tfpipe.storage import PathLike, atomic
+from tfpipe.storage import PathLike, atomic, is_remote, local
 from tfpipe.text.encodings import guess_in_words, guessed_encoding, marked_encoding
 from tfpipe.text.foreign_vocabs import as_word_list, refuse_binary
 
@@ -57,14 +57,16 @@ def write_entries(path: Path, entries: Mapping[str, int | None]) -> None:
         draft.write_bytes(text.encode("utf-8-sig" if text.startswith("\ufeff") else "utf-8"))
 
 
-def warn_of_other_tokenizer(path: Path, tokenizer: str) -> None:
-    """The file cannot name its tokenizer, but the prepared or run folder around it does."""
-    for neighbour in (path.parent / "manifest.json", path.parent / "run.json"):
+def folder_settings(path: PathLike) -> dict[str, str]:
+    """The file cannot name its tokenizer and convention, but the prepared or run folder around it does."""
+    if is_remote(path) or (file := local(path)).name != "vocab":
+        return {}
+    for neighbour in (file.parent / "manifest.json", file.parent / "run.json"):
         with suppress(OSError, ValueError, KeyError, AttributeError, TypeError):
             stored = json.loads(neighbour.read_bytes())
-            if path.name == "vocab" and (made_with := stored.get("vocab", stored)["tokenizer"]) != tokenizer:
-                message = f"{path} was made with tokenizer={made_with!r}, but is loaded with {tokenizer!r}."
-                warnings.warn(message, DataWarning, stacklevel=3)
+            settings = stored.get("vocab", stored)
+            return {"tokenizer": settings["tokenizer"], "convention": settings.get("convention", "default")}
+    return {}
 
 
 def _utf8_bytes(path: PathLike) -> bytes:

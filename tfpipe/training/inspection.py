@@ -23,10 +23,10 @@ from tfpipe.sources.head import Head
 from tfpipe.sources.read import read_scan
 from tfpipe.sources.selection import spread
 from tfpipe.sources.source import Source, Subset
-from tfpipe.sources.streaming import stream
+from tfpipe.sources.streaming import stream_to_show
 from tfpipe.tasks.summarize import Summarize
 from tfpipe.text.marks import without_marks
-from tfpipe.text.vocab import Vocab, without_rare_words
+from tfpipe.text.vocab import Vocab, load_given, without_rare_words
 from tfpipe.training.presets import summary_preset
 
 _MEASURED_RECORDS = 10_000
@@ -111,14 +111,6 @@ def inspect(paths: Sequence[str], options: InspectOptions) -> Inspection:
     )
 
 
-def _sample(paths: Sequence[str], read: ReadOptions) -> Source:
-    if read.format not in (None, "tfrecord") or read.target_list or read.encoding:
-        raise ConfigError(
-            "--format, --target-list and --encoding are not for streamed shards. Leave them out."
-        )
-    return sample_of(stream(paths, source_field=read.source_field, target_field=read.target_field))
-
-
 def _open(paths: Sequence[str], options: InspectOptions) -> tuple[dict[str, Source], Vocab]:
     size = PrepareOptions(vocab_size=options.vocab_size).most_ids
     with warnings.catch_warnings():
@@ -131,14 +123,15 @@ def _open(paths: Sequence[str], options: InspectOptions) -> tuple[dict[str, Sour
             corpus = load(paths[0], on_error="skip")
             return {split: corpus[split] for split in corpus}, corpus.vocab
         if is_streamed(paths):
-            source: Source = _sample(paths, options.read)
+            source: Source = sample_of(stream_to_show(paths, options.read))
             tokenizer = options.tokenizer or usual_tokenizer(source)
         else:
             scan = Scan(paths, options.read)
             tokenizer = options.tokenizer or default_tokenizer(scan)
             source = read_scan(scan)
     if options.vocab:
-        return {source.name: source}, Vocab.load(options.vocab, max_size=size, tokenizer=tokenizer)
+        vocab = load_given(options.vocab, size, options.tokenizer, tokenizer)
+        return {source.name: source}, vocab
     return {source.name: source}, Vocab.build(source, max_size=size, tokenizer=tokenizer)
 
 
@@ -149,7 +142,7 @@ def _report(source: Source, task: Summarize, batch_size: int) -> SplitReport:
     if not len(usable):
         return counts
     measured = Subset(source, spread(usable, _MEASURED_RECORDS))
-    tally = _tally(Loader(measured, task, batch_size=batch_size).dataset(), task.vocab)
+    tally = _tally(Loader(measured, task, batch_size=batch_size, world_size=1).dataset(), task.vocab)
     return dataclasses.replace(
         counts,
         measured=len(measured),

@@ -27,6 +27,7 @@ from tfpipe.loader.loader import Loader
 from tfpipe.models.optimizers import WarmUp
 from tfpipe.models.reader import Reader
 from tfpipe.ports import check_ports
+from tfpipe.processes import launched_together
 from tfpipe.progress import Progress, console
 from tfpipe.runs.run import Run, claimed
 from tfpipe.storage import local
@@ -65,6 +66,11 @@ def train(
     new_order: bool = False,
 ) -> Outcome:
     """Starts the run in `out`, or resumes it. `reader` is a user's own class."""
+    if launcher := launched_together():
+        raise ConfigError(
+            f"This is one of several processes ({launcher}), and all would train on the same batches.\n"
+            "Start one, which uses all of the machine's GPUs. Or unset that variable."
+        )
     paths: dict[str, Any] = {
         name: absolute(given.given[name]) for name in ("val", "vocab") if given.given.get(name)
     }
@@ -237,7 +243,8 @@ class Training:
 
     def _loader(self, source: Any, task: Any, **options: Any) -> Loader:
         boundaries = xla_boundaries(task) if self._settings.xla else None
-        return Loader(source, task, batch_size=self._settings.batch_size, boundaries=boundaries, **options)
+        batch_size = self._settings.batch_size
+        return Loader(source, task, batch_size=batch_size, boundaries=boundaries, world_size=1, **options)
 
     def _describe(self, out: Path) -> Run:
         vocab, decoding = self._recipe.task.vocab, self._settings.of_kind("decoding")

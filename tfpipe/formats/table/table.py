@@ -46,7 +46,7 @@ class _Trial(NamedTuple):
 
 
 def has_named_header(file: File, fields: Sequence[Field]) -> bool:
-    header = _trials(file, Lines(split_lines(file.text())), fields)[0].header
+    header = _trials(file, Lines(split_lines(file.text(), has_cells=True)), fields)[0].header
     return header is not None and recognised(fields, header.names) == len(fields)
 
 
@@ -58,7 +58,7 @@ def _matches(file: File, head: bytes) -> bool:
 
 
 def _scan(file: File, fields: Sequence[Field]) -> Iterator[Entry]:
-    lines = Lines(split_lines(file.text()))
+    lines = Lines(split_lines(file.text(), has_cells=True))
     trial = (trials := _trials(file, lines, fields))[0]
     if trial.sample and trial.sample[0].cells == [TOO_LONG]:
         yield too_large(trial.sample[0].lines.stop, ends_file=True)

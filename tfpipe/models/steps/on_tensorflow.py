@@ -79,4 +79,6 @@ class Steps(keras.Model):
     def test_step(self, data: Batch) -> dict[str, Any]:
         batch = batch_of(data)
         self.check_batch(batch)
-        return self.compute_metrics(batch, None, self(batch, training=False))
+        outputs = self(batch, training=False)
+        self.compute_loss(batch, y_pred=outputs, training=False)  # It adds any penalty to the outputs.
+        return self.compute_metrics(batch, None, outputs)

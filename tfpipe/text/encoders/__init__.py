@@ -1,14 +1,18 @@
 """From texts to the ids of a language model or a pretrained one. No text gives a special id."""
 
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
-from tfpipe.errors import ConfigError, check_integer
+from tfpipe.errors import ConfigError, DataError, check_integer
 from tfpipe.text.encoders.encoder import Bytes, Encoder, FromVocab, Ids
 from tfpipe.text.encoders.hugging_face import HuggingFace
 from tfpipe.text.encoders.hugging_face_files import is_hugging_face
 from tfpipe.text.vocab import Vocab
 
-__all__ = ["Encoder", "HuggingFace", "Ids", "get_encoder", "is_hugging_face"]
+__all__ = ["Encoder", "HuggingFace", "Ids", "get_encoder", "is_hugging_face", "require_spelling"]
+
+_FEW_CHARACTERS, _SMALL_SHARE = 4, 0.1
 
 
 def get_encoder(spec: Any, eod_id: int | None = None) -> Encoder:
@@ -32,3 +36,14 @@ def get_encoder(spec: Any, eod_id: int | None = None) -> Encoder:
             f"The {encoder.name} tokenizer has eod_id {encoder.eod_id}, not {eod_id}. Leave it out."
         )
     return encoder
+
+
+def require_spelling(encoder: Encoder, texts: Sequence[str], name: str) -> None:
+    """Refuses data of which much would become the unknown token. `texts` are a sample of it."""
+    counts = Counter("".join("".join(texts).split()))
+    lacking = encoder.lacks([character for character, _ in counts.most_common()])
+    share = sum(counts[character] for character in lacking) / max(counts.total(), 1)
+    if share > (_SMALL_SHARE if len(lacking) > _FEW_CHARACTERS else 0.5):
+        cause = f"this tokenizer cannot spell this data: it has no id for {share:.0%} of the characters"
+        fix = "Use a model that knows the language, or whose tokenizer falls back to bytes."
+        raise DataError(name, f"{cause}, such as {''.join(lacking[:5])!r}", fix)

@@ -1,14 +1,18 @@
 """What every encoder gives, and the two that need no other library."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import numpy.typing as npt
+import regex
 import tensorflow as tf
 
+from tfpipe.text.marks import SPACES
 from tfpipe.text.vocab import Vocab, store
 
 Ids = npt.NDArray[np.int32]
@@ -38,6 +42,7 @@ class Encoder(ABC):
         source_frame: Goes around a model's input.
         target_frame: Goes around its output.
         cuts_start: Whether a text that is too long loses its start, and not its end.
+        spelt_ends: How data spells an end token.
     """
 
     name: str
@@ -47,6 +52,7 @@ class Encoder(ABC):
     pad_id = 0
     source_frame = target_frame = Frame()
     cuts_start = False
+    spelt_ends: tuple[str, ...] = ("<|endoftext|>", "<|end_of_text|>", "<|im_end|>", "<|eot_id|>")
 
     @property
     def pair_identity(self) -> str:
@@ -60,6 +66,20 @@ class Encoder(ABC):
     @abstractmethod
     def in_graph(self, texts: tf.Tensor) -> tf.RaggedTensor:
         """Returns graph code from [n] texts to their [n, (ids)] int32, or raises a `ConfigError`."""
+
+    @cached_property
+    def end_pattern(self) -> str:
+        """Matches the end tokens that are spelt at the end of a text, in Python and in the graph."""
+        return rf"(?:(?:{'|'.join(map(re.escape, self.spelt_ends))})[{SPACES}]*)+$"
+
+    def without_end(self, text: str) -> str:
+        """For a text that an end token will follow."""
+        end = text.rstrip(SPACES).endswith(self.spelt_ends) and regex.match(f"(?r){self.end_pattern}", text)
+        return text[: end.start()] if end else text
+
+    def lacks(self, characters: Sequence[str]) -> list[str]:
+        """Returns those that no id stands for."""
+        return []
 
     def store(self, folder: Path) -> list[Path]:
         """Writes the files that make it again."""

@@ -65,6 +65,8 @@ class HuggingFace(Encoder):
         is_added = any(token["id"] == eod_id for token in rules["added_tokens"])
         specials |= {end: eod_id} if is_added or end in _USUAL_ENDS else {}
         self.secret_names = {token: f"{SECRET}x{id}x" for token, id in specials.items()}
+        own_ends = {end, self.settings.get("eos_token", end), *_USUAL_ENDS} & specials.keys()
+        self.spelt_ends = (*self.spelt_ends, *sorted(own_ends))
         self._rules, self._specials = rules, specials
         self._library = _Library(_with_secret_names(rules, self.secret_names))
         self._true_ids = np.arange(max(self._library.tokenizer.get_vocab().values()) + 1, dtype=np.int32)
@@ -86,6 +88,13 @@ class HuggingFace(Encoder):
 
     def in_graph(self, texts: tf.Tensor) -> tf.RaggedTensor:
         return self._graph_tokenizer(texts)
+
+    def lacks(self, characters: Sequence[str]) -> list[str]:
+        model = self._rules["model"]
+        unknown = model.get("unk_id", self._first_id(model.get("unk_token")))
+        return [
+            each for each, ids in zip(characters, self(characters), strict=True) if unknown in ids.tolist()
+        ]
 
     def store(self, folder: Path) -> list[Path]:
         (path := folder / "tokenizer.json").write_text(self._stored, "utf-8")

@@ -1,7 +1,6 @@
 """Finding a Hugging Face tokenizer and its settings: in an object, a folder, or on the hub."""
 
 import json
-import warnings
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple
 from tfpipe.errors import DataError, import_extra
 
 CONFIG = "tokenizer_config.json"
+TEMPLATES = ("chat_template", "tool_use_template")
 
 _TOKENS = ("bos_token", "eos_token", "pad_token", "unk_token", "sep_token", "cls_token", "mask_token")
 
@@ -32,56 +32,66 @@ def tokenizer_class() -> Any:
 
 
 def find_definition(spec: Any) -> Definition:
-    names = (*_TOKENS, "chat_template", "truncation_side")
+    names = (*_TOKENS, *TEMPLATES, "truncation_side")
     if isinstance(spec, str | PathLike):
         rules, given = _from_files(str(spec).removeprefix("hf:"))
     else:
         rules = getattr(spec, "backend_tokenizer", spec).to_str()
         given = {name: getattr(spec, name, None) for name in names}
-    return Definition(rules, {name: text for name in names if (text := _text_of(given.get(name)))})
+    if isinstance(templates := given.get("chat_template"), list):
+        templates = {each["name"]: each["template"] for each in templates}
+    if isinstance(templates, dict):
+        given |= dict(zip(TEMPLATES, map(templates.get, ("default", "tool_use")), strict=True))
+    texts = {name: it.get("content") if isinstance(it, dict) else it for name, it in given.items()}
+    return Definition(rules, {name: text for name in names if (text := texts.get(name))})
 
 
 def _from_files(name: str) -> tuple[str, dict[str, Any]]:
     library, path = tokenizer_class(), Path(name).expanduser()
     path = path / "tokenizer.json" if path.is_dir() else path
     is_local = path.suffix == ".json" or path.exists()
+    model, _, revision = name.partition("@")
 
     def beside(file: str) -> str:
         """Empty if there is no such file."""
-        found = path.with_name(file) if is_local else _downloaded(name, file)
+        found = path.parent / file if is_local else _downloaded(model, revision or "main", file)
         return found.read_text("utf-8-sig") if found and found.exists() else ""
 
     try:
-        rules = (library.from_file(str(path)) if is_local else library.from_pretrained(name)).to_str()
+        tokenizer = (
+            library.from_file(str(path)) if is_local else library.from_pretrained(model, revision or "main")
+        )
         settings = json.loads(beside(CONFIG) or "{}")
-        return rules, settings | {
-            "chat_template": beside("chat_template.jinja") or settings.get("chat_template")
-        }
+        if not settings.get("eos_token"):
+            settings |= json.loads(beside("special_tokens_map.json") or "{}")
+        if template := beside("chat_template.jinja"):
+            for_tools = beside("additional_chat_templates/tool_use.jinja")
+            settings["chat_template"] = {"default": template, "tool_use": for_tools}
+    except DataError:
+        raise
     except Exception as error:  # The library and its hub raise many kinds.
-        cause = f"it does not load as a Hugging Face tokenizer ({str(error).splitlines()[0]:.120})"
+        cause = f"it does not load as a Hugging Face tokenizer ({_first_line(error)})"
         raise DataError(name, cause, "Give a tokenizer.json, or hf: and a model's name.") from None
+    return tokenizer.to_str(), settings
 
 
-def _downloaded(name: str, file: str) -> Path | None:
+def _downloaded(model: str, revision: str, file: str) -> Path | None:
+    """None only if the model is known to have no such file."""
     hub = import_extra("huggingface_hub", "hf", "hf:NAME")
     try:
-        return Path(hub.hf_hub_download(name, file))
-    except hub.errors.LocalEntryNotFoundError as error:
-        response = getattr(error.__cause__, "response", None)  # A mirror's plain 404 comes this way too.
-        is_absent = getattr(response, "status_code", None) == 404 or hub.try_to_load_from_cache(name, file)
-        if not is_absent:
-            warnings.warn(
-                f"The hub cannot be reached for the {file} of {name}, so its chat template or special "
-                "tokens may be missing. Run once online, or give the tokenizer's folder.",
-                stacklevel=2,
-            )
-    except hub.errors.EntryNotFoundError:
-        pass
-    return None
+        return Path(hub.hf_hub_download(model, file, revision=revision))
+    except Exception as error:
+        response = getattr(error.__cause__, "response", None)  # A mirror's plain 404 is only the cause.
+        if isinstance(error, hub.errors.LocalEntryNotFoundError):
+            is_absent = getattr(response, "status_code", None) == 404
+        else:
+            is_absent = isinstance(error, hub.errors.EntryNotFoundError)
+        if is_absent or hub.try_to_load_from_cache(model, file, revision=revision) is hub._CACHED_NO_EXIST:
+            return None
+        cause = f"the hub did not give its {file}, which may hold its template or end token"
+        fix = "Try again, or give a folder that save_pretrained wrote."
+        raise DataError(model, f"{cause} ({_first_line(error)})", fix) from None
 
 
-def _text_of(setting: Any) -> str | None:
-    """A token may be saved as an object, and a model may have several templates."""
-    if isinstance(setting, list):
-        setting = {each["name"]: each["template"] for each in setting}
-    return setting.get("content", setting.get("default")) if isinstance(setting, dict) else setting
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0][:120]
