@@ -4,6 +4,7 @@
 
 Both shuffle documents and samples, reset positions and mask the loss at the ends of documents. The loop's
 indices are built before it is timed. It stops unless both give the same unshuffled batches.
+`from_config` is timed too, in Megatron's order, and with --megatron so is megatron-core's `GPTDataset`.
 """
 
 import argparse
@@ -11,9 +12,11 @@ import itertools
 import json
 import os
 import statistics
+import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -55,6 +58,18 @@ def numpy_loop(prefix: Path, length: int, batch_size: int, eod_id: int, shuffle:
         yield {key: np.stack([row[key] for row in rows]) for key in rows[0]}
 
 
+def megatron_loop(block: dict[str, Any], batch_size: int, samples: int, eod_id: int) -> Iterator[Batch]:
+    import torch
+    from megatron.core.datasets.blended_megatron_dataset_builder import BlendedMegatronDatasetBuilder
+    from megatron.core.datasets.gpt_dataset import GPTDataset, GPTDatasetConfig
+
+    tokenizer = SimpleNamespace(eod=eod_id, vocab_size=2**31, unique_identifiers={})
+    with tempfile.TemporaryDirectory() as cache:
+        config = GPTDatasetConfig(**block, tokenizer=tokenizer, path_to_cache=cache)
+        dataset = BlendedMegatronDatasetBuilder(GPTDataset, [samples, 0, 0], lambda: True, config).build()[0]
+        yield from torch.utils.data.DataLoader(dataset, batch_size)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -65,6 +80,7 @@ def main() -> None:
     parser.add_argument("--batch-size", type=int, default=32)
     parser.add_argument("--batches", type=int, default=3000)
     parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--megatron", action="store_true")
     args = parser.parse_args()
     task = tfpipe.LanguageModel(args.length, eod_id=args.eod_id, reset_position_ids=True, eod_mask_loss=True)
 
@@ -84,6 +100,14 @@ def main() -> None:
         if not all(np.array_equal(theirs[key], ours[key]) for key in theirs):
             raise SystemExit("The batches differ.")
     streams, speeds = sides(shuffle=True), dict[str, list[float]]()
+    block: dict[str, Any] = {"blend": ([str(args.prefix)], None), "split": "1,0,0", "random_seed": 0}
+    flags = {"reset_position_ids": True, "eod_mask_loss": True, "reset_attention_mask": False}
+    keys = block | flags | {"sequence_length": args.length, "create_attention_mask": False}
+    steps = 2 * args.rounds * args.batches
+    config = {"dataset": keys, "train": {"global_batch_size": args.batch_size, "train_iters": steps}}
+    streams["from_config"] = iter(tfpipe.from_config(config, eod_id=args.eod_id).train.dataset())
+    if args.megatron:
+        streams["megatron"] = megatron_loop(keys, args.batch_size, steps * args.batch_size, args.eod_id)
     for _, (name, batches) in itertools.product(range(args.rounds), streams.items()):
         time.sleep(0.2)  # So that nothing else works ahead during the timing.
         for count in (args.batches // 10, args.batches):  # The first stretch drains what was made ahead.
@@ -93,7 +117,11 @@ def main() -> None:
         tokens = args.batches * args.batch_size * args.length
         speeds.setdefault(name, []).append(tokens / (time.perf_counter() - started))
     medians = {name: statistics.median(values) for name, values in speeds.items()}
-    print(json.dumps({"tokens_per_second": speeds, "speed": medians["tfpipe"] / medians["numpy"]}))
+    print(
+        json.dumps(
+            {"tokens_per_second": speeds, "medians": medians, "speed": medians["tfpipe"] / medians["numpy"]}
+        )
+    )
 
 
 if __name__ == "__main__":

@@ -34,7 +34,8 @@ def test_the_textbook_search_gives_our_summaries(data):
 
 def test_the_numpy_loop_gives_our_batches(data):
     flags = "--eod-id", 4999, "--batches", 10, "--rounds", 1
-    assert report("language_model", data / GPT, *flags)["tokens_per_second"].keys() == {"numpy", "tfpipe"}
+    speeds = report("language_model", data / GPT, *flags, "--megatron")["tokens_per_second"]
+    assert speeds.keys() == {"numpy", "tfpipe", "from_config", "megatron"}
 
 
 def test_the_streaming_benchmark_runs(data):

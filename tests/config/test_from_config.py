@@ -27,8 +27,8 @@ def test_splits_are_runs_of_sequences(files):
         drop_last_partial_validation_sequence=False,
     )
     assert (tokens(made.train).shape, tokens(made.train).max() <= 320) == ((76, 4), True)
-    assert tokens(made.validation).ravel().tolist() == list(range(321, 381))
-    assert tokens(made.test).ravel().tolist() == list(range(381, 397))
+    assert sorted(tokens(made.validation).ravel()) == list(range(321, 381))
+    assert len(set(tokens(made.test).ravel()) & set(range(381, 401))) == 16
     assert (loaders().validation, len(tokens(loaders(drop_last=False).train))) == (None, 99)
 
 
@@ -37,7 +37,12 @@ def test_splits_are_runs_of_sequences(files):
 )
 @pytest.mark.slow_after_first
 def test_a_blend_is_within_one_sample_of_its_shares_at_every_step(files, keys):
-    from_a = tokens(loaders(dataloader_type="cyclic", **keys).train, 200)[:, 0] < 1000
+    from_a = (
+        tokens(
+            tfpipe.from_config({"seq_length": 4, "train": {"train_iters": 200}} | keys, batch_size=4).train
+        )[:, 0]
+        < 1000
+    )
     assert np.abs(np.cumsum(from_a) - 0.3 * np.arange(1, 801)).max() <= 1
 
 
@@ -66,7 +71,7 @@ dataset:
             for more in ({}, {"consumed_samples": 104, "rank": 1, "world_size": 2})
         )
     assert np.array_equal(
-        tokens(whole.train, 15).reshape(15, 8, 4)[13:, 4:].reshape(8, 4), tokens(part.train, 2)
+        tokens(whole.train, 15).reshape(15, 8, 4)[13:, 1::2].reshape(8, 4), tokens(part.train, 2)
     )
     assert (len(tokens(whole.validation["b"])), whole.test, whole.micro_batch_size) == (24, None, 2)
     assert (
@@ -119,8 +124,8 @@ def test_a_fine_tuning_folder(tmp_path):
     with pytest.raises(tfpipe.DataError, match="do_test: false"):
         tfpipe.from_config(block, batch_size=2)
     made = tfpipe.from_config(block | {"do_test": False, "max_train_samples": 6}, batch_size=2)
-    assert len(set(tokens(made.train)[:, 1])) == 6
-    assert tokens(made.validation).tolist() == [[ord("q"), digit, 256, 0] for digit in b"012"]
+    assert len(set(tokens(made.train)[:, 2])) == 6
+    assert tokens(made.validation).tolist() == [[ord("q"), ord(" "), digit, 256] for digit in b"012"]
 
 
 def test_the_datasets_library_on_local_files(tmp_path, monkeypatch):
@@ -139,7 +144,7 @@ def test_the_datasets_library_on_local_files(tmp_path, monkeypatch):
         tokenizer="bytes",
         process_example_fn=lambda row, key="q": {"input": row[key], "output": row["a"]},
     )
-    train, validation = (tokens(loader)[:, 1].tolist() for loader in (made.train, made.validation))
+    train, validation = (tokens(loader)[:, 2].tolist() for loader in (made.train, made.validation))
     assert (len(validation), bytes(sorted(train + validation))) == (2, b"0123456789")
 
 

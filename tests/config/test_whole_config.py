@@ -22,10 +22,10 @@ def tokens(loader, count=None):
 
 
 def test_training_ends_at_train_iters_after_as_many_epochs_as_that_takes(files):
-    endless = tokens(whole({"dataloader_type": "cyclic"}).train, 30)  # An epoch has 12.
-    assert tokens(whole({"dataloader_type": "single"}, {"train_iters": 30}).train) == endless
+    whole_run = tokens(whole({"dataloader_type": "single"}, {"train_iters": 30}).train)  # An epoch has 12.
+    assert len(whole_run) == 30
     resumed = whole(train={"train_samples": 245}, consumed_samples=200).train.dataset()
-    assert (resumed.cardinality(), tokens(resumed.as_numpy_iterator())) == (5, endless[25:])
+    assert (resumed.cardinality(), tokens(resumed.as_numpy_iterator())) == (5, whole_run[25:])
     with pytest.raises(tfpipe.ConfigError, match="past the run's 3 batches"):
         whole(train={"train_iters": 3}, consumed_samples=32)
 
@@ -62,10 +62,10 @@ def test_fine_tuning_by_epochs_with_the_tokenizer_and_the_length_of_other_blocks
         "model": {"seq_length": 6},
         "tokenizer": {"tokenizer_model": "bytes", "tiktoken_num_special_tokens": 1000},
     }
-    made = whole(block | {"drop_last": False}, {"num_epochs": 1.5}, others=others)
+    made = whole(block, {"num_epochs": 1.5}, others=others)
     assert [batch["tokens"].shape for batch in made.train] == [(8, 6), (2, 6), (8, 6)]
     assert made.train_val_test_num_samples[0] == 24
-    with pytest.warns(tfpipe.DataWarning, match="ends after one pass of 1 batches"):
+    with pytest.raises(tfpipe.ConfigError, match="ends after one pass of 1 batches"):
         whole(block | {"dataloader_type": "single"}, {"train_iters": 2}, others=others)
 
 
@@ -82,9 +82,44 @@ def test_validation_sets_by_name_and_skip_train(files):
     assert (books.shape, books.min() > 1000) == ((2, 8, 4), True)
 
 
-def test_the_end_of_a_document_comes_from_the_tokenizer_block(files):
+@pytest.mark.parametrize("end", [499, 500])
+def test_a_null_tokenizers_end_is_the_id_that_ends_the_documents(files, end):
+    tfpipe.write_indexed([[1, 2, 3, 4, end]] * 20, "ended")
     others = {"tokenizer": {"tokenizer_type": "NullTokenizer", "vocab_size": 500}}
-    assert whole({"eod_mask_loss": True}, others=others).train.task.eod_id == 500
+    batch = next(iter(whole({"eod_mask_loss": True, "data_path": "ended"}, others=others).train))
+    assert (batch["tokens"] == end).any()
+    assert np.array_equal(batch["loss_mask"] == 0, batch["tokens"] == end)
+    tfpipe.write_indexed([[1, 2, 3, end], [3, end], [end]] * 20, "uneven")
+    with pytest.raises(tfpipe.DataError, match=f"(?s)the end id, 3, ends none.*all end in {end}"):
+        whole({"data_path": "uneven"}, eod_id=3)
+    with pytest.raises(tfpipe.DataError, match="the end id, 500, ends none"):
+        whole({"eod_mask_loss": True}, others=others)
+
+
+def test_bridges_defaults_load(files):
+    tfpipe.write_indexed([[1, 2, 499]] * 20, "ended")
+    tokenizer = {
+        "tokenizer_type": "NullTokenizer",
+        "vocab_size": 500,
+        "tokenizer_sentencepiece_ignore_extra_whitespaces": True,
+        "null_tokenizer_pad_id": -1,
+        "null_tokenizer_eod_id": None,
+        "pad_vocab_size": True,
+    }
+    block = {
+        "data_path": ["ended"],
+        "blend": [["ended"], None],
+        "eod_mask_loss": True,
+        "prefetch_factor": None,
+    }
+    assert whole(block, others={"tokenizer": tokenizer}).train.task.eod_id == 499
+    with pytest.raises(tfpipe.ConfigError, match="blend and data_path are given"):
+        whole({"blend": [["b"], None]})
+    mock = whole({"mock": True, "data_path": None}, others={"tokenizer": {"vocab_size": 9}})
+    assert (mock.train.task.eod_id, np.max(tokens(mock.train, 1)) < 9) == (8, True)
+
+
+def test_the_batch_size_can_be_rounded_down(files):
     train = {"micro_batch_size": 3, "decrease_batch_size_if_needed": True}
     assert whole(train=train).train.batch_size == 6
 
@@ -101,17 +136,12 @@ def test_the_end_of_a_document_comes_from_the_tokenizer_block(files):
         ({"validation": {"multiple_validation_sets": True}}, "multiple_validation_sets is"),
         ({"validation": {"validation_set_names": ["a"]}}, "validation_set_names needs"),
         ({"others": {"model": {"seq_length": 8}}}, "model.seq_length is 8"),
-        ({"others": {"rng": {"seed": 8}}}, "rng.seed does not order"),
         ({"dataset": {"data_path": "ram://a"}}, "Set object_storage_cache_path"),
         ({"train": {"train_iters": 3, "num_epochs": 2}}, "only one of"),
         ({"train": {"train_samples": 3}}, "no larger"),
         ({"train": {"eval_iters": 3}, "validation": {"eval_iters": 2}}, "train.eval_iters has no effect"),
         ({"others": {"valdation": {}}}, "Did you mean validation"),
         ({"others": {"train_iters": 3}}, "outside the blocks"),
-        (
-            {"dataset": {"mock": True, "data_path": None}, "others": {"tokenizer": {"vocab_size": 9}}},
-            "size the mock",
-        ),
         ({"dataset": {"dataloader_type": "external"}, "external": range(3)}, "do not follow data_path"),
         (
             {"provider": lambda sizes, block: (None, [[{"x": 1}], [{"x": 2}]], None)},
@@ -131,8 +161,13 @@ def test_the_end_of_a_document_comes_from_the_tokenizer_block(files):
     ],
 )
 def test_a_key_that_is_not_honoured_is_named(files, blocks, message):
-    with pytest.raises((tfpipe.ConfigError, tfpipe.DataWarning), match=message):
+    with pytest.raises(tfpipe.ConfigError, match=message):
         whole(**blocks)
+
+
+def test_the_models_seed_does_not_order_the_data(files):
+    with pytest.warns(tfpipe.DataWarning, match="seed does not order"):
+        assert whole(others={"rng": {"seed": 8}}).train.seed == 1234
 
 
 def test_a_list_of_external_iterators():

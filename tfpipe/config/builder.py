@@ -1,20 +1,21 @@
 """From each split's sources to its loader."""
 
 import itertools
-import warnings
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
+from tfpipe.config.datasets import Datasets
 from tfpipe.config.loaders import ConfiguredLoader, Loaders
 from tfpipe.config.provider import SampleNumbers, collation
-from tfpipe.config.splits import Mix, Mixes
+from tfpipe.config.splits import SPLITS, Mix, Mixes
 from tfpipe.config.training_keys import TrainingKeys
-from tfpipe.errors import ConfigError, DataWarning
+from tfpipe.errors import ConfigError
+from tfpipe.loader.sampler import Sampler
 from tfpipe.sources.blend import blend
-from tfpipe.sources.source import joined
-from tfpipe.sources.tokens import TokenSource
+from tfpipe.sources.source import Source, joined
 from tfpipe.tasks.language_model import LanguageModel
 
 
@@ -42,33 +43,47 @@ class Builder:
         if (train := loaders.get("train")) is None:
             return Loaders.of(loaders, self.training)
         if train.epochs and (train.train_iters or 0) > train.steps_per_epoch:
-            warnings.warn(
+            raise ConfigError(
                 f"dataloader_type: single ends after one pass of {train.steps_per_epoch:,} batches, before "
-                f"the run's {train.train_iters:,}. For more passes, set dataloader_type: batch.",
-                DataWarning,
-                stacklevel=3,
+                f"the run's {train.train_iters:,}.\nFor more passes, set dataloader_type: batch."
             )
         return Loaders.of(loaders, self.training._replace(train_iters=train.train_iters))
 
     def _loader(self, split: str, mix: Mix) -> ConfiguredLoader:
-        keys, task, training = self.keys, self.task, self.training
-        is_whole = split != "train" and training.eval_iters is None
         if mix.weights:
             mix = Mix(list(itertools.compress(mix.sources, mix.weights)), list(filter(None, mix.weights)))
-        if isinstance(task, LanguageModel):
-            keeps_short = split == "validation" and not task.drop_last_partial_validation_sequence
-            task = replace(task, drop_last_partial_validation_sequence=not keeps_short)
-            samples = [task.samples(source) for source in mix.sources if isinstance(source, TokenSource)]
-            mix = Mix(mix.sources, mix.weights or list(map(len, samples)))
-            with ThreadPoolExecutor(keys["num_dataset_builder_threads"]) as pool:
-                list(pool.map(lambda each: each.groups(not is_whole), samples))
-        source = joined(mix.sources) if is_whole or len(mix.sources) == 1 else blend(*mix)
+        if is_whole := self._is_whole(split):
+            mix = Mix(mix.sources)
+        datasets = Datasets(self.keys, self._task(split))
+        one_pass, options = datasets.one_pass(mix), self._options(split, mix)
+        samples, is_pretraining = list(map(len, one_pass)), isinstance(self.task, LanguageModel)
+        if is_pretraining or (self.keys["dataloader_type"] and not is_whole):
+            dataset = datasets.build(mix, one_pass, None if is_whole else self._wanted(split))
+            options |= self._megatrons_order(split, dataset, datasets.cache)
+        if is_whole or len(mix.sources) == 1:
+            source, samples = joined(mix.sources), [sum(samples)]
+        else:
+            source = blend(mix.sources, mix.weights or (samples if is_pretraining else None))
+        collate = collation(source, self.collate_fn)
+        return ConfiguredLoader(source, datasets.task, samples=samples, collate=collate, **options)
+
+    def _is_whole(self, split: str) -> bool:
+        """Whether it is evaluated on each of its samples once."""
+        return split != "train" and self.training.eval_iters is None
+
+    def _task(self, split: str) -> Any:
+        if isinstance(self.task, LanguageModel) and split != "validation":
+            return replace(self.task, drop_last_partial_validation_sequence=True)
+        return self.task
+
+    def _options(self, split: str, mix: Mix) -> dict[str, Any]:
+        keys, training = self.keys, self.training
         options: dict[str, Any] = {"seed": keys["seed"], "rank": self.rank, "world_size": self.world_size}
         if keys["num_workers"] is not None:
             options["parallel_calls"] = max(1, keys["num_workers"])
         if split == "train":
             options |= self._training_options()
-        elif is_whole:
+        elif self._is_whole(split):
             options |= {"batch_size": training.eval_batch_size, "shuffle": False}
         else:
             options |= {
@@ -76,12 +91,26 @@ class Builder:
                 "epochs": None,
                 "eval_iters": training.eval_iters,
             }
-        if isinstance(source, SampleNumbers) and self.world_size > 1:
+        if isinstance(mix.sources[0], SampleNumbers) and self.world_size > 1:
             # No filler row can stand for a user's sample.
-            if split == "train" and not options["drop_remainder"]:
+            if split == "train" and not keys["drop_last"]:
                 raise ConfigError("Ranks cannot share a short batch of a provider's samples.\nSet drop_last.")
             options["drop_remainder"] = True
-        return ConfiguredLoader(source, task, collate=collation(source, self.collate_fn), **options)
+        return options
+
+    def _megatrons_order(self, split: str, dataset: Source, cache: Path | None) -> dict[str, Any]:
+        kind = "single" if self._is_whole(split) else self.keys["dataloader_type"] or "single"
+        micro = self.training.micro_batch_size if split == "train" else self.training.eval_micro_batch_size
+        has_shares = kind == "cyclic" and self.keys["data_sharding"]
+        return {
+            "sampler": partial(Sampler, dataset, kind, micro, has_shares, cache),
+            "sharding": "files" if has_shares and self.world_size > 1 else "batch",
+        }
+
+    def _wanted(self, split: str) -> int | None:
+        training = self.training
+        wanted = training.num_samples[SPLITS.index(split)]
+        return wanted if split == "train" else wanted or training.num_samples[-1]
 
     def _training_options(self) -> dict[str, Any]:
         keys, training, kind = self.keys, self.training, self.keys["dataloader_type"]
@@ -93,10 +122,7 @@ class Builder:
         return {
             "batch_size": training.batch_size,
             "epochs": None if repeats else 1,
-            "drop_remainder": keys["drop_last"],
-            "sharding": "files"
-            if kind == "cyclic" and keys["data_sharding"] and self.world_size > 1
-            else "batch",
+            "drop_remainder": keys["drop_last"] and not training.num_epochs,  # Bridge counts the short batch.
             "consumed_samples": self.consumed_samples,
             "train_iters": training.train_iters,
             "num_epochs": training.num_epochs,

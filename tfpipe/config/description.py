@@ -40,11 +40,8 @@ def describe_tokens(source: Source) -> dict[str, Any]:
 
 def _tokens(source: TokenSource) -> dict[str, Any]:
     documents = source.documents()
-    ends = np.cumsum(source.index.lengths, dtype=np.int64)
-    # Each document's last sequence.
-    lasts = np.searchsorted(ends, np.cumsum(documents[:, 1])[documents[:, 1] > 0])
-    sampled = [source[number]["tokens"] for number in spread(lasts, _SAMPLED)]
-    last_ids = {tokens[-1] for tokens in sampled}
+    numbers = spread(np.flatnonzero(source.index.lengths), _SAMPLED)
+    sampled = [source[number]["tokens"] for number in numbers]
     return {
         "tokens": source.weight,
         "sequences": len(source),
@@ -58,7 +55,7 @@ def _tokens(source: TokenSource) -> dict[str, Any]:
             )
         ),
         "largest_id_in_a_sample": max(map(max, sampled), default=None),
-        "id_that_ends_each_sampled_document": last_ids.pop() if len(last_ids) == 1 else None,
+        "id_that_ends_each_sampled_document": min(source.last_ids) if len(source.last_ids) == 1 else None,
     }
 
 

@@ -67,7 +67,7 @@ def external_loaders(
     if (external is None) == (provided is None):
         raise ConfigError("dataloader_type: external needs one of the arguments external= and provider=.")
     if provided is None and (idle := [name for name in _OF_OUR_DATA if keys[name]]):
-        warnings.warn(f"External batches do not follow {', '.join(idle)}.", DataWarning, stacklevel=3)
+        raise ConfigError(f"External batches do not follow {', '.join(idle)}.\nRemove, or set to null.")
     datasets = provided or (external if isinstance(external, Mapping) else {"train": external})
     for split in datasets:
         check_choice("A key of external", split, SPLITS)

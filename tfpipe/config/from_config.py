@@ -15,6 +15,7 @@ from tfpipe.config.splits import Mixes
 from tfpipe.config.tokenizer import Tokens, tokens_of
 from tfpipe.config.training_keys import block_of, training_keys
 from tfpipe.errors import ConfigError, check_integer
+from tfpipe.processes import rank_and_world_size
 from tfpipe.storage import PathLike, read_settings
 from tfpipe.tasks.instruct import Instruct
 from tfpipe.tasks.language_model import LanguageModel
@@ -26,8 +27,8 @@ def from_config(
     config: PathLike | Mapping[str, Any],
     *,
     batch_size: int | None = None,
-    rank: int = 0,
-    world_size: int = 1,
+    rank: int | None = None,
+    world_size: int | None = None,
     consumed_samples: int = 0,
     eval_iters: int | None = None,
     tokenizer: Any = None,
@@ -51,8 +52,8 @@ def from_config(
         config: A YAML or JSON file, or a dict. It holds a whole configuration, or its `dataset:` block alone.
         batch_size: The rows in a step, over all ranks. By default `global_batch_size`, or else
             `micro_batch_size` for each rank.
-        rank: This process's data-parallel rank.
-        world_size: The number of data-parallel ranks.
+        rank: This process's data-parallel rank. It must be given if there are several.
+        world_size: The number of data-parallel ranks. It must be given under a launcher that starts several.
         consumed_samples: Training starts after this many samples.
         eval_iters: The batches of validation and of test. By default the configuration's, or else all.
         tokenizer: As for `Instruct`, in the place of the configuration's.
@@ -75,7 +76,6 @@ def from_config(
         DataError: If the configuration or a dataset cannot be read.
     """
     blocks = config if isinstance(config, Mapping) else read_settings(config)
-    check_integer("world_size", world_size, 1)
     check_integer("consumed_samples", consumed_samples, 0, 2**62)
     for name, function in (("provider", provider), ("collate_fn", collate_fn)):
         if function is not None and not callable(function):
@@ -86,6 +86,10 @@ def from_config(
             others = {name: blocks[name] for name in ("train", "validation") if name in blocks}
             blocks = others | {"dataset": {name: blocks[name] for name in blocks if name not in others}}
         block = block_of(blocks, "dataset")
+        if external is None and block.get("dataloader_type") != "external":
+            rank, world_size = rank_and_world_size(rank, world_size)
+        rank, world_size = rank or 0, 1 if world_size is None else world_size
+        check_integer("world_size", world_size, 1)
         keys = checked(block, world_size, has_provider=provider is not None)
         training = training_keys(blocks, keys, batch_size, world_size, eval_iters)
         if keys["kind"] != "hub":
@@ -108,10 +112,11 @@ def from_config(
             _refuse(of_task, "The provider's samples are given out as they are")
         else:
             tokens = tokens_of(keys["tokenizer"] if tokenizer is None else tokenizer, eod_id)
-            task = _task(keys, tokens, pack, megatron_mask)
+            _task(keys, tokens, pack, megatron_mask)  # Its faults are told before any data is read.
             if datasets is None:
                 mixes = _mixes(keys, tokens, process_example_fn)
                 mixes |= splits.validation_sets(keys, training.validation_sets, mixes)
+            task = _task(keys, tokens.fitted_to(splits.token_sources(mixes)), pack, megatron_mask)
         return Builder(keys, training, task, rank, world_size, consumed_samples, collate_fn).loaders(mixes)
     except ConfigError as error:
         raise (error if isinstance(config, Mapping) else ConfigError(f"{config}: {error}")) from None
@@ -128,7 +133,7 @@ def _task(
     if (length := keys["sequence_length"]) is None:
         raise ConfigError("sequence_length, or seq_length, is missing.")
     is_dense = keys["create_attention_mask"] and not keys["skip_getting_attention_mask_from_dataset"]
-    masks = {"create_attention_mask": is_dense, "megatron_mask": megatron_mask}
+    masks: dict[str, Any] = {"create_attention_mask": is_dense, "megatron_mask": megatron_mask}
     if keys["kind"] in ("indexed", "mock"):
         if pack:
             raise ConfigError("pack is for fine-tuning. Pretraining samples are always full.")
@@ -139,8 +144,8 @@ def _task(
             'Fine-tuning needs a tokenizer.\nGive "bytes" or a tokenizer.json as tokenizer=, or in dataset.'
         )
     # Bridge adds neither a template nor a start token unless it is asked to.
-    plain = {"chat_template": False, "start_token": False}
-    return Instruct(tokens.encoder, length, pack=pack, eod_id=tokens.eod_id, **plain | masks)
+    plain = masks | {"chat_template": False, "start_token": False, "separator": " "}
+    return Instruct(tokens.encoder, length, pack=pack, eod_id=tokens.eod_id, **plain)
 
 
 def _mixes(keys: Mapping[str, Any], tokens: Tokens, process: Callable[..., Any] | None) -> Mixes:

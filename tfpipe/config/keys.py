@@ -6,7 +6,15 @@ import warnings
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from tfpipe.errors import ConfigError, DataWarning, check_choice, check_flag, check_integer, suggestion
+from tfpipe.errors import (
+    ConfigError,
+    DataWarning,
+    check_choice,
+    check_flag,
+    check_integer,
+    check_number,
+    suggestion,
+)
 from tfpipe.storage import is_remote
 
 _ALL = {
@@ -34,6 +42,7 @@ NEED_EOD = ("eod_mask_loss", "reset_position_ids", "reset_attention_mask")
 _PRETRAINING = TASK_FLAGS | {
     **dict.fromkeys(("blend", "data_path", "blend_per_split", "split", "split_matrix", "path_to_cache")),
     "object_storage_cache_path": None,
+    "mid_level_dataset_surplus": 0.005,
     "mock": False,
     "num_dataset_builder_threads": 1,
     "mmap_bin_files": True,
@@ -56,7 +65,14 @@ _KINDS: dict[str, tuple[str, dict[str, Any]]] = {
     "GPTSFTDatasetConfig": ("folder", _FINE_TUNING),
     "HFDatasetConfig": ("hub", _FINE_TUNING | _HUB),
 }
-_NOT_NEEDED = ("pin_memory", "persistent_workers", "mid_level_dataset_surplus", "token_dtype_code")
+_OF_THE_ORDER = ("seed", "mid_level_dataset_surplus")
+_NOT_NEEDED = (
+    "pin_memory",
+    "persistent_workers",
+    "prefetch_factor",
+    "multiprocessing_context",
+    "token_dtype_code",
+)
 # Bridge's keys that have no counterpart here, with their defaults.
 _UNSUPPORTED: dict[str, Any] = {
     **dict.fromkeys(
@@ -89,6 +105,7 @@ _UNSUPPORTED: dict[str, Any] = {
             *("allow_ambiguous_pad_tokens", "defer_npy_index_mmap", "delete_raw", "enable_in_batch_packing"),
             *("enable_offline_packing", "fast_cache_load", "hf_rewrite", "hybrid_context_parallel"),
             *("inter_document_masking", "trust_remote_code", "varlen_sbhd_validation"),
+            *("dynamic_context_parallel", "enable_global_batch_packing", "fold_alignment_padding"),
         ),
         False,
     ),
@@ -96,6 +113,7 @@ _UNSUPPORTED: dict[str, Any] = {
         (
             "context_parallel_size",
             "data_parallel_size",
+            "global_batch_packing_pad_to_multiple_of",
             "in_batch_packing_pad_to_multiple_of",
             "memmap_workers",
         ),
@@ -128,14 +146,14 @@ Span = tuple[float, float] | None
 def checked(block: Mapping[str, Any], world_size: int, has_provider: bool = False) -> dict[str, Any]:
     """Every key with its value or its default, and the `kind` of dataset."""
     if has_provider:  # The keys that say where the data lies, and any unknown ones, are the provider's.
-        target, (kind, own) = "provider's block", ("provided", TASK_FLAGS | {"seed": None})
+        target, (kind, own) = "provider's block", ("provided", TASK_FLAGS | dict.fromkeys(_OF_THE_ORDER))
         block = {name: value for name, value in block.items() if name in {*own, *_ALL, *_NOT_NEEDED}}
     else:
         target = str(block.get("_target_") or _likely_target(block)).rpartition(".")[2]
         check_choice("The last name of _target_", target, _KINDS)
         kind, own = _KINDS[target]
-    idle = [name for name in _NOT_NEEDED if name in block]
-    if "object_storage_cache_path" in block and not (kind == "indexed" and _names_remote_data(block)):
+    idle = [name for name in _NOT_NEEDED if block.get(name) is not None]
+    if block.get("object_storage_cache_path") and not (kind == "indexed" and _names_remote_data(block)):
         idle.append("object_storage_cache_path")
     for name in block.keys() - {"_target_", *_DEFAULTS, *_NOT_NEEDED}:
         raise ConfigError(f"The key {name} is unknown.{suggestion(name, [*_DEFAULTS, *_NOT_NEEDED])}")
@@ -144,6 +162,8 @@ def checked(block: Mapping[str, Any], world_size: int, has_provider: bool = Fals
     for name, value in given.items():
         if name in _COUNTS:
             check_integer(name, value, _COUNTS[name])
+        elif name == "mid_level_dataset_surplus":
+            check_number(name, value)
         elif isinstance(_DEFAULTS[name], bool):
             check_flag(name, value)
         elif name in _TEXTS and not isinstance(value, str) and not hasattr(value, "__fspath__"):
@@ -157,6 +177,7 @@ def checked(block: Mapping[str, Any], world_size: int, has_provider: bool = Fals
     values["val_proportion"] = block.get("val_proportion", _HUB["val_proportion"])  # Null means none.
     values["sequence_length"] = _either(given, "sequence_length", "seq_length")
     values["seed"] = _either(given, "seed", "random_seed", default=_ALL["random_seed"])
+    check_integer("The seed", values["seed"], 0, 2**32 - 1)
     return values
 
 

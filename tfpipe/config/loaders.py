@@ -2,8 +2,9 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import tensorflow as tf
@@ -12,6 +13,9 @@ from tfpipe.config.training_keys import TrainingKeys
 from tfpipe.errors import ConfigError
 from tfpipe.loader.arrays import Arrays
 from tfpipe.loader.loader import Loader
+from tfpipe.loader.plans.plan import Plan, choose_plan
+from tfpipe.loader.sampler import Sampler
+from tfpipe.loader.settings import Settings
 
 NO_DATASET = "so there is no dataset().\nUse `for batch in loader`, or give fit `iter(loader)`."
 
@@ -21,12 +25,16 @@ class ConfiguredLoader(Loader):
     """A loader that starts after the samples already consumed, and ends where the configuration says.
 
     Attributes:
+        samples: The number of samples in one pass over each source of the blend.
+        sampler: Gives Megatron's order for the loader's settings. None leaves the order to the loader.
         train_iters: The batches of the whole run, consumed ones included, or None.
         num_epochs: Instead, its passes over the data, which may be fractional.
         eval_iters: The batches of one evaluation, or None.
         collate: Turns each batch into the user's own, in Python.
     """
 
+    samples: Sequence[int]
+    sampler: Callable[[Settings], Sampler] | None = None
     consumed_samples: int = 0
     train_iters: int | None = None
     num_epochs: float | None = None
@@ -49,17 +57,22 @@ class ConfiguredLoader(Loader):
 
     @property
     def steps_per_epoch(self) -> int:
+        """Megatron's dataset spans all the epochs of a run. This is one pass over its sources."""
+        if self.sampler and self.train_iters and not self.num_epochs:
+            whole, rest = divmod(sum(self.samples), self.batch_size or 1)
+            return max(1, whole + bool(rest and not self.drop_remainder))
         return self.eval_iters or super().steps_per_epoch or 0
 
-    @property
-    def samples(self) -> list[int]:
-        """The number of samples in one pass over each source of the blend."""
-        return list(map(len, self.usable))
+    @cached_property
+    def fingerprint(self) -> dict[str, Any]:
+        return super().fingerprint | ({"order": self._sampler.fingerprint} if self._sampler else {})
 
     @property
     def first_batch(self) -> int:
-        size = self.batch_size or 1
-        in_epoch = min(sum(self.samples), self.steps_per_epoch * size)
+        size, steps = self.batch_size or 1, self._plan.order.steps or 0
+        in_epoch = steps * size
+        if not self._sampler or self._sampler.kind == "single":  # The others count a short batch as whole.
+            in_epoch = min(sum(map(len, self.usable)), in_epoch)
         epochs, rest = divmod(self.consumed_samples, in_epoch)
         if rest % size:
             raise ConfigError(
@@ -70,20 +83,28 @@ class ConfiguredLoader(Loader):
                 f"consumed_samples ({self.consumed_samples:,}) is past the one pass of {in_epoch:,}.\n"
                 "For more passes, set dataloader_type: cyclic."
             )
-        return epochs * self.steps_per_epoch + rest // size
+        return epochs * steps + rest // size
 
     def dataset(self, start_batch: int | None = None, as_supervised: bool = False) -> tf.data.Dataset:
         if self.collate:
             raise ConfigError(f"A collate_fn and a provider's samples run in Python, {NO_DATASET}")
-        start = self.first_batch if start_batch is None else start_batch
+        start = max(self.first_batch, self.order_start) if start_batch is None else start_batch
         # Each evaluation is of the same batches, whereas training moves on when it is read again.
         batches = super().dataset(start if self.eval_iters else start or start_batch, as_supervised)
         return batches if (count := self._batches_from(start)) is None else batches.take(count)
 
     def batches(self, start_batch: int | None = None) -> Iterator[Any]:
-        start = self.first_batch if start_batch is None else start_batch
+        start = max(self.first_batch, self.order_start) if start_batch is None else start_batch
         batches = itertools.islice(super().batches(start), self._batches_from(start))
         return (self.collate(batch) if self.collate else batch for batch in batches)
+
+    @cached_property
+    def _sampler(self) -> Sampler | None:
+        return self.sampler(self._settings) if self.sampler else None
+
+    @cached_property
+    def _plan(self) -> Plan:
+        return choose_plan(self.source, self.task, self._settings, self._sampler)
 
     def _batches_from(self, start: int) -> int | None:
         end = self.eval_iters or self.train_iters

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 import tensorflow as tf
 
-from tfpipe.config.splits import SPLITS, Mix, Mixes
+from tfpipe.config.splits import SPLITS, Mix, Mixes, each_mix
 from tfpipe.errors import ConfigError
 from tfpipe.loader.arrays import Arrays
 from tfpipe.ports import Port
@@ -44,11 +44,7 @@ def mixes_of(datasets: Mapping[str, Any], sets: Any) -> tuple[str, Mixes]:
             raise ConfigError(f"provider returned several {split} sets.\n{fix}.")
         else:
             mixes[split] = _mix(given, split)
-    found = {
-        _KINDS.get(each.sources[0].holds, "pairs")
-        for mix in mixes.values()
-        for each in (mix.values() if isinstance(mix, dict) else [mix])
-    }
+    found = {_KINDS.get(mix.sources[0].holds, "pairs") for mix in each_mix(mixes)}
     if len(found) != 1:
         raise ConfigError("provider must return some data, and the same kind for each split.")
     return found.pop(), mixes

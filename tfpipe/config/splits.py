@@ -15,7 +15,7 @@ from tfpipe.errors import ConfigError, DataError, check_number, import_extra
 from tfpipe.formats.megatron import prefixes_in
 from tfpipe.remote import download
 from tfpipe.sources.read import read
-from tfpipe.sources.source import Source, Subset
+from tfpipe.sources.source import Source, Subset, leaves
 from tfpipe.sources.tokens import TokenSource
 from tfpipe.storage import is_remote, local
 
@@ -39,6 +39,8 @@ Mixes = dict[str, Mix | dict[Any, Mix]]  # By split. Validation may have several
 
 def indexed(keys: Mapping[str, Any]) -> Mixes:
     given = [name for name in ("blend", "data_path", "blend_per_split") if keys[name]]
+    if given == ["blend", "data_path"] and len({repr(parse_blend(name, keys[name])) for name in given}) == 1:
+        given.pop()  # Bridge derives the one from the other, and saves both.
     if len(given) != 1:
         found = f"{' and '.join(given)} are given" if given else "none is given"
         raise ConfigError(
@@ -71,6 +73,15 @@ def validation_sets(keys: Mapping[str, Any], sets: Any, mixes: Mixes) -> Mixes:
             "or true for the validation prefixes in blend_per_split."
         )
     return {"validation": {source.name: Mix([source]) for source in mix.sources}}
+
+
+def each_mix(mixes: Mixes) -> list[Mix]:
+    return [each for mix in mixes.values() for each in (mix.values() if isinstance(mix, dict) else [mix])]
+
+
+def token_sources(mixes: Mixes) -> list[TokenSource]:
+    found = (leaf for mix in each_mix(mixes) for source in mix.sources for leaf in leaves(source))
+    return [leaf for leaf in found if isinstance(leaf, TokenSource)]
 
 
 def _open_indexed(keys: Mapping[str, Any], path: str) -> TokenSource:
@@ -124,11 +135,12 @@ def _per_split(keys: Mapping[str, Any]) -> dict[str, tuple[Blend, Span]]:
         raise ConfigError(
             "blend_per_split must list three blends: train, validation and test. Any may be null."
         )
-    return {
-        split: (parse_blend(f"the {split} blend in blend_per_split", blend), None)
-        for split, blend in zip(SPLITS, blends, strict=True)
-        if blend
-    }
+    plans: dict[str, tuple[Blend, Span]] = {}
+    for split, blend in zip(SPLITS, blends, strict=True):
+        if blend:
+            prefixes, weights = parse_blend(f"the {split} blend in blend_per_split", blend)
+            plans[split] = (prefixes, weights if prefixes[1:] else None), None  # As Megatron has it.
+    return plans
 
 
 def _share(source: TokenSource, span: Span, split: str) -> TokenSource:

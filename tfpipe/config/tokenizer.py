@@ -1,19 +1,34 @@
 """The `tokenizer` key: what tokenises text, or only says which id ends a document."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tfpipe.errors import ConfigError, check_integer
+from tfpipe.sources.tokens import TokenSource
 from tfpipe.text.encoders import Encoder, get_encoder
 
 # Keys that Bridge saves with a value other than null, and that change no id.
-_IDLE = ("make_vocab_size_divisible_by", "rank", "tensor_model_parallel_size", "tiktoken_num_special_tokens")
+_IDLE = (
+    *("make_vocab_size_divisible_by", "pad_vocab_size", "padded_vocab_size", "rank"),
+    *("sft_tokenizer_prompt_format", "tensor_model_parallel_size", "tiktoken_num_special_tokens"),
+    "tokenizer_sentencepiece_ignore_extra_whitespaces",
+)
+_NO_PAD = -1
 
 
 class Tokens(NamedTuple):
     encoder: Encoder | None = None
     eod_id: int | None = None
     size: int | None = None
+    later_eod_id: int | None = None  # A NullTokenizer's, after megatron-core 0.16.
+
+    def fitted_to(self, sources: Sequence[TokenSource]) -> "Tokens":
+        """Of a NullTokenizer's two end ids, takes the one that ends these documents."""
+        if self.later_eod_id is None:
+            return self
+        last_ids = {id for source in sources for id in source.last_ids}
+        is_later = self.later_eod_id in last_ids and self.eod_id not in last_ids
+        return self._replace(eod_id=self.later_eod_id) if is_later else self
 
 
 def says_nothing(spec: Any) -> bool:
@@ -26,9 +41,12 @@ def tokens_of(spec: Any, eod_id: int | None) -> Tokens:
     if isinstance(spec, Mapping):
         given = _given(spec)
         kind = given.pop("tokenizer_type", str(spec.get("_target_", "")).rpartition(".")[2].lstrip("_"))
-        eod_id = next(
-            (id for id in (eod_id, given.pop("eod_id", None), given.pop("eod", None)) if id is not None), None
-        )
+        ends = [eod_id, *(given.pop(name, None) for name in ("eod_id", "eod", "null_tokenizer_eod_id"))]
+        eod_id = next((id for id in ends if id is not None), None)
+        if given.pop("null_tokenizer_pad_id", _NO_PAD) != _NO_PAD:
+            raise ConfigError(
+                "tokenizer.null_tokenizer_pad_id is not supported.\nRemove it, or set it to -1."
+            )
         size, model = given.pop("vocab_size", None), given.pop("tokenizer_model", None)
         for name in filter(given.get, given if model or eod_id is None else ()):
             raise ConfigError(
@@ -60,8 +78,8 @@ def _given(block: Mapping[str, Any]) -> dict[str, Any]:
 def _without_text(kind: str, size: int | None, eod_id: int | None) -> Tokens:
     if size is not None:
         check_integer("tokenizer.vocab_size", size, 2)
-        if kind == "NullTokenizer" and eod_id is None:  # It adds one id, for the end.
-            size, eod_id = size + 1, size
+        if kind == "NullTokenizer" and eod_id in (None, size):  # Until 0.16 it added one id, for the end.
+            return Tokens(None, size, size + 1, size - 1 if eod_id is None else None)
     if eod_id is not None:
         check_integer("eod_id", eod_id, 0, (size or 2**31) - 1)
     return Tokens(None, eod_id, size)

@@ -1,10 +1,9 @@
 """The keys of Megatron-Bridge's `train:` and `validation:` blocks that bear on data."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from tfpipe.errors import ConfigError, DataWarning, check_flag, check_integer, check_number, suggestion
+from tfpipe.errors import ConfigError, check_flag, check_integer, check_number, suggestion
 
 _COUNTS = {  # With the least of each.
     **dict.fromkeys(("global_batch_size", "micro_batch_size", "train_samples"), 1),
@@ -23,6 +22,7 @@ _UNSUPPORTED = {
 _OF_THE_LOOP = (
     *("_", "check_", "empty_unused_memory", "exit_", "gpu_sniff", "manual_gc"),
     *("skip_sync", "start_eval", "test_mode", "train_sync"),
+    *("eval_empty_cuda_cache", "freeze_all_layers", "vision_pretraining"),
 )
 
 
@@ -32,6 +32,7 @@ class TrainingKeys(NamedTuple):
     batch_size: int | None
     micro_batch_size: int | None
     eval_batch_size: int | None
+    eval_micro_batch_size: int | None
     train_iters: int | None
     train_samples: int | None
     num_epochs: float | None
@@ -85,12 +86,12 @@ def training_keys(
     given = train | validation  # Bridge lets validation's keys stand under train too.
     for name in train.keys() & validation.keys() & {*_COUNTS, *_FLAGS}:
         if train[name] != validation[name]:
-            warn(f"train.{name} has no effect beside validation.{name}. Give one of them.")
+            raise ConfigError(f"train.{name} has no effect beside validation.{name}.\nGive one of them.")
     for name in blocks.keys() - {"train", "validation"}:
         if name in (*_COUNTS, *_FLAGS, *_OTHERS):
-            warn(f"{name} has no effect outside the blocks train and validation.")
-        elif near := suggestion(name, ("train", "validation")):
-            warn(f"The block {name} is unknown, and has no effect.{near}")
+            raise ConfigError(f"{name} has no effect outside the blocks train and validation.\nMove it.")
+        if near := suggestion(name, ("train", "validation")):
+            raise ConfigError(f"The block {name} is unknown.{near}")
     if batch_size is not None:
         check_integer("The batch size", batch_size, 1)
     if eval_iters is not None:
@@ -102,10 +103,14 @@ def training_keys(
         raise ConfigError("validation_set_names needs multiple_validation_sets.")
     whole, micro = _batch_sizes(given, batch_size, world_size)
     own_size = given.get("eval_global_batch_size") or given.get("eval_micro_batch_size", 0) * world_size
+    eval_size, eval_micro = batch_size or own_size or whole, given.get("eval_micro_batch_size", micro)
     return TrainingKeys(
         batch_size=whole,
         micro_batch_size=micro,
-        eval_batch_size=batch_size or own_size or whole,
+        eval_batch_size=eval_size,
+        eval_micro_batch_size=None
+        if not eval_micro or (eval_size or 0) % (eval_micro * world_size)
+        else eval_micro,
         train_iters=_train_iters(given, whole),
         train_samples=given.get("train_samples"),
         num_epochs=given.get("num_epochs"),
@@ -138,7 +143,7 @@ def _checked(blocks: Mapping[str, Any], block: str) -> dict[str, Any]:
             check_number(key, value, 1e-9)
         elif name not in _OTHERS and not str(name).startswith(_OF_THE_LOOP):
             near = suggestion(name, [*_COUNTS, *_FLAGS, *_OTHERS])
-            warn(f"The key {key} is unknown, and has no effect.{near}")
+            raise ConfigError(f"The key {key} is unknown.{near}")
     return given
 
 
@@ -175,7 +180,3 @@ def _train_iters(given: Mapping[str, Any], batch_size: int | None) -> int | None
 
 def _product(first: int | None, second: int | None) -> int | None:
     return None if first is None or second is None else first * second
-
-
-def warn(message: str) -> None:
-    warnings.warn(message, DataWarning, stacklevel=4)

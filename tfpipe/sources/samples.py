@@ -61,13 +61,16 @@ class Samples(Source):
     holds = "tokens"
 
     def __init__(self, source: TokenSource, stride: int, width: int, keeps_short: bool) -> None:
-        self.name, self._source, self._stride, self._width = source.name, source, stride, width
+        self.name, self.source, self.stride, self.width = source.name, source, stride, width
         self._tokens, self.alarms = source.weight, source.alarms
-        self._count = max(0, (self._tokens - (width - stride) + keeps_short * (stride - 1)) // stride)
+        self._overhead = width - stride - keeps_short * (stride - 1)
         self.groups = cache(lambda dealt: Groups(source, dealt))
 
     def __len__(self) -> int:
-        return self._count
+        return self.count_in(self._tokens)
+
+    def count_in(self, tokens: int) -> int:
+        return max(0, (tokens - self._overhead) // self.stride)
 
     def gather(self, numbers: tf.Tensor) -> Records:
         return self._read(numbers, None)
@@ -76,9 +79,9 @@ class Samples(Source):
         return self._read(numbers, keys)
 
     def _read(self, numbers: tf.Tensor, keys: tf.Tensor | None) -> Records:
-        groups, dtype = self.groups(keys is not None), self._source.index.dtype
-        starts = numbers * self._stride  # [n], in the stream
-        lengths = tf.minimum(self._tokens - starts, self._width)
+        groups, dtype = self.groups(keys is not None), self.source.index.dtype
+        starts = numbers * self.stride  # [n], in the stream
+        lengths = tf.minimum(self._tokens - starts, self.width)
         if keys is not None:
             starts += tf.gather(groups.edges, keys % groups.count)
         ends = starts + lengths
@@ -99,18 +102,22 @@ class Samples(Source):
         skipped = tf.maximum(tf.gather(starts, samples)[:, None] - begins, 0)
         taken = tf.minimum(tf.gather(ends, samples)[:, None] - begins, sizes) - skipped
         at = tf.where(taken > 0)  # [k, 2]
-        pieces = self._source.content.read(
-            tf.gather_nd(offsets + skipped * dtype.itemsize, at), tf.gather_nd(taken, at) * dtype.itemsize
-        )
-        stored = tf.strings.unsorted_segment_join(pieces, tf.gather(samples, at[:, 0]), tf.size(numbers))
-        tokens = tf.io.decode_raw(stored, tf.as_dtype(dtype.name), fixed_length=self._width * dtype.itemsize)
-        return {"ids": self._as_int32(tokens), "lengths": tf.cast(lengths, tf.int32)}
+        firsts = tf.gather_nd(offsets + skipped * dtype.itemsize, at)
+        return self.joined(firsts, tf.gather_nd(taken, at), tf.gather(samples, at[:, 0]), tf.size(numbers))
+
+    def joined(self, offsets: tf.Tensor, sizes: tf.Tensor, samples: tf.Tensor, count: tf.Tensor) -> Records:
+        """Reads `count` samples from [k] pieces: each one's first byte, its tokens, and its sample."""
+        dtype = self.source.index.dtype
+        pieces = self.source.content.read(offsets, sizes * dtype.itemsize)
+        stored = tf.strings.unsorted_segment_join(pieces, samples, count)
+        tokens = tf.io.decode_raw(stored, tf.as_dtype(dtype.name), fixed_length=self.width * dtype.itemsize)
+        return {"ids": self._as_int32(tokens), "lengths": tf.strings.length(stored) // dtype.itemsize}
 
     def _as_int32(self, tokens: tf.Tensor) -> tf.Tensor:
         ids = tf.cast(tokens, tf.int32)
-        if np.can_cast(self._source.index.dtype, np.int32):
+        if np.can_cast(self.source.index.dtype, np.int32):
             return ids
-        message = f"{self._source.name} has a token that is no 32-bit id. Check how it was written."
+        message = f"{self.source.name} has a token that is no 32-bit id. Check how it was written."
         with tf.control_dependencies(
             [tf.debugging.assert_equal(tf.cast(ids, tokens.dtype), tokens, message)]
         ):

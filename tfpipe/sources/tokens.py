@@ -77,7 +77,7 @@ class TokenSource(Source):
     def share(self, low: float, high: float) -> "TokenSource":
         """The sequences between two fractions, as Megatron rounds them."""
         run, part, index = slice(round(low * len(self)), round(high * len(self))), copy.copy(self), self.index
-        for remembered in ("fingerprint", "layout"):
+        for remembered in ("fingerprint", "layout", "last_ids"):
             vars(part).pop(remembered, None)
         part.index = Index(index.dtype, index.lengths[run], index.offsets[run], index.documents - run.start)
         return part
@@ -94,6 +94,29 @@ class TokenSource(Source):
         is_first[edges.max(initial=0) :] = True  # Some writers mark no documents.
         first = np.flatnonzero(is_first)
         return np.stack([offsets[first], np.add.reduceat(lengths, first)], 1)
+
+    @cached_property
+    def last_ids(self) -> set[int]:
+        """The ids that end a sample of its documents, from the first to the last."""
+        edges, dtype, ids = self.index.documents, self.index.dtype, set()
+        edges = edges[np.searchsorted(edges, 0, "right") : np.searchsorted(edges, len(self), "right")]
+        places = np.linspace(0, (len(edges) or len(self)) - 1, min(len(self), _SAMPLED_SEQUENCES), dtype=int)
+        for number in np.unique(edges[places] - 1 if len(edges) else places):
+            if length := int(self.index.lengths[number]):
+                ids.add(int(np.frombuffer(self._read(number, dtype.itemsize, length - 1), dtype)[0]))
+        return ids
+
+    def require_end(self, eod_id: int) -> None:
+        """Refuses an id that ends no sampled document. Rows of one length may have their ends anywhere."""
+        if eod_id in self.last_ids or not self.last_ids:
+            return
+        first = range(min(len(self), _SAMPLED_SEQUENCES))
+        if len(set(self.index.lengths[first[:-1]])) == 1 and any(eod_id in self[n]["tokens"] for n in first):
+            return
+        fix = "Leave out eod_id, or the tokenizer that gives it, or write the data again with end tokens."
+        if len(self.last_ids) == 1:
+            fix = f"They all end in {min(self.last_ids)}: give that as eod_id, or check the tokenizer."
+        raise DataError(self.name, f"the end id, {eod_id}, ends none of the sampled documents", fix)
 
     def record(self, number: int) -> Texts:
         size = int(self.index.lengths[number]) * self.index.dtype.itemsize
@@ -122,8 +145,8 @@ class TokenSource(Source):
     def _with_mapping(self, mapping: object) -> Source:
         raise ConfigError("map_fields takes records of text. Write other tokens with tfpipe.write_indexed.")
 
-    def _read(self, number: int, size: int) -> bytes:
-        start = int(self.index.offsets[number])
+    def _read(self, number: int, size: int, skipped: int = 0) -> bytes:
+        start = int(self.index.offsets[number]) + skipped * self.index.dtype.itemsize
         if self.path is None:
             return self._held[start : start + size]
         with reading(self.path), self.path.open("rb") as file:

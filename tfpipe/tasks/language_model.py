@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, asdict, dataclass
 from typing import Any, cast
 
-import numpy as np
 import tensorflow as tf
 
 from tfpipe.errors import ConfigError, DataError, check_flag, check_integer
@@ -29,7 +28,7 @@ class LanguageModel:
 
     Args:
         sequence_length: The tokens in a sample.
-        eod_id: The id that ends a document.
+        eod_id: The id that ends a document. The loader refuses one that ends none of a sample of them.
         eod_mask_loss: Leaves out the loss where the input is `eod_id`.
         reset_position_ids: Counts from 0 again after each `eod_id`.
         reset_attention_mask: Hides earlier documents in `attention_mask`.
@@ -92,10 +91,8 @@ class LanguageModel:
 
     def samples(self, source: TokenSource) -> Samples:
         length, extra = int(self.sequence_length), self.add_extra_token_to_sequence
-        if (dtype := source.index.dtype).kind != "f" and (self.eod_id or 0) > np.iinfo(dtype).max:
-            raise DataError(
-                source.name, f"its {dtype.name} tokens cannot be eod_id, {self.eod_id}", "Check eod_id."
-            )
+        if self.eod_id is not None:
+            source.require_end(self.eod_id)
         samples = Samples(source, length, length + extra, not self.drop_last_partial_validation_sequence)
         if not len(samples):
             cause = f"it has no samples: its {source.weight:,} tokens do not fill one of {length + extra:,}"

@@ -1,6 +1,7 @@
 """The order of a source: any window of any epoch is worked out from its number, and read by itself."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import tensorflow as tf
@@ -12,6 +13,7 @@ from tfpipe.loader.padding import padded_lengths
 from tfpipe.loader.plans.buckets import BUCKETED_TOGETHER, Buckets
 from tfpipe.loader.plans.token_budget import Lengths, TokenBudgetOrder, lengths_of
 from tfpipe.loader.plans.windows import Batcher
+from tfpipe.loader.sampler import Sampler
 from tfpipe.loader.settings import Settings
 from tfpipe.sources.records import Records
 from tfpipe.sources.schedule import Schedule
@@ -23,6 +25,8 @@ _MAX_SCATTERED_BATCHES = 128
 
 class IndexedOrder:
     """`parts` are those of a blend, and `buckets` those that will batch the records, if any will.
+
+    A `sampler` takes the place of our own order.
 
     Attributes:
         steps: The batches in an epoch.
@@ -36,6 +40,7 @@ class IndexedOrder:
         layout: Layout,
         settings: Settings,
         buckets: Buckets | None,
+        sampler: Sampler | None = None,
     ) -> None:
         if settings.max_tokens or buckets:  # Their number of batches depends on the records drawn.
             fix = 'needs a batch_size and batching="window", to take as many steps in each epoch and rank.'
@@ -48,7 +53,13 @@ class IndexedOrder:
         self._records = Concatenated([part.for_scattered_reads() if scattered else part for part in parts])
         self._layout, self._settings, self.alarms = layout, settings, self._records.alarms
         self.reads_own_rows = settings.sharding == "files" or layout.is_fixed
-        self._numbering = self._by_budget() if has_budget else self._by_blocks(schedule, bool(buckets))
+        self._numbering: Numbering
+        self._slices_batches = layout.is_fixed and settings.shards < settings.world_size and not sampler
+        if sampler:
+            rows = (settings.batch_size or 0) // settings.world_size
+            self._numbering = replace(sampler, window_batches=self._scattered_batches(rows))
+        else:
+            self._numbering = self._by_budget() if has_budget else self._by_blocks(schedule, bool(buckets))
         self.window_batches = self._numbering.window_batches
         self.steps = buckets.steps(self._lengths()[:, 0]) if buckets else self._numbering.steps
         if self.steps == 0:
@@ -76,7 +87,7 @@ class IndexedOrder:
         settings, count = self._settings, self._numbering.num_windows
         with tf.name_scope("order"):
             window = self._numbering.window(raw // count, raw % count)
-            if self._layout.is_fixed and settings.shards < settings.world_size:
+            if self._slices_batches:
                 window = rows_of_rank(window, settings.batch_size or 0, settings.rank, settings.world_size)
         length_ports = getattr(self._layout.task, "length_ports", None)
         if length_ports and self._records.knows_lengths and window.lanes is not None:
@@ -106,12 +117,14 @@ class IndexedOrder:
         rows = BUCKETED_TOGETHER if feeds_buckets else settings.batch_size or 0
         steps = total // rows if settings.drop_remainder and not feeds_buckets else -(-total // rows)
         draws = len(share_of(range(total), settings.shard, settings.shards))
-        scattered = None
-        if self._layout.is_fixed:  # Kept fields must not change the order, so only the task's ports count.
-            row = self._layout.task.encode(first_records(self._records, settings.shuffle))
-            batch_bytes = rows * sum(tensor.numpy().nbytes for tensor in row.values())
-            scattered = int(np.clip(_SCATTERED_WINDOW_BYTES // batch_bytes, 1, _MAX_SCATTERED_BATCHES))
+        scattered = self._scattered_batches(rows) if self._layout.is_fixed else None
         return BlockOrder(ranges, schedule, draws, rows // settings.shards, steps, self._seed, scattered)
+
+    def _scattered_batches(self, rows: int) -> int:
+        """Kept fields must not change the order, so only the task's ports count."""
+        row = self._layout.task.encode(first_records(self._records, self._settings.shuffle))
+        batch_bytes = rows * sum(tensor.numpy().nbytes for tensor in row.values())
+        return int(np.clip(_SCATTERED_WINDOW_BYTES // batch_bytes, 1, _MAX_SCATTERED_BATCHES))
 
 
 def first_records(source: Source, shuffled: bool) -> Records:

@@ -14,11 +14,12 @@ from tfpipe.loader.plans.indexed import IndexedOrder, first_records
 from tfpipe.loader.plans.streamed import StreamedOrder
 from tfpipe.loader.plans.token_budget import BudgetBatcher
 from tfpipe.loader.plans.windows import Batcher, WindowBatcher
+from tfpipe.loader.sampler import Sampler
 from tfpipe.loader.settings import Settings, check_budget, check_together
 from tfpipe.sources.blend import parts_of
 from tfpipe.sources.records import count_records
 from tfpipe.sources.source import Source
-from tfpipe.sources.stream import Epoch, Stream
+from tfpipe.sources.stream import Stream
 from tfpipe.tasks.task import Task, Tensors
 from tfpipe.text.counting import default_threads
 
@@ -120,9 +121,9 @@ class Plan:
         return {name: rows[first : first + share] for name, rows in whole.items()}
 
 
-def choose_plan(records: Stream, task: Task, settings: Settings) -> Plan:
+def choose_plan(records: Stream, task: Task, settings: Settings, sampler: Sampler | None = None) -> Plan:
     given, schedule = parts_of(records)
-    parts = task.select(given, settings.keep_text)
+    parts = [sampler.records] if sampler else task.select(given, settings.keep_text)
     layout = Layout(task, {name: parts[0].field_specs[name] for name in parts[0].kept}, settings.keep_text)
     if settings.boundaries is not None:
         settings = replace(settings, boundaries=padding.check_boundaries(settings.boundaries, task))
@@ -138,7 +139,7 @@ def choose_plan(records: Stream, task: Task, settings: Settings) -> Plan:
 
     batcher: Batcher = WindowBatcher(layout, rows)
     if all(isinstance(part, Source) for part in parts):
-        indexed = IndexedOrder(parts, schedule, layout, settings, buckets)
+        indexed = IndexedOrder(parts, schedule, layout, settings, buckets, sampler)
         return Plan(settings, parts, indexed, layout, BucketBatcher(layout, buckets) if buckets else batcher)
     streamed = StreamedOrder(parts, schedule, settings, bool(buckets))
     if buckets:
@@ -155,7 +156,7 @@ def _for_fixed_rows(settings: Settings, task: Task, records: Stream) -> Settings
     if isinstance(records, Source):
         first = first_records(records, settings.shuffle)
     else:
-        first = next(iter(records.chunks(Epoch())))
+        first = records.first_records()
     tokens = getattr(task, "row_tokens", None) or task.encode(first)[task.supervision[0]].shape[-1]
     length = tokens * settings.world_size
     check_budget(settings.max_tokens, length)
