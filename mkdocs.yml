@@ -47,6 +47,7 @@ nav:
       - reference/text.md
       - reference/model.md
       - reference/decoding.md
+      - reference/conversations.md
       - reference/megatron.md
       - reference/storage.md
   - API:
