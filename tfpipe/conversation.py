@@ -20,10 +20,19 @@ _SPELLINGS_OF_ROLES = {
 }
 _ROLES = {spelling: role for role, all in _SPELLINGS_OF_ROLES.items() for spelling in all.split()}
 _SYSTEM_ROLES = ("system", "developer")
-# Each flag that says whether an answer is trained on, and its value if it is.
-_LOSS_FLAGS = {"masked": False} | dict.fromkeys(
-    ("weight", "loss", "loss_mask", "step_loss_mask", "loss_weight", "train", "training", "trainable"), True
+_TRAINED_IF = (
+    "weight",
+    "loss",
+    "loss_mask",
+    "loss_weight",
+    "step_loss_mask",
+    "train",
+    "train_on_turn",
+    "training",
+    "trainable",
 )
+# Each flag that says whether an answer is trained on, and its value if it is.
+_LOSS_FLAGS = {"masked": False} | dict.fromkeys(_TRAINED_IF, True)
 _TRUTHS = {"0": False, "0.0": False, "false": False, "1": True, "1.0": True, "true": True}
 _ROLE_AT_LINE_START = re.compile(r"(?:^|\n)(system|user|assistant|tool): ")
 
@@ -123,7 +132,7 @@ def map_nested(function: Callable[[Any], Any], value: Any) -> Any:
     return [map_nested(function, item) for item in value] if isinstance(value, list) else function(value)
 
 
-def truth_of(value: object) -> bool | None:
+def _truth_of(value: object) -> bool | None:
     """None unless it is a usual spelling of yes or no."""
     return _TRUTHS.get(str(value).strip().lower())
 
@@ -151,7 +160,11 @@ def _message(given: Mapping[str, Any]) -> Message:
 
 
 def _is_trained(message: Message) -> bool:
-    flags = {name: truth_of(message[name]) for name in _LOSS_FLAGS if name in message}
+    if _truth_of(message.get("mask")) is not None:
+        raise BadRecordError(
+            "it is not clear whether an answer's 'mask' hides it", "Call it masked, or loss_mask"
+        )
+    flags = {name: _truth_of(message[name]) for name in _LOSS_FLAGS if name in message}
     for name, flag in flags.items():
         if flag is None:
             fix = "Give 1 to train on it, or 0 to leave it out"

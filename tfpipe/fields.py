@@ -32,6 +32,7 @@ _TARGETS = (
 )
 _USUALLY_REFERENCES = f"target targets tldr summaries outputs {_TARGETS[2]} {_TARGETS[3]}".split()
 _LISTED_NAMES = 20
+_WORDS_OF_PROSE = 10
 _PRINTED_LIST = re.compile(r"""(?s)\[[\[\s]*+[ub]?['"].*['"][\s\]]{0,20}\]\s*""")
 
 
@@ -230,7 +231,8 @@ def ambiguity(fields: Sequence[Field], names: Mapping[str, str], values: Mapping
         or not 0 < sizes.get(names[source.key], 0) < min(40, sizes[longest] / 5)
     ):
         return None
-    if plain_name(names[source.key]) == "source":
+    is_prose = len(str(values[longest]).split(maxsplit=_WORDS_OF_PROSE)) > _WORDS_OF_PROSE
+    if is_prose and plain_name(names[source.key]) == "source":
         cause = (
             f"it is not clear whether {names[source.key]!r} or the far longer {longest!r} holds the article"
         )

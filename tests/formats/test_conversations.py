@@ -78,6 +78,10 @@ def read(tmp_path):
             [ASKED, ANSWERED | OFF, ASKED, ANSWERED],
         ),
         ({"prompt": "Which rope?", "output": "The blue.", "history": [SYSTEM]}, [SYSTEM, ASKED, ANSWERED]),
+        (
+            {"system": [{"text": "Be brief."}], "messages": [said("system", ""), ASKED, ANSWERED]},
+            [SYSTEM, ASKED, ANSWERED],
+        ),
         ({"prompt": [ASKED], "completion": "The blue."}, [ASKED, ANSWERED]),
         (
             {
@@ -136,13 +140,29 @@ def test_preference_data_needs_its_answer_named(read, record):
     assert [each.messages for each in read(record, target_field="chosen")] == [[ASKED, ANSWERED]]
 
 
-def test_an_answer_that_is_labelled_bad_is_never_trained_on(read):
-    records = [
-        {"prompt": "Which rope?", "completion": "The blue.", "label": label} for label in (True, False)
-    ]
-    with pytest.raises(tfpipe.DataError, match="preference data"):
+@pytest.mark.parametrize(
+    ("record", "answer"),
+    [
+        ({"prompt": "Which rope?", "completion": "The blue."}, "completion"),
+        ({"instruction": "Which rope?", "output": "The blue."}, "output"),
+        ({"messages": [ASKED, ANSWERED]}, "messages"),
+    ],
+)
+def test_an_answer_that_is_labelled_bad_is_never_trained_on(read, record, answer):
+    records = [record | {"label": label} for label in (True, False)]
+    with pytest.raises(tfpipe.DataError, match=f"(?s)preference data.*--target-field {answer}"):
         read(*records)
-    assert [each.answers for each in read(*records, target_field="completion")] == [[1], []]
+    assert [each.answers for each in read(*records, target_field=answer)] == [[1], []]
+    assert [each.answers for each in read(record | {"label": 0})] == [[1]]  # A number is a class.
+
+
+def test_a_table_of_conversations_or_instructions(tmp_path):
+    pandas.DataFrame({"messages": [json.dumps([ASKED, ANSWERED])] * 2}).assign(n=1).to_csv(
+        path := tmp_path / "a.csv"
+    )
+    assert Conversation.of(scanned(pandas.read_csv(path))[0]).messages == [ASKED, ANSWERED]
+    frame = pandas.DataFrame([{"instruction": "Which rope?", "input": float("nan"), "output": "The blue."}])
+    assert Conversation.of(scanned(frame)[0]).messages == [ASKED, ANSWERED]
 
 
 def test_arrows_padding_is_no_part_of_a_call(tmp_path):

@@ -17,6 +17,10 @@ RECORDS = pairs(("a b", "c"), ("d e", "f"))
         ("train_0", "val_0"),
         ("x-Training.csv", "x-Test.csv"),
         ("trainData", "testData"),
+        ("cnnTrain", "cnnTest"),
+        ("train", "heldout"),
+        ("train", "val_from_train"),
+        ("train_test_train", "train_test_test"),
         ("train/a", "dev/a"),
         ("split=train/a", "split=test/a"),
     ],
@@ -27,7 +31,14 @@ def test_names_that_mix_splits(names):
 
 
 @pytest.mark.parametrize(
-    "names", [("train_0", "train_1"), ("val", "test"), ("trains", "values", "latest"), ("train", "TESTAMENT")]
+    "names",
+    [
+        ("train_0", "train_1"),
+        ("val", "test"),
+        ("trains", "values", "latest"),
+        ("train", "TESTAMENT"),
+        ("train_a", "train_dev_tools"),
+    ],
 )
 def test_names_that_do_not(names):
     assert require_training_apart("data", [f"test/train/{name}" for name in names]) is None

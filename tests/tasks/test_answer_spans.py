@@ -62,7 +62,7 @@ def test_the_loss_starts_where_the_generation_prompt_ends(answers):
 
 def test_a_template_without_a_stop_token_gets_the_end_token(answers):
     assert answers(template("{{ m.content }}", end=""), ASKED, RED, ASKED, BLUE) == [
-        "Red.",
+        "Red.<|im_start|>",
         "Blue.<|im_end|>",
     ]
 

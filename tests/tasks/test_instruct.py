@@ -25,6 +25,7 @@ def shown(ids):
         ({"input": "ab", "output": "CD"}, "abCD$...", "CD$"),
         ({"prompt": "", "completion": "CD"}, "$CD$....", "CD$"),
         ({"input": "abcdefgh", "output": "CD"}, "abcdefCD", "CD$"),
+        ({"input": "ab", "output": "<s> C </s> <s> D </s>"}, "abC D$..", "C D$"),
         ({"input": "ab", "output": "CD<|endoftext|>\n"}, "abCD$...", "CD$"),
     ],
 )

@@ -41,3 +41,12 @@ def test_a_file_that_is_known_to_be_absent_and_a_revision(hub):
     hub.errors.append(EntryNotFoundError("404"))
     assert tfpipe.Instruct("hf:nobody/nothing@v2", 8).eod_id == 50256
     assert hub.revisions == {("nobody/nothing", "v2")}
+
+
+def test_an_absence_is_remembered_for_a_run_offline(hub, monkeypatch, tmp_path):
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    (snapshot := tmp_path / "models--nobody--nothing" / "snapshots" / ("a" * 40)).mkdir(parents=True)
+    (snapshot / "tokenizer.json").touch()
+    for error in (EntryNotFoundError("404"), LocalEntryNotFoundError("offline")):
+        hub.errors[:] = [error]
+        assert tfpipe.Instruct(f"hf:nobody/nothing@{snapshot.name}", 8).eod_id == 50256

@@ -144,7 +144,7 @@ def _task(
             'Fine-tuning needs a tokenizer.\nGive "bytes" or a tokenizer.json as tokenizer=, or in dataset.'
         )
     # Bridge adds neither a template nor a start token unless it is asked to.
-    plain = masks | {"chat_template": False, "start_token": False, "separator": " "}
+    plain: dict[str, Any] = masks | {"chat_template": False, "start_token": False, "separator": " "}
     return Instruct(tokens.encoder, length, pack=pack, eod_id=tokens.eod_id, **plain)
 
 

@@ -1,11 +1,12 @@
 """The layouts in which instructions and conversations are saved."""
 
+import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
 from typing import Any, NoReturn
 
-from tfpipe.conversation import Conversation, Message, as_list, said, truth_of
+from tfpipe.conversation import Conversation, Message, as_list, said
 from tfpipe.fields import (
     TURNS,
     BadRecordError,
@@ -22,11 +23,11 @@ Values = Mapping[str, Any]
 
 CONVERSATIONS = ("messages", "conversations")
 _PROMPTS = ("prompt", "input", "inputs", "instruction", "question", "query")
-_REPLIES = ("output", "response", "completion")
-_ANSWERS = (*_REPLIES, "summary", "target", "answer")
+_REPLIES = ("output", "response", "completion", "assistant")
+_ANSWERS = ("output", "response", "completion", "summary", "target", "answer")
 _SYSTEMS = ("system", "system_prompt", "system_message")
 _SIGNS = ("instruction", "prompt", "chosen", "history", "tools", *CONVERSATIONS, *_SYSTEMS)
-_BESIDE = ("input", "context", "functions", "rejected", "label")
+_BESIDE = ("input", "context", "functions", "rejected", "label", "kto_tag")
 
 
 def is_prompted(fields: Sequence[Field], values: Values) -> bool:
@@ -54,7 +55,7 @@ def with_what_is_beside(texts: Texts, names: Mapping[str, str], values: Values) 
 def has_an_answer(values: Values) -> bool:
     """Whether a record has a prompt, and what should be said to it."""
     names = {plain_name(str(name)) for name in values}
-    is_pair = names & set(_PROMPTS) and names & {*_ANSWERS, "chosen"}
+    is_pair = names & set(_PROMPTS) and names & {*_ANSWERS, "chosen", "outputs", "targets"}
     return bool(is_pair or names & set(CONVERSATIONS)) and "text" not in names
 
 
@@ -73,7 +74,8 @@ def require_no_unread_prompt(source: Field, taken: str, values: Values) -> None:
     unread = [columns[name] for name in ("instruction", *CONVERSATIONS) if name in columns]
     if unread and not source.name and source.rank(taken) != 0:
         cause = f"it is not clear whether {taken!r} or {unread[0]!r} holds the article"
-        raise UnclearFieldsError(cause, f"Pass {source.flag} NAME")
+        named = f", as in {source.flag} {unread[0]}" if unread[0] in CONVERSATIONS else ""
+        raise UnclearFieldsError(cause, f"Pass {source.flag} NAME{named}")
 
 
 def is_conversation(value: object) -> bool:
@@ -97,14 +99,17 @@ def _layout(fields: Sequence[Field], values: Values) -> Callable[[], Texts] | No
     if not targets:
         return (lambda: {"article": _alpaca_prompt(values)[1]}) if is_instruction else None
     target = targets[0]
-    is_preference = values.keys() >= {"chosen", "rejected"}
     if target.key != "abstract":
         return None
-    if not target.name and (is_preference or _verdict(values) is not None):
-        return partial(_refuse_preference, "chosen" if is_preference else "completion")
 
     prompt = _first(values, source.candidates(values) if source.name else (*CONVERSATIONS, "prompt"))
     answer = _first(values, target.candidates(values) if target.name else ("completion",))
+    names_a_chat = source.name and prompt and is_conversation(values[prompt])
+    if not target.name and values.keys() >= {"chosen", "rejected"}:
+        if not names_a_chat or _awaits_an_answer(values[prompt or ""]):
+            return partial(_refuse_preference, "chosen")
+    elif not target.name and not names_a_chat and _verdict(values) is not None:
+        return partial(_refuse_preference, _first(values, (*_ANSWERS, *CONVERSATIONS)))
     if answer and (is_conversation(values[answer]) or (prompt and _awaits_an_answer(values[prompt]))):
         return partial(_completed, prompt, answer, values)
     if is_instruction and (name := answer if target.name else _first(values, _ANSWERS)):
@@ -128,11 +133,13 @@ def _awaits_an_answer(value: Any) -> bool:
 
 
 def _verdict(values: Values) -> bool | None:
-    """KTO's `label` says whether a completion is a good one."""
-    return truth_of(values.get("label")) if values.keys() >= {"prompt", "completion"} else None
+    """KTO's data says whether an answer is a good one. A number may well be a class."""
+    label = str(values.get("kto_tag", values.get("label"))).lower()
+    has_layout = values.keys() >= {"prompt", "completion"} or _first(values, ("instruction", *CONVERSATIONS))
+    return {"true": True, "false": False}.get(label) if has_layout else None
 
 
-def _refuse_preference(good: str) -> NoReturn:
+def _refuse_preference(good: str | None) -> NoReturn:
     raise UnclearFieldsError(
         "it is preference data, which has bad answers as well as good ones",
         f"To train on the good ones, pass --target-field {good}",
@@ -141,7 +148,13 @@ def _refuse_preference(good: str) -> NoReturn:
 
 def _alpaca_prompt(values: Values) -> tuple[str, str]:
     """Returns the instruction and then the input, as a prompt and as an article."""
-    parts = (text_of(values.get(name) or "", name) for name in ("instruction", "input", "context"))
+    given = {name: values.get(name) for name in ("instruction", "input", "context")}
+    # pandas has NaN for an empty cell.
+    parts = (
+        text_of(it, name)
+        for name, it in given.items()
+        if it and not (isinstance(it, float) and math.isnan(it))
+    )
     prompt = "".join(f"{part}\n\n" for part in parts if part)
     return prompt, prompt.removesuffix("\n\n")
 
@@ -183,8 +196,9 @@ def _exchange(prompt: str, answer: str, values: Values) -> Texts:
 
 
 def _whole(name: str, values: Values) -> Texts:
-    if not isinstance(values[name], list):
+    if not isinstance(values[name], list) and not _is_filled_list(values[name]):
         raise _not_messages(name)
+    values = {**values, name: as_list(values[name], name)}
     return _record(_messages(name, "user", values), values)
 
 
@@ -216,9 +230,9 @@ def _not_messages(name: str) -> BadRecordError:
     return BadRecordError(f"its field {name!r} is not a list of objects", fix)
 
 
-def _system(values: Values) -> str:
-    name = next((name for name in _SYSTEMS if isinstance(values.get(name), str | bytes)), None)
-    return text_of(values[name], name) if name else ""
+def _system(values: Values) -> Any:
+    """Its text or its parts, or None."""
+    return next((it for it in map(values.get, _SYSTEMS) if isinstance(it, str | bytes | list) and it), None)
 
 
 def _record(messages: list[Any], values: Values) -> Texts:
@@ -226,8 +240,9 @@ def _record(messages: list[Any], values: Values) -> Texts:
     turns: list[Message] = conversation.messages
     if all(message["role"] != "assistant" for message in turns):
         raise BadRecordError('it has no message with the role "assistant"', "Add the answer")
-    if (system := _system(values)) and turns[0]["role"] != "system":
-        turns.insert(0, said("system", system))
+    own = turns[:1] if turns[0]["role"] == "system" else []
+    if (system := _system(values)) and not any(message["content"] for message in own):
+        turns = Conversation.parse([said("system", system)]).messages + turns[len(own) :]
     if _verdict(values) is False:
         turns = [message | {"weight": 0} for message in turns]
     tools = conversation.tools

@@ -11,24 +11,27 @@ from tfpipe.errors import DataError
 
 TFDS_INFO = "dataset_info.json"
 
-# A word of its own, or the first of a name in camel case.
+# A word of its own, also in camel case.
 _SPLIT = re.compile(
-    r"(?:^|[-_./= ])(?i:(train|val|dev|eval|test)(?:ing|id|idation|uation|set)?)(?![a-z]|[A-Z](?![a-z]))"
+    r"(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))"
+    r"(?i:(train|val|dev(?:test)?|eval|test|h[eo]ld[-_]?out)(?:ing|id|idation|uation|set)?)"
+    r"(?![a-z]|[A-Z](?![a-z]))"
 )
 _SHARD = re.compile(r"(?P<before>.*?)(?<!\d)(?P<number>\d{1,9})(?P<of>[-_]of[-_](?P<count>\d{1,9}))(?!\d)")
 
 
 def require_training_apart(pattern: str, paths: Sequence[str]) -> None:
     """Refuses a folder or a glob that names training files together with held-out ones."""
-    shared = os.path.commonprefix(list(paths)).rfind("/") + 1  # noqa: RUF071  They may be URLs.
+    common = os.path.commonprefix(list(paths))  # noqa: RUF071  What all the names have tells none apart.
+    folder, shared = common.rfind("/") + 1, max(map(common.rfind, "/-_. ")) + 1
     first_of: dict[str, str] = {}
-    for name in (path[shared:] for path in paths):
-        if words := _SPLIT.findall(name):
-            first_of.setdefault(words[-1].lower(), name)
+    for path in paths:
+        if words := [match[1] for part in path[shared:].split("/") if (match := _SPLIT.search(part))]:
+            first_of.setdefault(words[-1].lower(), path[folder:])
     training = first_of.pop("train", None)
     if training and (held_out := min(first_of.values(), default=None)):
         end = training.lower().rindex("train") + len("train")
-        glob = paths[0][:shared] + training[:end] + ("*/*" if "/" in training[end:] else "*")
+        glob = paths[0][:folder] + training[:end] + ("*/*" if "/" in training[end:] else "*")
         raise DataError(
             pattern,
             f"it mixes training files, such as {training}, with held-out ones, such as {held_out}",

@@ -107,12 +107,12 @@ class Input(ABC):
         if prompted := prompted_texts(fields, entry.fields):
             return _within_limits(prompted)
         names = self.names or choose(fields, entry.fields)
-        texts = read_texts(fields, names, entry.fields, self.announce)
-        texts = _within_limits(with_what_is_beside(texts, names, entry.fields))
         if not self.names:
             require_no_unread_prompt(fields[0], names[fields[0].key], entry.fields)
-            if guess := ambiguity(fields, names, entry.fields):
-                self.announce(guess)
+        texts = read_texts(fields, names, entry.fields, self.announce)
+        texts = _within_limits(with_what_is_beside(texts, names, entry.fields))
+        if not self.names and (guess := ambiguity(fields, names, entry.fields)):
+            self.announce(guess)
         self.names = names  # Only now: a bad record must not choose the fields for the rest.
         return texts
 

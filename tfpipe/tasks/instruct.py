@@ -27,6 +27,7 @@ from tfpipe.tasks.task import Tensors
 from tfpipe.text.encoders import HuggingFace, Ids, get_encoder
 from tfpipe.text.encoders.chat_template import ChatTemplate
 from tfpipe.text.encoders.hugging_face_files import TEMPLATES
+from tfpipe.text.marks import as_prose
 
 # A stored token is its id times four, and these two bits.
 _IS_ANSWER, _IS_LAST, _ID = 1, 2, 4
@@ -199,11 +200,12 @@ class Instruct:
             yield [self._sample(parts)] if parts else ()
 
     def _conversation(self, record: Texts) -> Conversation:
-        """An end token that is spelt at the end of an answer is the one that we add."""
+        """An end token that is spelt at the end of an answer is the one that we add. Marks are no text."""
         conversation = Conversation.of(record)
         for message in conversation.messages:
             if message["role"] == "assistant":
-                message["content"] = self.tokenizer.without_end(message["content"])
+                text = as_prose(message["content"]) if conversation.joint == "" else message["content"]
+                message["content"] = self.tokenizer.without_end(text)
         return conversation
 
     def _texts(self, conversation: Conversation) -> list[str]:

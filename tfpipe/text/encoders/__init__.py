@@ -12,7 +12,7 @@ from tfpipe.text.vocab import Vocab
 
 __all__ = ["Encoder", "HuggingFace", "Ids", "get_encoder", "is_hugging_face", "require_spelling"]
 
-_FEW_CHARACTERS, _SMALL_SHARE = 4, 0.1
+_FEW_CHARACTERS, _SMALL_SHARE = 4, 0.03
 
 
 def get_encoder(spec: Any, eod_id: int | None = None) -> Encoder:

@@ -68,6 +68,8 @@ class ChatTemplate:
                 start, end = self._span(conversation, number, text)
                 if self._opening and (at := text.rfind(self._opening, previous, start)) >= 0:
                     start = at + len(self._opening)
+                if not self._ending and number < max(answers) and (opener := _SPECIAL.match(text, end)):
+                    end = opener.end()  # With no token to end a turn, a model stops by opening the next.
                 spans += [(start, end)] if number in answers else []
                 previous = end
         return spans

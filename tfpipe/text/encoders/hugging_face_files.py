@@ -1,6 +1,7 @@
 """Finding a Hugging Face tokenizer and its settings: in an object, a folder, or on the hub."""
 
 import json
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -86,11 +87,23 @@ def _downloaded(model: str, revision: str, file: str) -> Path | None:
             is_absent = getattr(response, "status_code", None) == 404
         else:
             is_absent = isinstance(error, hub.errors.EntryNotFoundError)
+        if is_absent:
+            _note_absence(hub.try_to_load_from_cache(model, "tokenizer.json", revision=revision), file)
         if is_absent or hub.try_to_load_from_cache(model, file, revision=revision) is hub._CACHED_NO_EXIST:
             return None
         cause = f"the hub did not give its {file}, which may hold its template or end token"
         fix = "Try again, or give a folder that save_pretrained wrote."
         raise DataError(model, f"{cause} ({_first_line(error)})", fix) from None
+
+
+def _note_absence(cached_tokenizer: object, file: str) -> None:
+    """Leaves the hub's own mark in its cache, for runs offline. It does not after a mirror's 404."""
+    if isinstance(cached_tokenizer, str):
+        snapshot = Path(cached_tokenizer).parent
+        mark = snapshot.parents[1] / ".no_exist" / snapshot.name / file
+        with suppress(OSError):
+            mark.parent.mkdir(parents=True, exist_ok=True)
+            mark.touch()
 
 
 def _first_line(error: Exception) -> str:
