@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import tfpipe
+from tfpipe.formats.paths import find_files
 from tfpipe.text.sentences import has_marks, marked_sentences
 
 _MARKS = {"-lrb- ": "(", " -rrb-": ")", "`` ": "\u201c", " ''": "\u201d", "` ": "\u2018", "$ ": "$"}
@@ -14,7 +15,9 @@ _SENTENCE_START = re.compile(r"(?:^|(?<=[.!?] ))\w")
 def raw_records(path: Path) -> list[dict[str, str]]:
     """Those that have both texts."""
     records = (
-        record for record in tfpipe.read(path) if record["article"].strip() and record["abstract"].strip()
+        record
+        for record in tfpipe.read(find_files([str(path)]))
+        if record["article"].strip() and record["abstract"].strip()
     )
     return [
         {

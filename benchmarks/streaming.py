@@ -21,7 +21,7 @@ _SHARDS, _SHARD_BYTES = 8, 3_750_000
 
 def write_shards(data: Path, folder: Path, copies: int) -> None:
     """30 MB of the real records in eight plain shards, `copies` times."""
-    source = tfpipe.read(data / "*.bin")
+    source = tfpipe.read(sorted(data.glob("*.bin")))
     size = statistics.mean(len((record["article"] + record["abstract"]).encode()) for record in source)
     per_shard = round(_SHARD_BYTES / size)
     records = list(itertools.islice(itertools.cycle(source), _SHARDS * per_shard))

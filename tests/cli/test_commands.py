@@ -227,7 +227,8 @@ def test_a_finished_run_stays_as_it_is_and_one_in_use_is_refused(cli, folder):
 def test_with_no_limit_it_stops_when_validation_stalls(cli, tmp_path):
     write_jsonl(tmp_path / "train", pairs(("a b", "a a a")) * 32)
     write_jsonl(tmp_path / "val", pairs(("a b", "c d e f g h")))
-    cli("prepare", "--train", tmp_path / "train", "--val", tmp_path / "val", "--out", tmp_path / "data")
+    splits = "--train", tmp_path / "train", "--val", tmp_path / "val", "--keep-duplicates"
+    cli("prepare", *splits, "--out", tmp_path / "data")
     output = cli("train", tmp_path / "data", "--out", tmp_path / "run").out
     stopped, best = map(int, re.search(r"step (\d+).*epoch (\d+)", output).groups())
     assert stopped == best + 3

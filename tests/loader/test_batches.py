@@ -201,7 +201,7 @@ def test_empty_records_are_counted_and_all_empty_is_an_error(tmp_path, small):
         {"batching": "fast"},
         {"boundaries": []},
         {"boundaries": [4]},
-        {"world_size": 3},
+        {"world_size": 3, "rank": 0},
         {"rank": 1},
         {"drop_remainder": True, "batch_size": 22, "epochs": None},
     ],

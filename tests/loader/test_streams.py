@@ -143,7 +143,7 @@ def test_ranks_with_files_of_their_own(loader, options):
     assert sorted(flat(ranks)) == list(range(COUNT))
     assert [{number // 250 % 2 for number in numbers} for numbers in ranks] == [{0}, {1}]
     with pytest.raises(tfpipe.ConfigError, match="too few for 12 ranks"):
-        list(loader(world_size=12, sharding="files"))
+        list(loader(rank=0, world_size=12, sharding="files"))
 
 
 @pytest.mark.slow

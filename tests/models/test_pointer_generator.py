@@ -203,7 +203,7 @@ def test_metrics_are_weighted_by_tokens(loader, task):
     for options in (
         {"batch_size": 1},
         {"batch_size": 2, "keep_text": True},
-        {"batch_size": 6, "world_size": 2},
+        {"batch_size": 6, "rank": 0, "world_size": 2},
     ):
         result = model.evaluate(loader(**options).dataset(), return_dict=True, verbose=0)
         assert result == pytest.approx({"loss": np.mean(losses), "accuracy": np.mean(hits)}, rel=1e-5)

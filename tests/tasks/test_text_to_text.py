@@ -44,7 +44,7 @@ def expected(tokenizer, records, task):
 @pytest.fixture(scope="module")
 def real(data):
     """All of AESLC's dev split, and the news without its sentence marks, which spell a special token."""
-    news = [r for r in tfpipe.read(str(data / "cnndm/*.bin")) if r["article"].strip()]
+    news = [r for r in tfpipe.read(sorted(data.glob("cnndm/*.bin"))) if r["article"].strip()]
     unmarked = pairs(*((r["article"], r["abstract"].replace("<s>", "").replace("</s>", "")) for r in news))
     return (
         pairs(*((r["article"], r["abstract"]) for r in tfpipe.read(data / "aeslc/dev.jsonl.gz"))) + unmarked
@@ -89,7 +89,8 @@ def test_text_that_spells_a_special_token_stays_text(pretrained, tmp_path, name,
 def test_an_objects_own_side_of_truncation_and_a_steady_fingerprint(pretrained):
     tokenizer = type(pretrained(T5)).from_pretrained(T5, truncation_side="left")
     task = tfpipe.TextToText(tokenizer, max_enc_steps=5, max_dec_steps=3)
-    assert rows(tfpipe.read(AWKWARD), task) == expected(tokenizer, AWKWARD, task)
+    records = AWKWARD + pairs(("plain " * 300, "text " * 300))
+    assert rows(tfpipe.read(records), task) == expected(tokenizer, records, task)
     assert tfpipe.TextToText(tokenizer, max_enc_steps=5, max_dec_steps=3).fingerprint == task.fingerprint
     assert tfpipe.TextToText(pretrained(T5), max_enc_steps=5, max_dec_steps=3).fingerprint != task.fingerprint
 

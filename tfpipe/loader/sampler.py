@@ -4,7 +4,6 @@ import threading
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -17,6 +16,7 @@ from tfpipe.sources.table import stored_integers
 
 _HELD_PERMUTATION = 2**16
 _DRAWN_AT_ONCE = 2**16
+_WIDE_PERMUTATION = (2**32 - 1) // 20  # From here on PyTorch draws 64 bits, and swaps backwards.
 _permuting = threading.Lock()
 
 
@@ -125,11 +125,13 @@ def _permutation(size: int, seed: int, cache: Path | None) -> np.ndarray:
 def randperm(size: int, seed: int) -> np.ndarray:
     """What `torch.randperm` gives on a CPU: a Fisher-Yates shuffle, from a Mersenne Twister."""
     chance, order = np.random.RandomState(seed % 2**32), np.arange(size)
-    dtype: Any = np.uint32 if size < (2**32 - 1) // 20 else np.uint64
     values = order.data  # Far quicker than an array, one item at a time.
     for start in range(0, size, _DRAWN_AT_ONCE):
         places = np.arange(start, min(size, start + _DRAWN_AT_ONCE), dtype=np.uint64)
-        drawn = chance.randint(np.iinfo(dtype).max + 1, size=len(places), dtype=dtype)
-        for place, other in zip(places.tolist(), (places + drawn % (size - places)).tolist(), strict=True):
+        if size < _WIDE_PERMUTATION:
+            others = places + chance.randint(2**32, size=len(places), dtype=np.uint32) % (size - places)
+        else:
+            others = chance.randint(2**64, size=len(places), dtype=np.uint64) % (places + 1)
+        for place, other in zip(places.tolist(), others.tolist(), strict=True):
             values[place], values[other] = values[other], values[place]
     return order

@@ -16,7 +16,9 @@ from tfpipe.text.encoders.hugging_face import SECRET, HuggingFace
 
 Span = tuple[int, int]
 
-_STAND_IN = "\uffff"
+# In the place of an answer: no text starts as it does, and its digits outlast any escaping.
+_DIGITS = str(int(SECRET, 16))
+_STAND_IN = f"\uffff{_DIGITS}"
 _LONGEST_MARKER = 48
 _SPECIAL = re.compile(rf"{SECRET}x\d+x")
 _MARKER = re.compile(rf"{_SPECIAL.pattern}|<[^<>\s]+>")
@@ -79,7 +81,7 @@ class ChatTemplate:
         if any(message["role"] == "tool" for message in conversation.messages[number + 1 : number + 2]):
             return self._span_of_call(conversation, number, text)
         other = self._write(conversation.with_message(number, said("assistant", _STAND_IN)))
-        before, is_written, after = other.rpartition(_STAND_IN)
+        before, is_written, after = other.rpartition(_DIGITS)
         if not is_written:
             return len(text), len(text)
         start, rest = _shared_text(text, before), after[self._closing(after) :]
