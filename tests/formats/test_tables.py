@@ -80,8 +80,11 @@ def test_a_guess_is_announced_also_from_the_cache(tmp_path, content, guess):
 
 def test_a_doubtful_field_is_pointed_out(tmp_path):
     (tmp_path / "a").write_text(f"source,words,title\nCNN,{'long ' * 50},x\n")
-    with pytest.warns(tfpipe.DataWarning, match="'words' is far longer"):
+    with pytest.raises(tfpipe.DataError, match="whether 'source' or the far longer 'words'"):
         scanned(tmp_path / "a")
+    (tmp_path / "a").write_text(f"text,words,title\nHello,{'long ' * 50},x\n")
+    with pytest.warns(tfpipe.DataWarning, match="'words' is far longer"):
+        assert scanned(tmp_path / "a")[0]["article"] == "Hello"
 
 
 def test_choices_leave_nothing_to_guess(tmp_path):

@@ -109,7 +109,7 @@ def test_tokenised_text_is_split_at_spaces(cli, tmp_path):
     cli("prepare", "--train", write_jsonl(tmp_path / "a", records), "--out", tmp_path / "out")
     vocab = tfpipe.load(tmp_path / "out").vocab
     assert (vocab.tokenizer, "-lrb-" in vocab) == ("whitespace", True)
-    raw = write_jsonl(tmp_path / "b", pairs(("It fell, and rose.", "<s> It fell. </s>")))
+    raw = write_jsonl(tmp_path / "b", pairs(("It fell, rose, and fell.", "<s> It fell. </s>")))
     cli("prepare", "--train", raw, "--out", tmp_path / "raw")
     assert tfpipe.load(tmp_path / "raw").vocab.tokenizer == "words"
 

@@ -24,7 +24,7 @@ def test_examples(tmp_path, write, open_records):
 def test_tokens(tmp_path):
     tfpipe.write_indexed([range(1, 999)] * 4, tmp_path / "a")
     source = tfpipe.read(tmp_path / "a")
-    loader = tfpipe.Loader(source, tfpipe.LanguageModel(64, eod_id=0), batch_size=2)
+    loader = tfpipe.Loader(source, tfpipe.LanguageModel(64, eod_id=998), batch_size=2)
     assert list(loader)
     tfpipe.write_indexed([range(2, 1000)] * 4, tmp_path / "a", force=True)
     for each in (loader, source):

@@ -10,16 +10,17 @@ from tfpipe.text.sentences import has_marks
 from tfpipe.text.vocab import Vocab
 
 _LONGEST_WORD = 30
+_FEW_ABBREVIATIONS = 2  # They keep their full stops in tokenised text too.
 _SPLIT_OFF = re.compile(r"(?i)(?<!\S)(?:[,.]|-[lr][rsc]b-|<unk>)(?!\S)")
 _ATTACHED = re.compile(r"\S[,.](?!\S)|[\u3002\uff0c]\S")
 
 
 def is_tokenised(records: Sequence[Texts], are_classic: bool = False) -> bool:
-    """Whether most articles' commas and full stops stand alone. Sentence marks, or a `.bin`, decide a tie."""
+    """Whether most articles' commas and full stops stand alone. In doubt, marks or a `.bin` say yes."""
     votes = 0
     for record in records:
         lead = len(_SPLIT_OFF.findall(record["article"])) - len(_ATTACHED.findall(record["article"]))
-        votes += lead > 0 or (lead == 0 and (are_classic or has_marks(record["abstract"])))
+        votes += lead > 0 or (lead >= -_FEW_ABBREVIATIONS and (are_classic or has_marks(record["abstract"])))
     return 2 * votes > len(records)
 
 
