@@ -40,6 +40,7 @@ def test_a_rank_must_know_its_place(loader, monkeypatch):
 @pytest.mark.parametrize("options", [{}, {"seed": 1}, {"reshuffle_each_iteration": False}])
 @pytest.mark.slow_after_first
 def test_a_dataset_that_does_not_repeat_itself(loader, options):
+    tf.random.set_seed(None)  # Another test's global seed would count as the shuffle's own.
     shuffled = columns().concatenate(columns().shuffle(600, **options))
     with pytest.raises(tfpipe.ConfigError, match="so ranks would repeat some"):
         loader(shuffled, rank=0, world_size=2)
