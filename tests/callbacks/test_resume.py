@@ -138,10 +138,9 @@ def checkpoint_after(steps, folder, loader, **options):
 
 
 def test_other_data_goes_on_in_a_new_order_from_the_same_variables(tmp_path, loader):
-    def more():
-        return loader(
-            source=tfpipe.read(RECORDS + pairs(*((f"y{n}", "a") for n in range(8)))), keep_text=True
-        )
+    def more(keep_text=True):
+        records = RECORDS + pairs(*((f"y{n}", "a") for n in range(8)))
+        return loader(source=tfpipe.read(records), keep_text=keep_text)
 
     def articles(loader, start, count):
         batches = itertools.islice(loader.batches(start), count)
@@ -160,7 +159,7 @@ def test_other_data_goes_on_in_a_new_order_from_the_same_variables(tmp_path, loa
     assert len(set(one_pass)) == 28
     assert one_pass != articles(more(), 0, 7)
 
-    checkpoint_after(2, tmp_path, more(), new_order=True)
+    checkpoint_after(2, tmp_path, more(keep_text=False), new_order=True)  # Only TensorFlow takes text.
     for new_order in (False, True):  # A scheduler repeats the flag at each restart.
         later = more()
         assert tfpipe.callbacks.Resume(tmp_path, later, new_order=new_order).restore(Small()) == 5
