@@ -71,8 +71,7 @@ class Conversation:
     def as_record(self) -> Texts:
         """The last answer is the abstract, and all before it the article."""
         turns = self.turns() or [self.messages[0]["content"], ""]
-        parts = (json.dumps(part, ensure_ascii=False, default=str) for part in (self.messages, self.tools))
-        chat = [text_of(part, "messages") for part in parts]
+        chat = [text_of(_as_json(part), "messages") for part in (self.messages, self.tools)]
         return {"article": "".join(turns[:-1]), "abstract": turns[-1], TURNS: turns, CHAT: chat}
 
     @property

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from tfpipe.errors import ConfigError
@@ -315,6 +315,7 @@ def _ranks(tiers: tuple[str, ...]) -> dict[str, int]:
     return {name: rank for rank, tier in enumerate(tiers) for name in tier.split(" ")}
 
 
+@lru_cache(maxsize=64)  # Each record has the same few names.
 def plain_name(name: str) -> str:
     """Case, spaces and hyphens do not count."""
     return re.sub(r"[\s_-]+", "_", name.replace("\ufeff", "").strip().lower())

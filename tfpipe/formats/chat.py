@@ -155,7 +155,7 @@ def _alpaca_prompt(values: Values) -> tuple[str, str]:
         for name, it in given.items()
         if it and not (isinstance(it, float) and math.isnan(it))
     )
-    prompt = "".join(f"{part}\n\n" for part in parts if part)
+    prompt = "".join(f"{part}\n\n" for part in parts)
     return prompt, prompt.removesuffix("\n\n")
 
 

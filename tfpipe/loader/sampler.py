@@ -53,8 +53,7 @@ class Sampler:
     @property
     def fingerprint(self) -> dict[str, object]:
         """What decides the samples of a step, over all ranks."""
-        shuffled = self._cycle if self.data_sharding else len(self.records) // self._micro * self._micro
-        cycle = {"pass": self._cycle, "of": shuffled}
+        cycle = {"pass": self._cycle, "of": self._shuffled}
         sizes = {"single": {}, "batch": {"pass": len(self.records)}, "cyclic": cycle}
         epochs = {"epochs": self.records.digest()} if self.records.holds == "tokens" else {}
         return {"Megatron's": self.kind, **epochs, **sizes[self.kind]}
@@ -83,6 +82,11 @@ class Sampler:
         """The samples in a cyclic pass."""
         return len(self.records) - len(self.records) % (self._micro * self.settings.world_size)
 
+    @property
+    def _shuffled(self) -> int:
+        """The samples that a cyclic pass is drawn from, over all ranks."""
+        return self._cycle if self.data_sharding else len(self.records) // self._micro * self._micro
+
     def _records_at(self, places: tf.Tensor, epoch: tf.Tensor) -> tf.Tensor:
         settings, size, zeros = self.settings, len(self.records), tf.zeros_like(places)
         if self.kind == "single":  # Megatron has no second pass, so that one's order is ours.
@@ -99,7 +103,7 @@ class Sampler:
         )
         if self.data_sharding:
             return settings.rank * share + self._permuted(places // settings.world_size, share, passes)
-        return self._permuted(places, size - size % self._micro, passes)
+        return self._permuted(places, self._shuffled, passes)
 
     def _permuted(self, places: tf.Tensor, size: int, seeds: tf.Tensor) -> tf.Tensor:
         def look_up(places: np.ndarray, seeds: np.ndarray) -> np.ndarray:

@@ -49,7 +49,8 @@ def is_listening(address: str) -> bool:
 
 def require_dispatcher(address: str) -> None:
     if not is_listening(address):
-        raise ConfigError(f"No dispatcher answers at {address}.\nStart one with `tfpipe service dispatcher`.")
+        fix = "On a private network, start one with `tfpipe service dispatcher --open-to-network`."
+        raise ConfigError(f"No dispatcher answers at {address}.\n{fix}")
 
 
 def map_on_workers(

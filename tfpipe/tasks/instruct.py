@@ -230,10 +230,8 @@ class Instruct:
             parts = [*(encoded or self.tokenizer(self._texts(conversation))), np.zeros(0, np.int32)]
             parts[1::2] = [np.append(ids, self.tokenizer.eod_id) for ids in parts[1::2]]
         first = np.concatenate([np.array(start, np.int32), parts[0]])
-        return [
-            first if len(first) else np.array([self.tokenizer.eod_id]),
-            *parts[1:],
-        ]  # A label needs an input.
+        parts[0] = first if len(first) else np.array([self.tokenizer.eod_id])  # A label needs an input.
+        return parts
 
     def _sample(self, parts: list[Ids]) -> Ids:
         is_answer = np.repeat(np.arange(len(parts)) % 2 * _IS_ANSWER, list(map(len, parts)))

@@ -31,7 +31,7 @@ class ChatTemplate:
     def __init__(self, source: str, tokenizer: HuggingFace) -> None:
         self._tokenizer, self._writer = tokenizer, ChatWriter(source, tokenizer)
         self._secret_ids = np.concatenate([[], *tokenizer([*tokenizer.secret_names.values()])])
-        tokens = sorted(item for item in tokenizer.settings.items() if item[0].endswith("_token"))
+        tokens = sorted(self._writer.tokens.items())
         self.digest = hashlib.sha256(repr((source, tokens)).encode()).hexdigest()[:16]
 
     def turns(self, conversation: Conversation) -> list[Ids]:

@@ -33,7 +33,7 @@ class ChatWriter:
         self._source, self._template = source, compiled(source, GENERATION_MARK)
         self._secret_names, self._specials = tokenizer.secret_names, sorted(tokenizer.secret_names, key=len)
         self._special = re.compile("|".join(map(re.escape, reversed(self._specials))) or "(?!)")
-        self._tokens = {name: text for name, text in tokenizer.settings.items() if name.endswith("_token")}
+        self.tokens = {name: text for name, text in tokenizer.settings.items() if name.endswith("_token")}
 
     def __call__(self, conversation: Conversation, prompts: bool = False) -> str:
         """`prompts` adds the generation prompt."""
@@ -81,7 +81,7 @@ class ChatWriter:
         messages = [self._as_wanted(message, dialect) for message in conversation.messages]
         given = map_nested(self._quoted, {"messages": messages, "tools": conversation.tools})
         try:
-            text = self._template.render(given, add_generation_prompt=prompts, **self._tokens)
+            text = self._template.render(given, add_generation_prompt=prompts, **self.tokens)
         except Exception as error:  # It is a program, and can fail in any way.
             raise BadRecordError(f"the chat template refuses it ({error!s:.200})", FIX) from None
         text = self._special.sub(lambda match: self._secret_names[match[0]], text)
