@@ -41,7 +41,7 @@ def feature(value):
 
 def example_bytes(record):
     features = {name: feature(value) for name, value in record.items()}
-    return tf.train.Example(features={"feature": features}).SerializeToString()
+    return tf.train.Example(features={"feature": features}).SerializeToString(deterministic=True)
 
 
 def write_bin(path, records):

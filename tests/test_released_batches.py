@@ -1,7 +1,8 @@
 """The batches and fingerprints that the release gave. A run that it began depends on them.
 
 `stored/v3/batches.json` was recorded from commit 29bae5a, and is never written again.
-`stored/v8/batches.json` has the cases whose batches have been mended since.
+`stored/v8/batches.json` has the cases whose batches have been mended since. `stored/v9/batches.json` has
+those of streams, stored ids and `TextToText`, from commit b70a9a5.
 """
 
 import hashlib
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import tfpipe
 from tests.support import (
@@ -20,6 +22,7 @@ from tests.support import (
     make_vocab,
     write_bin,
     write_jsonl,
+    write_shards,
     write_tfrecord,
 )
 
@@ -40,6 +43,9 @@ CASES = {
     "language model, rank, start": ("tokens", "language model", RANK | {"start": 9}),
     "instruct": ("jsonl", "instruct", {}),
     "choices": ("questions", "choices", {}),
+    "stream, start": ("shards", "summarize", {"start": 200}),
+    "stored ids, kept": ("stored ids", "stored ids", {"batch_size": 2}),
+    "text to text": ("jsonl", "text to text", {}),
 }
 SLOW_CASES = {
     "bin, seed": ("bin", "summarize", {"seed": 7}),
@@ -80,6 +86,14 @@ SLOW_CASES = {
     "choices, negatives, bucket": ("questions", "negatives", BUCKET),
     "choices, negatives, budget": ("questions", "negatives", BUDGET | {"start": 2}),
     "choices, map_fields": ("mapped questions", "choices", IN_ORDER),
+    "stream, budget": ("shards", "summarize", BUDGET),
+    "stream, bucket, files": ("shards", "summarize", BUCKET | FILES),
+    "stream, blend, rank": ("stream blend", "summarize", RANK),
+    "stream, transformed": ("transformed", "summarize", IN_ORDER),
+    "dataset": ("dataset", "summarize", {}),
+    "stored ids, text": ("stored ids", "stored ids", {"batch_size": 2, "keep_text": True}),
+    "text to text, stream": ("shards", "text to text", {}),
+    "text to text, packed": ("jsonl", "packed text to text", {}),
 }
 
 
@@ -109,7 +123,19 @@ def make_inputs(folder):
         "tokens": tfpipe.read(tfpipe.write_indexed(documents, folder / "e")[0]),
     }
     other_tokens = tfpipe.read(tfpipe.write_indexed(documents[::3], folder / "f")[0])
+    with_ids = [record | {"id": number} for number, record in enumerate(records)]
+    shards = tfpipe.stream(write_shards(folder / "g", with_ids, 3, "GZIP"), keep=["id"])
+    columns = {name: [record[name] for record in with_ids] for name in with_ids[0]}
+    dataset = tfpipe.stream(tf.data.Dataset.from_tensor_slices(columns), keep=["id"])
+    odd = shards.filter(lambda records: records["id"] % 2 == 1)
     data |= {
+        "shards": shards,
+        "dataset": dataset,
+        "transformed": odd.map(
+            lambda records: records | {"article": records["abstract"], "n": records["id"]}
+        ),
+        "stream blend": tfpipe.blend([shards, tfpipe.stream(folder / "g" / "*1", keep=["id"])], [0.6, 0.4]),
+        "stored ids": (stored := tfpipe.load(STORED / "v5" / "prepared"))["train"],
         "blend": tfpipe.blend([data["tfrecord"], data["jsonl"]], [0.3, 0.7]),
         "token blend": tfpipe.blend([data["tokens"], other_tokens]),
         "mapped": data["jsonl"].map_fields(str.lower, ["article"]),
@@ -122,6 +148,9 @@ def make_inputs(folder):
         "no pointer": tfpipe.Summarize(vocab, pointer_gen=False, **limits),
         "shapes": tfpipe.Summarize(make_vocab(folder, known, convention="see2017"), word_shapes=True),
         "prepared": tfpipe.Summarize(corpus.vocab),
+        "stored ids": tfpipe.Summarize(stored.vocab, max_enc_steps=5, word_shapes=True),
+        "text to text": tfpipe.TextToText("bytes", max_enc_steps=60, max_dec_steps=20, prefix="> "),
+        "packed text to text": tfpipe.TextToText("bytes", max_enc_steps=256, max_dec_steps=64, pack=True),
         "language model": tfpipe.LanguageModel(16, eod_id=0, reset_position_ids=True, eod_mask_loss=True),
         "instruct": tfpipe.Instruct("bytes", 64),
         "packed": tfpipe.Instruct("bytes", 256, pack=True),
@@ -169,6 +198,7 @@ def inputs(tmp_path_factory):
 def test_the_releases_batches_and_fingerprints(inputs, name):
     released = json.loads((STORED / "v3" / "batches.json").read_text())
     mended = json.loads((STORED / "v8" / "batches.json").read_text())
+    released |= json.loads((STORED / "v9" / "batches.json").read_text())
     found = observe(inputs, *(CASES | SLOW_CASES)[name], with_arrays=name in SLOW_CASES)
     assert found == (released | mended)[name]
     assert (found["loader"] != released[name]["loader"]) == (name in mended)  # So that a checkpoint notices.
