@@ -18,7 +18,7 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 import tfpipe
 from benchmarks.textbook import one_at_a_time
-from tfpipe.runs.run import Run
+from tfpipe.training.run import Run
 
 
 def main() -> None:

@@ -98,8 +98,8 @@ def summaries(size: Size, batch: Batch) -> np.ndarray:
     """[rows, 8] ids, from a search with four beams."""
     import keras
 
-    from tfpipe.decoding.beam_search import BeamSearch
-    from tfpipe.decoding.pointer_search import PointerSearch
+    from tfpipe.summarize.decoding.beam_search import BeamSearch
+    from tfpipe.summarize.decoding.pointer_search import PointerSearch
 
     vocab: Any = _Ids(range(size.vocab))
     model = _compiled(size, _MODES["float32"], "sgd", **_EXTRAS)

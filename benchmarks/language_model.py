@@ -24,7 +24,7 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 import numpy as np
 
 import tfpipe
-from tfpipe.formats.megatron import pair, read_index
+from tfpipe.megatron.indexed import pair, read_index
 
 Batch = dict[str, Any]
 

@@ -20,7 +20,7 @@ from typing import NamedTuple
 
 import psutil
 
-from tfpipe import limits
+from tfpipe.core import limits
 
 _MOST_BYTES, _MOST_SECONDS = 2e9, 30
 _MIB = 2**20

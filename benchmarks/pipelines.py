@@ -17,10 +17,10 @@ from benchmarks.memory import Pipeline
 from benchmarks.raw_text import raw_records
 from benchmarks.tight import CEILING, Batch, Job
 from tfpipe import compat
-from tfpipe.corpus.options import PrepareOptions
-from tfpipe.corpus.prepare import prepare
+from tfpipe.api import prepare
+from tfpipe.data.selection import keep_usable
 from tfpipe.loader.padding import ports_by_name
-from tfpipe.sources.selection import keep_usable
+from tfpipe.training.corpus.options import PrepareOptions
 
 LOOP = "tight Python loop"
 DATALOADER = "datasets + DataLoader"

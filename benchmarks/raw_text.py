@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import tfpipe
-from tfpipe.formats.paths import find_files
+from tfpipe.files.paths import find_files
 from tfpipe.text.sentences import has_marks, marked_sentences
 
 _MARKS = {"-lrb- ": "(", " -rrb-": ")", "`` ": "\u201c", " ''": "\u201d", "` ": "\u2018", "$ ": "$"}

@@ -7,8 +7,8 @@ import numpy as np
 import tensorflow as tf
 
 import tfpipe
-from tfpipe.layers.cues import word_cues
 from tfpipe.models import PointerGenerator
+from tfpipe.summarize.model.cues import word_cues
 
 Batch = Mapping[str, tf.Tensor]
 State = tuple[tf.Tensor, tf.Tensor, tf.Tensor]  # Hidden, cell, context.

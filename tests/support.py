@@ -16,7 +16,8 @@ import pytest
 import tensorflow as tf
 
 import tfpipe
-from tfpipe.formats.scan import ReadOptions, Scan
+from tfpipe.files.scan import ReadOptions
+from tfpipe.pairs.wanted import scan_pairs
 
 GPT, BERT = "megatron/meg-gpt2-openwebtext_text_document", "megatron/my-bert_text_sentence"
 ID_KEYS = {
@@ -85,7 +86,7 @@ def gzipped(path):
 
 def scanned(paths, **options):
     """What `tfpipe cat` prints. It is much quicker than building a source."""
-    return list(Scan(paths, ReadOptions(**options)).texts())
+    return list(scan_pairs(paths, ReadOptions(**options)).texts())
 
 
 def isolated(*args):

@@ -11,7 +11,7 @@ import pytest
 import tfpipe
 from tests.support import pairs, scanned, write_jsonl
 from tfpipe import limits
-from tfpipe.formats import json_cursor, json_text
+from tfpipe.files import json_cursor, json_text
 
 ROOT = Path(__file__).parents[1]
 RUN = ROOT / "tests/stored/v3/run"

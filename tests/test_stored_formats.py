@@ -9,7 +9,8 @@ import pytest
 
 import tfpipe.models
 from tests.support import assert_same_arrays
-from tfpipe.training.settings import Settings
+from tfpipe.api import training_job
+from tfpipe.summarize.settings import SummarySettings
 
 V1, V2, V3, V4, V5, V6, V7, V8 = (Path(__file__).parent / "stored" / f"v{number}" for number in range(1, 9))
 
@@ -31,10 +32,10 @@ def test_a_run_folder_of_version_1():
 
 
 def test_the_settings_of_version_1_do_not_follow_later_presets():
-    settings = Settings.read(V1 / "run" / "run.json")
+    settings = training_job(str(V1 / "prepared"), {}, V1 / "run" / "run.json").given
     assert (settings.optimizer, settings.learning_rate, settings.consensus) == ("adam", 0.03, False)
     assert settings.over({"word_dropout": 0.5, "precision": "mixed_float16"}) == settings
-    assert Settings(coverage_from=9).over(settings.given).coverage
+    assert SummarySettings(coverage_from=9).over(settings.given).coverage
 
 
 def test_the_folders_of_version_2():

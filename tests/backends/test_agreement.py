@@ -17,9 +17,9 @@ import pytest
 
 import tfpipe
 from tests.support import tfpipe_process, write_jsonl
+from tfpipe.api import prepare
 from tfpipe.cli.demo_corpus import stories
-from tfpipe.corpus.options import PrepareOptions
-from tfpipe.corpus.prepare import prepare
+from tfpipe.training.corpus.options import PrepareOptions
 
 pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[2]

@@ -7,17 +7,17 @@ import tensorflow as tf
 
 import tfpipe
 from tests.support import arrays, encode, make_vocab
-from tfpipe.gpus import leave_gpus_to_the_backend
-from tfpipe.layers import kernels
-from tfpipe.layers.attention import attention_scores
-from tfpipe.layers.bidirectional import read
-from tfpipe.layers.decoder import unroll
-from tfpipe.layers.rows import gather_in_rows
-from tfpipe.layers.softmax import Softmax
+from tfpipe.core.ports import NUM_SHAPES
+from tfpipe.data import leave_gpus_to_the_backend
 from tfpipe.models import PointerGenerator
-from tfpipe.ports import NUM_SHAPES
+from tfpipe.summarize.model.decoder import unroll
 from tfpipe.text.shapes import SHAPES
 from tfpipe.training import devices
+from tfpipe.training.layers import kernels
+from tfpipe.training.layers.attention import attention_scores
+from tfpipe.training.layers.bidirectional import read
+from tfpipe.training.layers.rows import gather_in_rows
+from tfpipe.training.layers.softmax import Softmax
 
 
 @pytest.fixture
@@ -41,7 +41,7 @@ def test_a_kernel_gives_what_its_plain_form_does(model, task, monkeypatch, funct
             loss = model.compute_loss(batch, None, outputs := model(batch))
         return [*outputs.values(), *map(tf.convert_to_tensor, tape.gradient(loss, model.trainable_weights))]
 
-    monkeypatch.setattr("tfpipe.layers.kernels.softmax._CPU_COLUMNS", 3)
+    monkeypatch.setattr("tfpipe.training.layers.kernels.softmax._CPU_COLUMNS", 3)
     with_kernel = results()
     monkeypatch.setattr(kernels, function.__name__, function.__wrapped__)
     for ours, expected in zip(with_kernel, results(), strict=True):
@@ -65,7 +65,7 @@ def test_a_gpu_has_a_kernel_for_each_scatter_of_the_step(task):
 
 @pytest.mark.slow
 def test_an_export_made_beside_a_gpu_needs_no_cudnn(model, task, tmp_path, monkeypatch):
-    monkeypatch.setattr("tfpipe.layers.kernels.lstm.is_plain_cpu", lambda: False)
+    monkeypatch.setattr("tfpipe.training.layers.kernels.lstm.is_plain_cpu", lambda: False)
     monkeypatch.setattr("keras.src.backend.tensorflow.rnn._is_gpu_available", lambda: True)
     traced = tf.function(model, autograph=False).get_concrete_function(arrays(encode(task, ("a", "b"))))
     assert "CudnnRNNV3" in {node.op for node in operations(traced)}

@@ -10,9 +10,9 @@ import pytest
 import tfpipe
 from tests.support import pairs, tfpipe_process, write_jsonl
 from tfpipe.cli.demo_corpus import stories
-from tfpipe.formats.articles import from_files
-from tfpipe.formats.scan import ReadOptions
-from tfpipe.runs.run import claimed
+from tfpipe.files.scan import ReadOptions
+from tfpipe.pairs.articles import from_files
+from tfpipe.training.run import claimed
 
 STEPS_IN_TENSORBOARD = """
 import sys

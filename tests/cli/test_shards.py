@@ -48,7 +48,7 @@ def test_from_real_shards_to_summaries_with_their_ids(cli, records, shards, tmp_
 
 
 def test_shards_that_are_larger_than_the_sample(cli, data, records, tmp_path, monkeypatch):
-    monkeypatch.setattr("tfpipe.corpus.shard_corpus.SAMPLED_RECORDS", 64)
+    monkeypatch.setattr("tfpipe.summarize.shard_corpus.SAMPLED_RECORDS", 64)
     shards = write_shards("ram://larger-than-the-sample", records[:300], 3)
     flags = shards, "--out", tmp_path / "run", "--vocab", data / "cnndm" / "vocab", *TINY
     assert "Nothing would end" in cli("train", *flags, status=2).err
@@ -59,7 +59,7 @@ def test_shards_that_are_larger_than_the_sample(cli, data, records, tmp_path, mo
 
 
 def test_damage_in_mid_run_is_a_short_message(cli, shards, tmp_path, monkeypatch):
-    monkeypatch.setattr("tfpipe.corpus.shard_corpus.SAMPLED_RECORDS", 10)
+    monkeypatch.setattr("tfpipe.summarize.shard_corpus.SAMPLED_RECORDS", 10)
     for path in sorted(shards.iterdir())[1:]:
         path.write_bytes(path.read_bytes() * 3 + path.read_bytes()[:-5000])
     *_, where, fix = cli(

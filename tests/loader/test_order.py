@@ -10,10 +10,10 @@ import tensorflow as tf
 
 import tfpipe
 from tests.support import make_vocab, pairs, write_tfrecord
+from tfpipe.data.blend import Schedule
+from tfpipe.data.seeds import key, permute
 from tfpipe.loader.order import ORDER_VERSION, BlockOrder
 from tfpipe.loader.plans.windows import shuffled_rows
-from tfpipe.seeds import key, permute
-from tfpipe.sources.schedule import Schedule
 
 COUNT = 2203  # Three windows, a short block and a short batch.
 BUDGET = {"batch_size": None, "max_tokens": 400}

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import tfpipe
+from tfpipe.api import training_job
 from tfpipe.loader import order
-from tfpipe.training.settings import Settings
 from tfpipe.training.train import train
 
 ADDRESS = "localhost:5050"
@@ -71,7 +71,12 @@ try:
 
     dataset = remote.dataset()
     check(dataset, epochs[0], kill=[first])
-    assert train(corpus, Path(sys.argv[2], "run"), Settings(steps=2, service=ADDRESS)).steps == 2
+    assert (
+        train(
+            training_job(corpus.location, {"steps": 2, "service": ADDRESS}, None), Path(sys.argv[2], "run")
+        ).steps
+        == 2
+    )
     assert "did not deliver" in check(dataset, epochs[1], kill=[second, dispatcher])[0]
     assert check(dataset, epochs[2])
 finally:

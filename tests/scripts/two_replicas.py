@@ -8,8 +8,8 @@ import numpy as np
 import tensorflow as tf
 
 import tfpipe
+from tfpipe.api import training_job
 from tfpipe.training.devices import in_equal_shares, local_strategy
-from tfpipe.training.settings import Settings
 from tfpipe.training.train import train
 
 (cpu,) = tf.config.list_physical_devices("CPU")
@@ -40,4 +40,6 @@ masks = tf.function(lambda: mirrored.run(lambda: dropout(tf.ones([200]), trainin
 assert 0.3 < np.mean(np.equal(*mirrored.experimental_local_results(masks))) < 0.7
 
 for steps in (2, 3):
-    assert train(corpus, Path(sys.argv[2], "run"), Settings(steps=steps)).steps == steps
+    assert (
+        train(training_job(corpus.location, {"steps": steps}, None), Path(sys.argv[2], "run")).steps == steps
+    )

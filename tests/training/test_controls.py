@@ -9,10 +9,9 @@ import pytest
 
 import tfpipe
 from tests.support import pairs, tfpipe_process, write_jsonl
+from tfpipe.api import prepare, training_job
 from tfpipe.cli.demo_corpus import stories
-from tfpipe.corpus.options import PrepareOptions
-from tfpipe.corpus.prepare import prepare
-from tfpipe.training.settings import Settings
+from tfpipe.training.corpus.options import PrepareOptions
 from tfpipe.training.train import Training
 
 TINY = "--emb-dim", 8, "--hidden-dim", 8, "--batch-size", 8
@@ -35,7 +34,11 @@ def weights(run):
 
 def test_a_file_of_settings(tmp_path):
     (path := tmp_path / "a.yaml").write_text("learning-rate: 1e-3\ngrow_at: [5, 9]\ncoverage: true")
-    assert Settings.read(path).given == {"learning_rate": 0.001, "grow_at": "5,9", "coverage": True}
+    assert training_job("shards", {}, path).given.given == {
+        "learning_rate": 0.001,
+        "grow_at": "5,9",
+        "coverage": True,
+    }
     for text, message in [
         ("dropuot: 0", "Did you mean dropout"),
         ("dropout: 1", "below 1"),
@@ -43,12 +46,14 @@ def test_a_file_of_settings(tmp_path):
     ]:
         path.write_text(text)
         with pytest.raises(tfpipe.Error, match=f"a.yaml.*{message}"):
-            Settings.read(path)
+            training_job("shards", {}, path)
 
 
 @pytest.mark.slow
 def test_lengths_grow_at_the_given_steps(prepared):
-    training = Training(tfpipe.load(prepared), Settings(grow_at="1,3", max_enc_steps=16, max_dec_steps=4))
+    training = Training(
+        training_job(str(prepared), {"grow_at": "1,3", "max_enc_steps": 16, "max_dec_steps": 4}, None)
+    )
     shapes = [
         (batch["enc_batch"].shape[1], batch["dec_batch"].shape[1]) for batch in training.batches(0).take(4)
     ]

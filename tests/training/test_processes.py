@@ -13,9 +13,9 @@ import pytest
 
 import tfpipe
 from tests.support import isolated, write_jsonl, write_shards
+from tfpipe.api import prepare
 from tfpipe.cli.demo_corpus import stories
-from tfpipe.corpus.options import PrepareOptions
-from tfpipe.corpus.prepare import prepare
+from tfpipe.training.corpus.options import PrepareOptions
 
 pytestmark = pytest.mark.slow
 SCRIPTS = Path(__file__).parents[1] / "scripts"

@@ -2,14 +2,13 @@
 
 import dataclasses
 from pathlib import Path
-from shlex import quote
 from typing import Annotated, Literal
 
 import typer
 from rich.filesize import decimal
 from typer import Argument, Option
 
-from tfpipe.cache_folder import cache_folder, entries, size_cap, trim
+from tfpipe import api
 from tfpipe.cli.flags import (
     DataPaths,
     Encoding,
@@ -28,8 +27,11 @@ from tfpipe.cli.flags import (
     WeightField,
 )
 from tfpipe.cli.output import print_json, print_outline, tell
-from tfpipe.errors import ConfigError, suggestion
-from tfpipe.progress import printable
+from tfpipe.core.cache import cache_folder, entries, size_cap, trim
+from tfpipe.core.errors import ConfigError, suggestion
+from tfpipe.core.progress import printable
+from tfpipe.files.scan import ReadOptions
+from tfpipe.training.corpus.options import InspectOptions, PrepareOptions
 
 
 def prepare(
@@ -37,7 +39,7 @@ def prepare(
     train: Annotated[list[str], Option(metavar="PATH...", help="Files, globs or folders to train on.")],
     out: Annotated[Path, Option(metavar="DIR", help="A new folder for the result.")],
     task: Annotated[
-        Literal["summarize", "lm", "qa"] | None,
+        Literal[*api.TASKS] | None,  # type: ignore[valid-type]
         Option(help="By default qa for Jack's, SQuAD's and SNLI's files, and otherwise summarize."),
     ] = None,
     val: Annotated[list[str] | None, Option(metavar="PATH...", help="To choose the best model by.")] = None,
@@ -78,15 +80,6 @@ def prepare(
     .bin, also compressed or in a zip.
     With --task lm it writes Megatron's indexed format, from a record, a line or a file for each document.
     """
-    from tfpipe.corpus.options import PrepareOptions
-    from tfpipe.corpus.prepare import prepare
-    from tfpipe.corpus.prepare_questions import prepare_questions
-    from tfpipe.corpus.prepare_tokens import prepare_tokens
-    from tfpipe.formats.jack import holds_questions
-    from tfpipe.formats.megatron import prefixes_in
-    from tfpipe.formats.paths import require_one_split_each
-    from tfpipe.formats.scan import ReadOptions
-
     if context.args and not runner:
         flags = [flag for parameter in context.command.params for flag in parameter.opts]
         raise ConfigError(f"There is no option {context.args[0]}.{suggestion(context.args[0], flags)}")
@@ -110,27 +103,16 @@ def prepare(
         whole_file=whole_file,
         open_to_network=open_to_network,
     )
-    require_one_split_each(pattern for patterns in splits.values() for pattern in patterns)
-    if prefixes := prefixes_in(train):
-        raise ConfigError(
-            f"{prefixes[0]} is an indexed dataset, and needs no preparing.\nGive it to tfpipe.read."
-        )
-    chosen = task or ("qa" if holds_questions(train, read) else "summarize")
-    manifest = {"summarize": prepare, "lm": prepare_tokens, "qa": prepare_questions}[chosen](
-        splits, out, options
-    )
+    manifest = api.prepare(splits, out, options, task)
     for name, split in manifest.splits.items():
-        print(f"{name}: {split.records:,} records" + f", {split.skipped:,} skipped" * bool(split.skipped))
+        skipped = f", {split.skipped:,} skipped" if split.skipped else ""
+        print(f"{name}: {split.records:,} records{skipped}")
     if manifest.left_out:
         print(f"Left out of train: {manifest.left_out:,} also in val or test. --keep-duplicates keeps them.")
     print(f"vocabulary: {manifest.vocab_size:,} ids, {manifest.tokenizer} tokenizer")
     if (out / "skipped.txt").exists():
         print(f"The bad records are listed in {out / 'skipped.txt'}")
-    if chosen == "lm":
-        source, eod_id = f'tfpipe.load({str(out)!r})["train"]', manifest.eod_id
-        print(f"Next: tfpipe.Loader({source}, tfpipe.LanguageModel(1024, eod_id={eod_id}), batch_size=8)")
-    else:
-        print(f"Next: tfpipe train {quote(str(out))} --out RUN")
+    print("Next:", api.TASKS[manifest.task].after_preparing(out, manifest))
 
 
 def upgrade(folder: Annotated[Path, Argument(metavar="DIR", help="A prepared folder.")]) -> None:
@@ -138,7 +120,7 @@ def upgrade(folder: Annotated[Path, Argument(metavar="DIR", help="A prepared fol
 
     Its batches stay the same, so a run that began on it still resumes.
     """
-    from tfpipe.corpus.upgrade import upgrade
+    from tfpipe.summarize.prepare.upgrade import upgrade
 
     splits = upgrade(folder)
     print(f"Wrote the stored ids of {', '.join(splits)}." if splits else f"{folder} needs no upgrade.")
@@ -184,15 +166,10 @@ def cat(
     on_error: OnError = "fail",
 ) -> None:
     """Print records as they are read, one JSON object a line."""
-    from tfpipe.formats.scan import ReadOptions, Scan
-    from tfpipe.sources.read import read_special
-    from tfpipe.sources.streaming import stream_if_remote
-
     options = ReadOptions(
         format, source_field, target_field, target_list, encoding, on_error, keep or (), weight_field
     )
-    records = stream_if_remote(paths, options) or read_special(paths, options)
-    for texts in records or Scan(paths, options, label=None).texts():
+    for texts in api.handler_of_files(paths, options).records(paths, options):
         print_json(texts)
 
 
@@ -219,19 +196,16 @@ def inspect(
 
     It also describes questions, an indexed dataset, and a Megatron-Bridge configuration.
     """
-    from tfpipe.cli.descriptions import description
-    from tfpipe.cli.inspection import print_inspection
-    from tfpipe.formats.scan import ReadOptions
-    from tfpipe.training.inspection import InspectOptions, inspect
-
     read = ReadOptions(format, source_field, target_field, target_list, encoding, "skip")
     options = InspectOptions(
-        read, preset, vocab, vocab_size, tokenizer, max_enc_steps, max_dec_steps, batch_size
+        read, preset, vocab, vocab_size, tokenizer, max_enc_steps, max_dec_steps, batch_size, eod_id
     )
-    if outline := description(paths, options, eod_id):
-        print_json(outline) if as_json else print_outline(outline)
+    inspection = api.describe(paths, options)
+    if isinstance(inspection, dict):
+        print_json(inspection) if as_json else print_outline(inspection)
         return
-    inspection = inspect(paths, options)
+    from tfpipe.cli.inspection import print_inspection
+
     print_json(dataclasses.asdict(inspection)) if as_json else print_inspection(inspection)
     for warning in inspection.warnings:
         tell("Warning", warning, "yellow")

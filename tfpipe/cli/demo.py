@@ -5,35 +5,32 @@ import json
 import re
 import textwrap
 from pathlib import Path
+from typing import Any
 
 from rich.console import Console
 from rich.text import Text
 
+from tfpipe import api
 from tfpipe.cli.demo_corpus import SIZES, stories
 from tfpipe.cli.output import print_scores
-from tfpipe.corpus.corpus import load
-from tfpipe.corpus.options import PrepareOptions
-from tfpipe.corpus.prepare import prepare
-from tfpipe.metrics.scores import Evaluation
-from tfpipe.progress import console
-from tfpipe.runs.run import Run
-from tfpipe.storage import require_unused
+from tfpipe.core.progress import console
+from tfpipe.core.storage import require_unused
+from tfpipe.files.scan import ReadOptions
 from tfpipe.text.vocab import Vocab
-from tfpipe.training.evaluate import evaluate
-from tfpipe.training.settings import Settings
-from tfpipe.training.train import train
+from tfpipe.training.corpus.options import PrepareOptions
+from tfpipe.training.scores import Evaluation
 
 # The stories are simple, so a small model learns them in one quick epoch.
-_SETTINGS = Settings(
-    epochs=1,
-    batch_size=24,
-    emb_dim=48,
-    hidden_dim=48,
-    dropout=0.1,
-    learning_rate=0.02,
-    warmup_steps=40,
-    scored_records=16,
-)
+_SETTINGS: dict[str, Any] = {
+    "epochs": 1,
+    "batch_size": 24,
+    "emb_dim": 48,
+    "hidden_dim": 48,
+    "dropout": 0.1,
+    "learning_rate": 0.02,
+    "warmup_steps": 40,
+    "scored_records": 16,
+}
 _SHOWN = 3
 
 
@@ -47,12 +44,10 @@ def demo(folder: Path) -> None:
     for split, records in splits.items():
         files[split].write_text("".join(f"{json.dumps(record)}\n" for record in records), "utf-8")
 
-    prepare(files, folder / "prepared", PrepareOptions())
-    corpus = load(folder / "prepared")
-    train(corpus, folder / "run", _SETTINGS)
-    run = Run.open(folder / "run")
-    evaluation = evaluate(run, corpus["test"])
-
+    api.prepare(files, folder / "prepared", PrepareOptions())
+    corpus = api.load(folder / "prepared")
+    api.train(folder / "prepared", folder / "run", **_SETTINGS)
+    evaluation = api.evaluate(folder / "run", "test", None, ReadOptions(), None, {})
     _print_samples(evaluation, corpus.vocab)
     print(f"ROUGE F1 on {len(evaluation.examples)} held-out stories:")
     print_scores({"model": evaluation.scores, **evaluation.baselines})

@@ -7,8 +7,8 @@ import random
 from collections.abc import Iterator
 from pathlib import Path
 
-from tfpipe.formats.tfrecord import to_tfrecord
-from tfpipe.storage import atomic_folder
+from tfpipe.core.storage import atomic_folder
+from tfpipe.files.tfrecord import to_tfrecord
 
 SIZES = {"train": 4000, "val": 200, "test": 200}
 _RECORDS_IN_A_SHARD = 500

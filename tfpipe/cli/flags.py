@@ -10,9 +10,10 @@ from typing import Annotated, Any, Literal
 import typer
 from typer import Argument, Option
 
+from tfpipe import api
 from tfpipe.cli.output import tell
-from tfpipe.errors import ConfigError
-from tfpipe.training.settings import FIELDS
+from tfpipe.core.errors import ConfigError
+from tfpipe.training.settings import Settings
 
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="The folder that `tfpipe train` wrote.")]
 DataPaths = Annotated[list[str], Argument(metavar="PATH...", help="Files, globs or folders.")]
@@ -88,11 +89,13 @@ def with_settings(names: Iterable[str]) -> Callable[[Callable[..., None]], Calla
     """Gives a command a flag for each of these settings, in the place of its `**settings`."""
 
     def parameter(name: str) -> inspect.Parameter:
-        field = FIELDS[name]
-        metavar = {int: "N", float: "X", str: "TEXT"}.get(typing.get_args(field.type)[0])
-        only = field.metadata["only"]
-        option = Option(metavar=metavar, help=field.metadata["help"] + f" [{only}]" * bool(only))
-        annotation = Annotated[field.type, option]  # type: ignore[name-defined]
+        field = api.SETTINGS[name]
+        kind: Any = Literal[*api.MODELS] if name == "model" else typing.get_args(field.type)[0]
+        kind = kind.__origin__ if typing.get_origin(kind) is Annotated else kind
+        owners = [handler.subject for handler in api.HANDLERS if hasattr(handler.settings, name)]
+        help = field.metadata["help"] + ("" if hasattr(Settings, name) else f" [{', '.join(owners)}]")
+        option = Option(metavar={int: "N", float: "X", str: "TEXT"}.get(kind), help=help)
+        annotation = Annotated[kind | None, option]
         return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
     def decorate(command: Any) -> Callable[..., None]:
@@ -106,5 +109,5 @@ def with_settings(names: Iterable[str]) -> Callable[[Callable[..., None]], Calla
 
 
 with_decoding_settings = with_settings(
-    [name for name in FIELDS if FIELDS[name].metadata["kind"] == "decoding"]
+    [name for name, field in api.SETTINGS.items() if field.metadata["kind"] == "decoding"]
 )

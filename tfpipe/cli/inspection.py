@@ -2,8 +2,8 @@
 
 import textwrap
 
-from tfpipe.progress import printable
-from tfpipe.training.inspection import Inspection, Side, SplitReport
+from tfpipe.core.progress import printable
+from tfpipe.summarize.inspection import Inspection, Side, SplitReport
 
 _BAR_WIDTH = 24
 

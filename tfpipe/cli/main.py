@@ -12,8 +12,8 @@ from tfpipe.cli.commands import app
 from tfpipe.cli.output import tell
 from tfpipe.cli.quiet import quieten_tensorflow
 from tfpipe.cli.signals import exit_on_sigterm
-from tfpipe.errors import DataWarning, Error
-from tfpipe.progress import log
+from tfpipe.core.errors import DataWarning, Error
+from tfpipe.core.progress import log
 
 _BACKENDS = ("tensorflow", "jax", "torch")
 
@@ -45,7 +45,7 @@ def main() -> None:
         sys.exit(2)
     except OSError as error:
         is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)  # Files that we write are named.
-        place = f"{error.filename}: " if error.filename else "standard output: " * is_full
+        place = f"{error.filename}: " if error.filename else "standard output: " if is_full else ""
         tell(
             "Error",
             f"{place}{error.strerror or error}.\nCheck the path, its permissions and the disk.",

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from rich.text import Text
 
-from tfpipe.progress import console, printable
+from tfpipe.core.progress import console, printable
 
 if TYPE_CHECKING:
-    from tfpipe.metrics.scores import Scores
-    from tfpipe.profiling.diagnosis import Diagnosis
+    from tfpipe.training.diagnosis import Diagnosis
+    from tfpipe.training.scores import Scores
 
 
 def print_json(content: Mapping[str, Any]) -> None:

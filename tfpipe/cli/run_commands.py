@@ -6,11 +6,12 @@ import os
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
 import tfpipe
+from tfpipe import api
 from tfpipe.cli.flags import (
     Encoding,
     Format,
@@ -23,12 +24,15 @@ from tfpipe.cli.flags import (
     with_decoding_settings,
 )
 from tfpipe.cli.output import print_json, print_scores, scores_as_json
-from tfpipe.errors import ConfigError
-from tfpipe.progress import console, printable
-from tfpipe.training.settings import Settings
-
-if TYPE_CHECKING:
-    from tfpipe.runs.run import Run
+from tfpipe.core.errors import ConfigError
+from tfpipe.core.progress import console, printable
+from tfpipe.core.storage import is_remote
+from tfpipe.files.fields import ALTERNATIVES, Field
+from tfpipe.files.scan import ReadOptions, Scan
+from tfpipe.pairs import articles
+from tfpipe.pairs.wanted import WantedPairs
+from tfpipe.summarize.settings import SummarySettings
+from tfpipe.training.run import Run
 
 
 @with_decoding_settings
@@ -63,17 +67,15 @@ def summarize(
 
     With --keep, each line is a JSON object of those fields and `summary`.
     """
-    from tfpipe.cli.page import attention_page
-    from tfpipe.formats import articles
-    from tfpipe.formats.scan import ReadOptions
-    from tfpipe.sources.streaming import stream_if_remote
+    from tfpipe.pairs.reading import stream_remote
+    from tfpipe.summarize.page import attention_page
 
     options = ReadOptions(format, source_field, encoding=encoding, on_error=on_error, keep=keep or ())
     if file == "-" and options != ReadOptions(encoding=encoding):
         raise ConfigError(
             "--source-field, --keep, --format and --on-error need a FILE. Standard input is plain text."
         )
-    for name in {"summary", "summaries"}.intersection(options.keep):
+    if name := min({"summary", "summaries"}.intersection(options.keep), default=None):
         raise ConfigError(f"{name!r} cannot be kept, since the result has that name. Leave it out.")
     if html and n_best:
         raise ConfigError("--html shows the best summary alone. Leave --n-best out.")
@@ -81,15 +83,17 @@ def summarize(
         raise ConfigError("--n-best cannot exceed --beams.")
     if html and (html.suffix not in (".html", ".htm") or html.is_dir()):
         raise ConfigError(f"--html names the file to write, which must end in .html, not {html}.")
-    opened, chosen = _open(run, "summaries"), Settings(**decoding).given
+    opened, chosen = _open(run, "summaries"), SummarySettings(**decoding).given
     if n_best and n_best > opened.decoding.get("beams", 1):
         chosen.setdefault("beams", n_best)
     predictor = tfpipe.Predictor.load(opened.folder, detokenize=not tokens, **chosen)
     records: Iterable[dict[str, Any]]
     if file == "-":
         records = ({"article": line} for line in articles.from_standard_input(encoding))
+    elif is_remote(file):
+        records = stream_remote([file], options)
     else:
-        records = stream_if_remote([file], options) or articles.from_files(file, options)
+        records = articles.from_files(file, options)
     typing = file == "-" and sys.stdin.isatty()
     _tell_device("Summarising")
     if typing:
@@ -153,12 +157,8 @@ def evaluate(
     **decoding: Any,
 ) -> None:
     """Print a run's scores: ROUGE F1 beside that of the articles' first sentences, or how well it answers."""
-    from tfpipe.training.evaluate import evaluate, open_split
-
-    opened, chosen = _open(run), Settings(**decoding)
-    chosen.require_only(opened.subject)
-    source = open_split(opened, split, data, on_error, source_field, target_field)
-    evaluation = evaluate(opened, source, limit, **chosen.given)
+    options = ReadOptions(source_field=source_field, target_field=target_field, on_error=on_error)
+    evaluation = api.evaluate(run, split, data, options, limit, decoding)
     count = len(evaluation.examples)
     _tell_device("Predicted")
     if as_json:
@@ -167,7 +167,7 @@ def evaluate(
         )
     else:
         print(
-            f"{'ROUGE F1' if opened.subject == 'summaries' else 'Percentages'} on {count:,} {split} records:"
+            f"{'ROUGE F1' if 'rouge1' in evaluation.scores else 'Percentages'} on {count:,} {split} records:"
         )
         print_scores({"model": evaluation.scores, **evaluation.baselines})
 
@@ -182,7 +182,7 @@ def export(
 
     if tf.config.list_physical_devices("GPU"):  # Without one, the graph gets the CPU's faster LSTM.
         tf.config.set_visible_devices([], "GPU")
-    tfpipe.Predictor.load(_open(run, "summaries").folder, **Settings(**decoding).given).export(out)
+    tfpipe.Predictor.load(_open(run, "summaries").folder, **SummarySettings(**decoding).given).export(out)
     print("To use it, import tensorflow as tf and tensorflow_text. Then:")
     print(
         f'tf.saved_model.load({str(out)!r}).signatures["serving_default"](text=tf.constant(["..."]))["summary"]'
@@ -207,9 +207,7 @@ def score(
     as_json: Json = False,
 ) -> None:
     """Print the ROUGE F1 of anyone's output, as `evaluate` scores it."""
-    from tfpipe.fields import ALTERNATIVES, Field
-    from tfpipe.formats.scan import ReadOptions, Scan
-    from tfpipe.metrics.rouge import lead_length, rouge
+    from tfpipe.summarize.rouge import lead_length, rouge
     from tfpipe.text.sentences import guessed_sentences, summary_sentences
 
     keys = [f"reference {number}" for number, _ in enumerate(reference_field)]
@@ -220,8 +218,10 @@ def score(
         ),
         Field("prediction", "--prediction-field", prediction_field),
     ]
-    fields += [Field("article", "--source-field", source_field)] * bool(source_field)
-    records = list(Scan(file, ReadOptions(format, encoding=encoding, on_error=on_error), fields).texts())
+    if source_field:
+        fields.append(Field("article", "--source-field", source_field))
+    options = ReadOptions(format, encoding=encoding, on_error=on_error)
+    records = list(Scan(file, options, WantedPairs(tuple(fields))).texts())
     references = [
         [summary_sentences(text) for text in (*map(record.__getitem__, keys), *record.get(ALTERNATIVES, ()))]
         for record in records
@@ -238,14 +238,12 @@ def score(
         print_scores({prediction_field: scores, **baselines})
 
 
-def _open(folder: Path, subject: str | None = None) -> "Run":
-    from tfpipe.runs.run import Run
-
-    run = Run.open(folder)
-    if subject not in (None, run.subject):
-        command = "summarize" if run.subject == "summaries" else "answer"
+def _open(folder: Path, subject: str) -> Run:
+    handler, run = api.open_run(folder)
+    if handler.subject != subject:
+        command = "summarize" if handler.subject == "summaries" else "answer"
         raise ConfigError(
-            f"The model of {folder} gives {run.subject}, not {subject}.\nUse `tfpipe {command}`."
+            f"The model of {folder} gives {handler.subject}, not {subject}.\nUse `tfpipe {command}`."
         )
     return run
 

@@ -12,7 +12,7 @@ import typer
 from typer import Option
 
 from tfpipe.cli.flags import DropsNoRepeat, OpenToNetwork
-from tfpipe.errors import ConfigError
+from tfpipe.core.errors import ConfigError
 
 _DISPATCHER_WAIT_SECONDS = 30
 

@@ -8,16 +8,16 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Context, Option
 
+from tfpipe import api
 from tfpipe.cli.flags import (
     Json,
     OnError,
     with_settings,
 )
 from tfpipe.cli.output import print_diagnosis, print_json
-from tfpipe.errors import ConfigError
-from tfpipe.progress import console
-from tfpipe.storage import local
-from tfpipe.training.settings import FIELDS, Settings
+from tfpipe.core.errors import ConfigError
+from tfpipe.core.progress import console
+from tfpipe.core.storage import local
 
 
 def demo(
@@ -49,7 +49,7 @@ def demo(
         print(f"To try your own stories, one a line: tfpipe summarize {quote(str(out / 'run'))}")
 
 
-@with_settings(FIELDS)
+@with_settings(api.SETTINGS)
 def train(
     context: Context,
     data: Annotated[
@@ -78,11 +78,10 @@ def train(
         raise ConfigError(
             f"{context.args[0]} is a path too many.\nPut a glob in quotes, as in 'shards/train-*'."
         )
-    given = Settings(**settings).over(Settings.read(config).given if config else {})
-    from tfpipe.training.data import Location
+    job = api.training_job(data, settings, config, on_error)
     from tfpipe.training.train import train
 
-    outcome = train(Location(data, on_error), out, given, new_order=new_order)
+    outcome = train(job, out, new_order)
     print(
         f"Stopped at step {outcome.steps:,}. {out / 'model.keras'} is the model of epoch "
         f"{outcome.best_epoch}, with {outcome.chosen_by} {outcome.value:.3f}."
@@ -115,17 +114,16 @@ def profile(
     **settings: Any,
 ) -> None:
     """Show where the time of a training step goes, and whether it waits for its input."""
-    from tfpipe.profiling.diagnosis import diagnose
-    from tfpipe.training.data import Location
+    from tfpipe.training.diagnosis import diagnose
     from tfpipe.training.train import Training
 
-    given = Settings(preset=preset, batching=batching, **settings).over(
-        Settings.read(config).given if config else {}
-    )
+    job = api.training_job(data, settings | {"preset": preset, "batching": batching}, config)
     (logdir := local(logdir)).mkdir(parents=True, exist_ok=True)
-    training = Training(Location(data), given)
+    training = Training(job)
     with training.loader.explaining_errors():
-        diagnosis = diagnose(training.model, training.loader, training.batches(0), logdir, steps)
+        diagnosis = diagnose(
+            training.model, training.loader, training.batches(0), logdir, steps, training.recipe.length_flag
+        )
     if as_json:
         print_json(dataclasses.asdict(diagnosis))
     else:

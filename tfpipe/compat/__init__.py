@@ -1,6 +1,5 @@
 """The interface of the classic pointer-generator's `data.py` and `batcher.py`, over the fast pipeline."""
 
-from tfpipe.compat import batcher, data
 from tfpipe.compat.batch import Batch
 from tfpipe.compat.batcher import Batcher
 from tfpipe.compat.data import (

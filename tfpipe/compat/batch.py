@@ -6,8 +6,8 @@ import numpy as np
 import numpy.typing as npt
 
 from tfpipe.compat.example import Example, first_words, task_for
-from tfpipe.errors import ConfigError
-from tfpipe.tasks.summarize import Summarize
+from tfpipe.core.errors import ConfigError
+from tfpipe.summarize.task import Summarize
 from tfpipe.text.sentences import marked_sentences
 from tfpipe.text.vocab import Vocab
 

@@ -11,16 +11,18 @@ import tensorflow as tf
 
 from tfpipe.compat.batch import Array, Batch, Originals
 from tfpipe.compat.example import Example, task_for
-from tfpipe.errors import check_integer
+from tfpipe.core.checks import Positive, check
+from tfpipe.core.storage import PathLike
+from tfpipe.data.records import Records
+from tfpipe.data.selection import keep_usable
+from tfpipe.data.source import Concatenated, Source
+from tfpipe.data.spec import RecordSpec
+from tfpipe.data.stream import Stream
+from tfpipe.files.kept import Kind
 from tfpipe.loader.loader import Loader
-from tfpipe.sources.read import read
-from tfpipe.sources.records import Records
-from tfpipe.sources.selection import keep_usable
-from tfpipe.sources.source import Concatenated, Source
-from tfpipe.sources.stored_ids import StoredPairs, cached_ids
-from tfpipe.sources.stream import Stream
-from tfpipe.storage import PathLike
-from tfpipe.tasks.summarize import Summarize
+from tfpipe.pairs.reading import read_pairs
+from tfpipe.summarize.stored_ids import cached_ids
+from tfpipe.summarize.task import Summarize
 from tfpipe.text.vocab import Vocab
 
 __all__ = ["Batch", "Batcher", "Example"]
@@ -36,7 +38,7 @@ class Batcher:
         ```
 
     Args:
-        data_path: Anything that `tfpipe.read` takes.
+        data_path: Any articles and abstracts that `tfpipe.read` takes.
         vocab: Gives the ids and the convention.
         hps: Any object with `batch_size`, `max_enc_steps`, `max_dec_steps`, `pointer_gen` and `mode`.
         single_pass: Gives the records once, in order. Otherwise full, shuffled batches come for ever.
@@ -51,12 +53,12 @@ class Batcher:
         self, data_path: PathLike, vocab: Vocab, hps: Any, single_pass: bool, *, seed: int | None = None
     ) -> None:
         self._task = task = task_for(vocab, hps)
-        check_integer("hps.batch_size", getattr(hps, "batch_size", None), 1)
+        check("hps.batch_size", getattr(hps, "batch_size", None), Positive)
         self._decoding = getattr(hps, "mode", "") == "decode"
         self._repeats = hps.batch_size if self._decoding and vocab.convention == "see2017" else 0
         batch_size = 1 if self._repeats else hps.batch_size
 
-        texts = read(data_path)
+        texts = read_pairs(data_path)
         if self._decoding:
             texts = keep_usable(
                 texts, lambda records: ~vocab.splitter.is_blank(records["article"]), "no article"
@@ -64,10 +66,7 @@ class Batcher:
         else:
             texts = keep_usable(texts, task.usable, task.unusable)
         self._texts = texts
-        limits = task.max_enc_steps, task.max_dec_steps
-        source: Source = _Numbered(
-            texts if single_pass else StoredPairs(cached_ids(texts, vocab), vocab, limits, None)
-        )
+        source: Source = _Numbered(texts if single_pass else task.stored_pairs(cached_ids(texts, vocab)))
         if not single_pass and len(source) < batch_size:
             source = Concatenated([source] * batch_size)
         loader = Loader(
@@ -106,10 +105,10 @@ class Batcher:
 class _Numbered(Source):
     """Keeps each record's number, by which its texts can be found later."""
 
-    holds, kept = "summaries", ("number",)
+    spec = RecordSpec("rows", is_opaque=True).stored({"number": Kind("int64")})
 
     def __init__(self, source: Source) -> None:
-        self._source, self.alarms, self.knows_lengths = source, source.alarms, source.knows_lengths
+        self._source, self.alarms, self.length_ports = source, source.alarms, source.length_ports
 
     def __len__(self) -> int:
         return len(self._source)

@@ -8,13 +8,14 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from tfpipe.errors import DataError
-from tfpipe.fields import BadRecordError, choose, read_texts
-from tfpipe.formats.detect import EXAMPLE_FORMATS, RecordFile
-from tfpipe.formats.example import to_example
-from tfpipe.formats.input import Input
-from tfpipe.formats.scan import ReadOptions, Scan
-from tfpipe.storage import PathLike, atomic
+from tfpipe.core.errors import DataError
+from tfpipe.core.storage import PathLike, atomic
+from tfpipe.files.example import to_example
+from tfpipe.files.fields import BadRecordError
+from tfpipe.files.input import EXAMPLE_FORMATS, Input, RecordFile
+from tfpipe.files.scan import ReadOptions, Scan
+from tfpipe.files.wanted import Wanted
+from tfpipe.pairs.wanted import scan_pairs
 from tfpipe.text import vocab as ours
 
 PAD_TOKEN, UNKNOWN_TOKEN, START_DECODING, STOP_DECODING = ours.PAD, ours.UNK, ours.START, ours.STOP
@@ -80,7 +81,7 @@ def example_generator(data_path: PathLike, single_pass: bool) -> Iterator[tf.tra
         DataError: If a file is missing or damaged.
     """
     while True:
-        scan = Scan(data_path, ReadOptions(), label=None)
+        scan = scan_pairs(data_path, ReadOptions(), label=None)
         if not single_pass:
             random.shuffle(scan.inputs)
         for input in scan.inputs:
@@ -98,12 +99,13 @@ def _examples(scan: Scan, input: Input) -> Iterator[tf.train.Example]:
         records = scan.good_records([input], scan.faults, scan.kinds)
         yield from (tf.train.Example.FromString(to_example(record.texts)) for record in records)
         return
-    for entry in input.entries(scan.fields, ()):
+    wanted = Wanted(scan.wanted.texts)
+    for entry in input.entries(wanted):
         if entry.problem:
             raise DataError(input.name, entry.problem, f"{entry.fix}.", entry.number, entry.byte, input.unit)
         example = tf.train.Example.FromString(entry.stored)
         with suppress(BadRecordError):  # It need not hold the two texts.
-            texts = read_texts(scan.fields, choose(scan.fields, entry.fields), entry.fields)
+            texts = wanted.read(wanted.choose(entry.fields), entry.fields, lambda guess: None)
             missing = {key: text for key, text in texts.items() if key not in example.features.feature}
             example.MergeFromString(to_example(missing))
         yield example

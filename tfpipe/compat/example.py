@@ -3,8 +3,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from tfpipe.compat.data import Text, abstract2ids, article2ids, as_str
-from tfpipe.errors import ConfigError
-from tfpipe.tasks.summarize import Summarize
+from tfpipe.core.errors import ConfigError
+from tfpipe.summarize.task import Summarize
 from tfpipe.text.sentences import SENTENCE_MARK, marked_sentences
 from tfpipe.text.vocab import Vocab
 

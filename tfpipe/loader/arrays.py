@@ -12,12 +12,12 @@ import numpy as np
 import numpy.typing as npt
 import tensorflow as tf
 
+from tfpipe.data.records import count_records
+from tfpipe.data.stream import dataset_options
 from tfpipe.loader import padding, pipeline
 from tfpipe.loader.order import Encoded, Start
 from tfpipe.loader.plans.plan import Plan
 from tfpipe.loader.plans.windows import WindowBatcher
-from tfpipe.sources.records import count_records
-from tfpipe.sources.stream import dataset_options
 
 Arrays = dict[str, npt.NDArray[Any]]
 

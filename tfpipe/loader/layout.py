@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import tensorflow as tf
 
-from tfpipe.errors import ConfigError
-from tfpipe.ports import EXAMPLE_MASK, SAMPLE_WEIGHT, Axis, Port
-from tfpipe.sources.records import Records
-from tfpipe.tasks.task import Task, Tensors, plan_of
+from tfpipe.core.errors import ConfigError
+from tfpipe.core.ports import EXAMPLE_MASK, SAMPLE_WEIGHT, Axis, Port
+from tfpipe.data.records import Records
+from tfpipe.data.task import Task, Tensors
 
 
 class Layout:
@@ -20,13 +20,13 @@ class Layout:
 
     def __init__(self, task: Task, kept: Mapping[str, tf.TypeSpec], keep_text: bool) -> None:
         self.task, self._kept, self._keep_text = task, kept, keep_text
-        self.is_fixed, self.sorted_axes = plan_of(task) == "fixed", [axis for axis in task.axes if axis.limit]
+        self.is_fixed, self.sorted_axes = task.plan == "fixed", [axis for axis in task.axes if axis.limit]
         added = [port for name, spec in kept.items() for port in _ports_of(name, spec)]
         taken = [port.name for port in (*task.ports, EXAMPLE_MASK, *added)]
         for port in added:
             if taken.count(port.name) > 1:
                 raise ConfigError(
-                    f"{port.name!r} cannot be kept, since {type(task).__name__}'s batches use that name.\n"
+                    f"{port.name!r} cannot be kept, since {task.class_name}'s batches use that name.\n"
                     "Leave it out, or rename it with map."
                 )
         lists = [name for name, spec in kept.items() if isinstance(spec, tf.RaggedTensorSpec)]

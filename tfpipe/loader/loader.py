@@ -1,34 +1,35 @@
 """The public face of `pipeline.py`."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
-from dataclasses import KW_ONLY, dataclass, fields, replace
+from dataclasses import replace
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import numpy as np
 import tensorflow as tf
 
-from tfpipe.errors import ConfigError, DataError, DataWarning, check_integer
-from tfpipe.loader import arrays, pipeline, service
+import tfpipe
+from tfpipe.core.checks import check, checked, whole
+from tfpipe.core.errors import ConfigError, DataError, DataWarning
+from tfpipe.core.processes import rank_and_world_size, require_one_reader
+from tfpipe.data.alarms import explained
+from tfpipe.data.blend import described, parts_of
+from tfpipe.data.selection import UsableStream
+from tfpipe.data.source import BLOCK_SIZE
+from tfpipe.data.stream import Stream, dataset_options, without_autograph
+from tfpipe.data.task import as_task
+from tfpipe.loader import arrays, pipeline
 from tfpipe.loader.arrays import Arrays
-from tfpipe.loader.order import ORDER_VERSION, Start
+from tfpipe.loader.order import ORDER_VERSION, Sampler, Start
 from tfpipe.loader.plans.buckets import Unbatcher
-from tfpipe.loader.plans.plan import FOREVER, Plan, choose_plan
-from tfpipe.loader.settings import Settings, check_each
-from tfpipe.processes import rank_and_world_size, require_one_reader
-from tfpipe.sources.alarms import explained
-from tfpipe.sources.blend import described, parts_of
-from tfpipe.sources.selection import UsableStream
-from tfpipe.sources.source import BLOCK_SIZE
-from tfpipe.sources.stream import Stream, dataset_options, without_autograph
-from tfpipe.sources.streaming import stream
-from tfpipe.tasks.task import Task
+from tfpipe.loader.plans.plan import FOREVER, choose_plan
+from tfpipe.loader.service import require_dispatcher
+from tfpipe.loader.settings import LoaderSettings
 
 
-@dataclass(frozen=True, eq=False)
-class Loader(Settings):
+class Loader(LoaderSettings):
     """Orders, encodes, batches and prefetches. Batch k depends only on the data, the settings and k.
 
     Example:
@@ -65,34 +66,65 @@ class Loader(Settings):
     """
 
     source: Any
-    task: Task
-    _: KW_ONLY
-    rank: Any = None
-    world_size: Any = None
+    first_batch = 0  # Where a configuration starts the run,
+    train_iters: int | None = None  # and where it ends it.
 
     @without_autograph
-    def __post_init__(self) -> None:
+    def __init__(
+        self,
+        source: Any,
+        task: Any,
+        *,
+        batch_size: int | None = None,
+        max_tokens: int | None = None,
+        shuffle: bool = True,
+        seed: int = 0,
+        epochs: int | None = 1,
+        batching: str = "window",
+        boundaries: Sequence[int] | None = None,
+        drop_remainder: bool = False,
+        rank: int | None = None,
+        world_size: int | None = None,
+        sharding: str = "batch",
+        service: str | None = None,
+        keep_text: bool = False,
+        parallel_calls: int | None = None,
+    ) -> None:
         require_one_reader()
-        rank, world_size = rank_and_world_size(self.rank, self.world_size)
-        vars(self).update(rank=rank, world_size=world_size)
-        if isinstance(self.source, tf.data.Dataset):
-            vars(self).update(source=stream(self.source))
-        if not isinstance(self.source, Stream):
+        rank, world_size = rank_and_world_size(rank, world_size)
+        if isinstance(source, tf.data.Dataset):
+            source = tfpipe.stream(source)  # Only the public function knows which fields to look for.
+        if not isinstance(source, Stream):
             raise ConfigError(
                 'source must be tfpipe.stream(paths), tfpipe.read(paths), corpus["train"] or a Dataset, '
-                f"not {self.source!r:.60}."
+                f"not {source!r:.60}."
             )
-        if not hasattr(self.task, "ports"):
-            raise ConfigError(f"task must be one such as tfpipe.Summarize(vocab), not {self.task!r:.60}.")
-        check_each(self)
-        if self.world_size > 1:
+        self.source, self.task, self._task = source, task, as_task(task)
+        settings = LoaderSettings(
+            batch_size=batch_size,
+            max_tokens=max_tokens,
+            shuffle=shuffle,
+            seed=seed,
+            epochs=epochs,
+            batching=batching,
+            boundaries=boundaries,
+            drop_remainder=drop_remainder,
+            rank=rank,
+            world_size=world_size,
+            sharding=sharding,
+            service=service,
+            keep_text=keep_text,
+            parallel_calls=parallel_calls,
+        )
+        if world_size > 1:
             self.source.require_repeatable("ranks")
-        if self.service is not None:
+        if service is not None:
             self.source.require_repeatable("a service")
-            service.require_dispatcher(self.service)
-        if self.keep_text and not any(port.dtype == "string" for port in self.task.ports):
-            warnings.warn(f"{type(self.task).__name__} has no text for keep_text.", DataWarning, stacklevel=4)
-        vars(self).update(vars(self._plan.settings))  # It settles what the task decides.
+            require_dispatcher(service)
+        if keep_text and not any(port.dtype == "string" for port in task.ports):
+            warnings.warn(f"{type(task).__name__} has no text for keep_text.", DataWarning, stacklevel=4)
+        self._plan = choose_plan(self.source, self._task, settings, self._sampler_for(settings))
+        super().__init__(**vars(self._plan.settings))  # The plan has settled what the task decides.
 
     @property
     def steps_per_epoch(self) -> int | None:
@@ -126,13 +158,13 @@ class Loader(Settings):
         """The number of the batch that starts its first pass. It is 0 until `start_new_order` moves it."""
         return self._plan.order_start
 
-    def start_new_order(self, batch: int) -> None:
+    @checked
+    def start_new_order(self, batch: Annotated[int, whole(0, FOREVER)]) -> None:
         """Makes a batch the first of a new pass over the data, in a new order. `Resume` calls it for you.
 
         Args:
             batch: Its number. Earlier batches can no longer be asked for.
         """
-        check_integer("batch", batch, 0, FOREVER)
         self._plan.order_start = batch
 
     @cached_property
@@ -141,9 +173,8 @@ class Loader(Settings):
         self.source.require_repeatable("a resumed run")
         parts, schedule = parts_of(self.source)
         remarks: set[str] = set()
-        if remark := getattr(self.task, "remark", None):
-            with suppress(DataError):  # Damaged text is reported if it is read: stored ids do without it.
-                remarks = {remark(part.first_records()) for part in parts}
+        with suppress(DataError):  # Damaged text is reported if it is read: stored ids do without it.
+            remarks = {self._task.remark(part) for part in parts}
         names = ["batch_size", "max_tokens", "shuffle", "seed", "batching", "drop_remainder", "sharding"]
         is_scattered = self._plan.layout.is_fixed and self._plan.order.steps  # Then windows do not count.
         sizes = {} if is_scattered else {"block": BLOCK_SIZE, "window": self.window_batches}
@@ -152,7 +183,7 @@ class Loader(Settings):
             "weights": schedule.shares,
             **self.task.fingerprint,
             **{name: np.asarray(getattr(self, name)).tolist() for name in (*names, "boundaries")},
-            "world_size": int(self.world_size) if self.sharding == "files" else None,
+            "world_size": self.world_size if self.sharding == "files" else None,
             "order": {"version": ORDER_VERSION} | sizes,
         }
 
@@ -219,11 +250,13 @@ class Loader(Settings):
             raise ConfigError(
                 "Ranks take slices of batches, so examples() needs world_size=1. Use dataset()."
             )
+        plan, settings = self._plan, replace(self._plan.settings, boundaries=None, drop_remainder=False)
         if self.drop_remainder and self.steps_per_epoch is None:  # A stream's order would drop it unread.
-            return replace(self, drop_remainder=False).examples()
-        settings = replace(self._plan.settings, boundaries=None, drop_remainder=False)
-        plan = replace(self._plan, settings=settings, batcher=Unbatcher(self._plan.layout))
-        examples = pipeline.batches(plan, self._advancing_epoch(), self._start(None), as_supervised=False)
+            plan = choose_plan(self.source, self._task, replace(plan.settings, drop_remainder=False))
+        require_one_reader()
+        start = plan.seek(plan.order_start)
+        plan = replace(plan, settings=settings, batcher=Unbatcher(plan.layout))
+        examples = pipeline.batches(plan, self._advancing_epoch(), start, as_supervised=False)
         return examples.with_options(dataset_options())
 
     def explaining_errors(self) -> AbstractContextManager[None]:
@@ -240,13 +273,9 @@ class Loader(Settings):
         """
         return explained(self._plan.order.alarms)
 
-    @cached_property
-    def _plan(self) -> Plan:
-        return choose_plan(self.source, self.task, self._settings)
-
-    @property
-    def _settings(self) -> Settings:
-        return Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
+    def _sampler_for(self, settings: LoaderSettings) -> Sampler | None:
+        """A subclass can put another order in the place of ours."""
+        return None
 
     @property
     def _counting_parts(self) -> list[UsableStream]:
@@ -256,7 +285,7 @@ class Loader(Settings):
         require_one_reader()
         if start_batch is None:
             return self._plan.seek(self.order_start)
-        check_integer("start_batch", start_batch, self.order_start, FOREVER)
+        start_batch = check("start_batch", start_batch, Annotated[int, whole(self.order_start, FOREVER)])
         if start_batch > self.order_start:
             self.source.require_repeatable("a resumed run")
         return self._plan.seek(start_batch)

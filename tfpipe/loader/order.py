@@ -4,6 +4,7 @@ A source is cut into small blocks, from a point that moves each time round. The 
 reading stays mostly sequential; a window is a stretch of that order, and is shuffled again inside.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -11,9 +12,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import tensorflow as tf
 
-from tfpipe.seeds import key, permute
-from tfpipe.sources.schedule import Schedule
-from tfpipe.sources.source import BLOCK_SIZE
+from tfpipe.data.blend import Schedule
+from tfpipe.data.seeds import key, permute
+from tfpipe.data.source import BLOCK_SIZE, Source
 
 ORDER_VERSION = 1  # Raise it whenever the same data and settings would give other batches.
 
@@ -65,6 +66,15 @@ class Numbering(Protocol):
     def window_batches(self) -> int: ...
 
     def window(self, epoch: tf.Tensor, number: tf.Tensor) -> Window: ...
+
+
+class Sampler(ABC):
+    """Another library's order, in the place of ours. It stands for one rank, and picks from `records`."""
+
+    records: Source
+
+    @abstractmethod
+    def numbering(self, window_batches: int) -> Numbering: ...
 
 
 def rows_of_rank(window: Window, batch_size: int, rank: int, world_size: int) -> Window:

@@ -5,10 +5,11 @@ from typing import Protocol
 
 import tensorflow as tf
 
-from tfpipe.errors import ConfigError, check_integer
-from tfpipe.ports import EXAMPLE_MASK, Axis, Port
-from tfpipe.sources.records import count_records
-from tfpipe.tasks.task import Task, Tensors, plan_of
+from tfpipe.core.checks import Positive, check
+from tfpipe.core.errors import ConfigError
+from tfpipe.core.ports import EXAMPLE_MASK, Axis, Port
+from tfpipe.data.records import count_records
+from tfpipe.data.task import Task, Tensors
 
 
 class Shapes(Protocol):
@@ -51,19 +52,18 @@ def with_example_mask(batch: Tensors) -> Tensors:
 
 
 def check_boundaries(boundaries: Sequence[int], task: Task) -> tuple[int, ...]:
-    if plan_of(task) == "fixed":
+    if task.plan == "fixed":
         raise ConfigError("This task's rows all have one length. Leave boundaries out.")
     if isinstance(boundaries, int | str) or not len(boundaries):
         raise ConfigError(f"boundaries must be a list of lengths, or None, not {boundaries!r}.")
-    for boundary in boundaries:
-        check_integer("Each of the boundaries", boundary, 1)
+    lengths = {check("Each of the boundaries", boundary, Positive) for boundary in boundaries}
     axis = task.axes[0]
     if axis.limit is not None and max(boundaries) < axis.limit:
         raise ConfigError(
             f"The largest of the boundaries is {max(boundaries)}, but a {axis.name} can have {axis.limit} "
             f"tokens.\nAdd {axis.limit} to the boundaries, or lower the task's limit."
         )
-    return tuple(sorted(set(map(int, boundaries))))
+    return tuple(sorted(lengths))
 
 
 def pad_to_boundaries(batch: Tensors, task: Shapes, boundaries: Sequence[int]) -> Tensors:

@@ -1,10 +1,10 @@
 """The whole path from records to batches. Every step works on a window: a few thousand records at once.
 
-`choose_plan` in plans/plan.py picks the parts. For summaries from TFRecord shards they are:
+`choose_plan` in plans/plan.py picks the parts. For TFRecord shards they are:
 
-    read, parse      sources/shards.py   (tfpipe.read: sources/example_files.py)
+    read, parse      data/shards.py      (tfpipe.read: data/example_files.py)
     order, windows   plans/streamed.py   (tfpipe.read: plans/indexed.py)
-    encode           tasks/summarize.py, whose `select` has left out the empty records
+    encode           the task, whose `select` has left out the records that it cannot use
     bucket, cut      plans/windows.py    (batching="bucket": plans/buckets.py)
 """
 

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tfpipe.errors import ConfigError, DataWarning
+from tfpipe.core.errors import ConfigError, DataWarning
+from tfpipe.data.stream import dataset_options
 from tfpipe.loader.order import Encoded
-from tfpipe.sources.stream import dataset_options
 
 _PATIENCE_SECONDS = 20
 _MAX_WAITING_WINDOWS = 128

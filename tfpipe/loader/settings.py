@@ -2,26 +2,33 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Annotated
 
-from tfpipe.errors import ConfigError, check_choice, check_integer
+from tfpipe.core.checks import Positive, check_fields, one_of, whole
+from tfpipe.core.errors import ConfigError
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Settings:
-    batch_size: int | None = None
-    max_tokens: int | None = None
-    shuffle: bool = True
-    seed: int = 0
-    epochs: int | None = 1
-    batching: str = "window"
-    boundaries: Sequence[int] | None = None
-    drop_remainder: bool = False
-    rank: int = 0
-    world_size: int = 1
-    sharding: str = "batch"
-    service: str | None = None
-    keep_text: bool = False
-    parallel_calls: int | None = None
+class LoaderSettings:
+    batch_size: Positive | None
+    max_tokens: Positive | None
+    shuffle: bool
+    seed: Annotated[int, whole(0, 2**63 - 1)]
+    epochs: Positive | None
+    batching: Annotated[str, one_of("window", "bucket")]
+    boundaries: Sequence[int] | None
+    drop_remainder: bool
+    rank: int
+    world_size: int
+    sharding: Annotated[str, one_of("batch", "files")]
+    service: str | None
+    keep_text: bool
+    parallel_calls: Positive | None
+
+    def __post_init__(self) -> None:
+        if (self.batch_size is None) == (self.max_tokens is None):
+            raise ConfigError("Give either batch_size or max_tokens.")
+        check_fields(self)
 
     @property
     def shards(self) -> int:
@@ -34,18 +41,7 @@ class Settings:
         return self.rank if self.sharding == "files" else 0
 
 
-def check_each(settings: Settings) -> None:
-    if (settings.batch_size is None) == (settings.max_tokens is None):
-        raise ConfigError("Give either batch_size or max_tokens.")
-    for name in ("batch_size", "max_tokens", "epochs", "parallel_calls"):
-        if getattr(settings, name) is not None:
-            check_integer(name, getattr(settings, name), 1)
-    check_integer("seed", settings.seed, 0, 2**63 - 1)
-    check_choice("batching", settings.batching, ("window", "bucket"))
-    check_choice("sharding", settings.sharding, ("batch", "files"))
-
-
-def check_together(settings: Settings) -> None:
+def check_together(settings: LoaderSettings) -> None:
     if settings.batch_size and settings.batch_size % settings.world_size:
         raise ConfigError(
             f"world_size ({settings.world_size}) must divide batch_size ({settings.batch_size})."

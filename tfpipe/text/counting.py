@@ -2,7 +2,6 @@
 
 import heapq
 import itertools
-import os
 import tempfile
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
@@ -14,8 +13,9 @@ from typing import IO, Any, TypeVar
 
 import tensorflow as tf
 
-from tfpipe.limits import MAX_VOCABULARY_WORD_BYTES
-from tfpipe.storage import writing
+from tfpipe.core.limits import MAX_VOCABULARY_WORD_BYTES
+from tfpipe.core.processes import default_threads
+from tfpipe.core.storage import writing
 from tfpipe.text.marks import without_marks
 from tfpipe.text.tokenizers import Tokenizer
 
@@ -24,13 +24,7 @@ T = TypeVar("T")
 Item = TypeVar("Item", bound=str | bytes | Mapping[str, Any])
 
 _CHARACTERS_AT_ONCE = 2**20
-_MAX_THREADS = 8
 _WORDS_IN_MEMORY = 400_000
-
-
-def default_threads() -> int:
-    """Each holds megabytes of text."""
-    return min(os.cpu_count() or 1, _MAX_THREADS)
 
 
 def groups(corpus: Iterable[Item], characters: int = _CHARACTERS_AT_ONCE) -> Iterator[list[Item]]:

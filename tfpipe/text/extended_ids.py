@@ -1,4 +1,4 @@
-"""Temporary ids for each article's unknown words, for many records in a few operations."""
+"""Temporary ids for each source's unknown words, for many records in a few operations."""
 
 from typing import Any, NamedTuple
 
@@ -13,18 +13,18 @@ _ROW = 2**32  # Above any word's number.
 class Extended(NamedTuple):
     """Codes whose numbers are extended ids."""
 
-    articles: tf.RaggedTensor  # [n, (tokens)]
-    abstracts: tf.RaggedTensor  # [n, (tokens)]
-    unknown: tf.RaggedTensor  # [n, (words)]: each article's unknown words, in the order of their ids
+    sources: tf.RaggedTensor  # [n, (tokens)]
+    targets: tf.RaggedTensor  # [n, (tokens)]
+    unknown: tf.RaggedTensor  # [n, (words)]: each source's unknown words, in the order of their ids
 
 
 class PaddedPairs(NamedTuple):
-    """`Extended` codes, cut and padded with zeros. An abstract may have ids that its cut article lacks."""
+    """`Extended` codes, cut and padded with zeros. A target may have ids that its cut source lacks."""
 
-    articles: tf.Tensor  # [n, longest]
-    article_lengths: tf.Tensor  # [n]
-    abstracts: tf.Tensor  # [n, longest]
-    abstract_lengths: tf.Tensor  # [n]
+    sources: tf.Tensor  # [n, longest]
+    source_lengths: tf.Tensor  # [n]
+    targets: tf.Tensor  # [n, longest]
+    target_lengths: tf.Tensor  # [n]
     unknown: tf.RaggedTensor | None = None
 
 
@@ -43,7 +43,7 @@ def extend_ids(vocab: Vocab, source_words: Any, target_words: Any = None) -> Ext
 
     Example:
         ```python
-        words = vocab.tokenize(articles), vocab.tokenize(abstracts)
+        words = vocab.tokenize(sources), vocab.tokenize(targets)
         source_ids, target_ids, oovs = tfpipe.extend_ids(vocab, *words)
         vocab.decode(target_ids, oovs)
         ```
@@ -80,9 +80,7 @@ def cut_and_pad(extended: Extended, limits: tuple[int, int]) -> PaddedPairs:
 
 def renumbered(pairs: PaddedPairs, vocab: Vocab, first_words: Vocab) -> PaddedPairs:
     """Turns extended ids of `vocab` into those of a vocabulary that has only its `first_words`."""
-    articles, abstracts, unknown = extend(
-        _as_ragged(pairs.articles), _as_ragged(pairs.abstracts), first_words
-    )
+    sources, targets, unknown = extend(_as_ragged(pairs.sources), _as_ragged(pairs.targets), first_words)
     if pairs.unknown is not None:
         numbers = unknown.values
         own = numbers + tf.gather(pairs.unknown.row_splits, unknown.value_rowids())  # Among `words`.
@@ -91,55 +89,51 @@ def renumbered(pairs: PaddedPairs, vocab: Vocab, first_words: Vocab) -> PaddedPa
             unknown=unknown.with_values(tf.gather(words, tf.where(numbers < len(vocab), numbers, own)))
         )
     return pairs._replace(
-        articles=tf.reshape(articles.values, tf.shape(pairs.articles)),
-        abstracts=tf.reshape(abstracts.values, tf.shape(pairs.abstracts)),
+        sources=tf.reshape(sources.values, tf.shape(pairs.sources)),
+        targets=tf.reshape(targets.values, tf.shape(pairs.targets)),
     )
 
 
-def extend(articles: tf.RaggedTensor, abstracts: tf.RaggedTensor, vocab: Vocab) -> Extended:
-    """Numbers each article's unknown words from `len(vocab)`, and uses those ids in its abstract too.
+def extend(sources: tf.RaggedTensor, targets: tf.RaggedTensor, vocab: Vocab) -> Extended:
+    """Numbers each source's unknown words from `len(vocab)`, and uses those ids in its target too.
 
     It takes codes, and gives the unknown words as the numbers that they had.
     """
     with tf.name_scope("extend_ids"):
-        article_at, article_rows, article_codes = _unknown_tokens(articles, vocab)  # [a, 1], [a], [a]
-        abstract_at, abstract_rows, abstract_codes = _unknown_tokens(abstracts, vocab)  # [b, 1], [b], [b]
-        in_articles = tf.size(article_rows)
+        source_at, source_rows, source_codes = _unknown_tokens(sources, vocab)  # [a, 1], [a], [a]
+        target_at, target_rows, target_codes = _unknown_tokens(targets, vocab)  # [b, 1], [b], [b]
+        in_sources = tf.size(source_rows)
         rows, codes = (
-            tf.concat([article_rows, abstract_rows], 0),
-            tf.concat([article_codes, abstract_codes], 0),
+            tf.concat([source_rows, target_rows], 0),
+            tf.concat([source_codes, target_codes], 0),
         )
 
-        # `unique` numbers the (row, word) pairs by first appearance. So the articles' pairs come first, row
+        # `unique` numbers the (row, word) pairs by first appearance. So the sources' pairs come first, row
         # by row, and in the order that their ids must have.
         pairs, pair_ids = tf.unique(rows * _ROW + tf.cast(numbers_of(codes), tf.int64))  # [pairs], [a + b]
-        num_copyable = tf.maximum(tf.reduce_max(pair_ids[:in_articles]), -1) + 1
+        num_copyable = tf.maximum(tf.reduce_max(pair_ids[:in_sources]), -1) + 1
         copyable = pairs[:num_copyable]
-        row_splits = tf.searchsorted(copyable, tf.range(articles.nrows() + 1) * _ROW)  # [n + 1]
+        row_splits = tf.searchsorted(copyable, tf.range(sources.nrows() + 1) * _ROW)  # [n + 1]
 
         rank_in_row = pair_ids - tf.gather(row_splits, rows)  # [a + b]
         codes = pack(
             tf.where(pair_ids < num_copyable, len(vocab) + rank_in_row, vocab.unk_id), shapes_of(codes)
         )
         return Extended(
-            articles.with_values(
-                tf.tensor_scatter_nd_update(articles.values, article_at, codes[:in_articles])
-            ),
-            abstracts.with_values(
-                tf.tensor_scatter_nd_update(abstracts.values, abstract_at, codes[in_articles:])
-            ),
+            sources.with_values(tf.tensor_scatter_nd_update(sources.values, source_at, codes[:in_sources])),
+            targets.with_values(tf.tensor_scatter_nd_update(targets.values, target_at, codes[in_sources:])),
             tf.RaggedTensor.from_row_splits(copyable % _ROW, tf.cast(row_splits, tf.int64), validate=False),
         )
 
 
 def extend_halves(coded: Coded, vocab: Vocab) -> Extended:
-    """The first half of the rows are articles, and the second their abstracts."""
+    """The first half of the rows are sources, and the second their targets."""
     values, row_splits = coded.codes.values, coded.codes.row_splits
     half = tf.size(row_splits) // 2
     edge = row_splits[half]
-    articles = tf.RaggedTensor.from_row_splits(values[:edge], row_splits[: half + 1], validate=False)
-    abstracts = tf.RaggedTensor.from_row_splits(values[edge:], row_splits[half:] - edge, validate=False)
-    extended = extend(articles, abstracts, vocab)
+    sources = tf.RaggedTensor.from_row_splits(values[:edge], row_splits[: half + 1], validate=False)
+    targets = tf.RaggedTensor.from_row_splits(values[edge:], row_splits[half:] - edge, validate=False)
+    extended = extend(sources, targets, vocab)
     words = tf.gather(coded.unknown_words, extended.unknown.values - len(vocab))
     return extended._replace(unknown=extended.unknown.with_values(words))
 

@@ -5,8 +5,8 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from tfpipe.errors import DataError
-from tfpipe.storage import PathLike
+from tfpipe.core.errors import DataError
+from tfpipe.core.storage import PathLike
 
 Lines = list[list[bytes]]  # Each has a word, and perhaps its count.
 

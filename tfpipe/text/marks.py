@@ -1,4 +1,4 @@
-"""The `<s>` and `</s>`, or their like, around the sentences of tokenised abstracts."""
+"""The `<s>` and `</s>`, or their like, around the sentences of tokenised summaries."""
 
 import re
 

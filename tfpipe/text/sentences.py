@@ -1,4 +1,4 @@
-"""Where sentences end: the `<s>` or `<t>` marks of tokenised abstracts, line breaks and punctuation."""
+"""Where sentences end: the `<s>` or `<t>` marks of tokenised summaries, line breaks and punctuation."""
 
 import regex
 

@@ -4,22 +4,20 @@ import hashlib
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import tensorflow as tf
 
-from tfpipe.errors import ConfigError, check_choice, check_integer
-from tfpipe.gpus import leave_gpus_to_the_backend
-from tfpipe.ports import NUM_SPECIALS
-from tfpipe.storage import PathLike, atomic, is_remote, local
+from tfpipe.core.checks import Positive, check, checked, one_of
+from tfpipe.core.errors import ConfigError
+from tfpipe.core.ports import NUM_SPECIALS, VocabSize
+from tfpipe.core.storage import PathLike, atomic, is_remote, local
 from tfpipe.text.corpus_texts import texts_in
 from tfpipe.text.counting import commonest, count_words
 from tfpipe.text.lexicon import Lexicon
 from tfpipe.text.marks import without_marks
 from tfpipe.text.tokenizers import STORED_MODEL, FromFile, Tokenizer, get_tokenizer, stored_tokenizer
 from tfpipe.text.vocab_file import folder_settings, read_entries, write_entries
-
-leave_gpus_to_the_backend()
 
 PAD, UNK, START, STOP = "[PAD]", "[UNK]", "[START]", "[STOP]"
 
@@ -44,10 +42,13 @@ class Vocab:
         pad_id: The id of `[PAD]`. `unk_id`, `start_id` and `stop_id` are those of the other three.
     """
 
+    @checked
     def __init__(
-        self, entries: Mapping[str, int | None], tokenizer: str | Tokenizer, convention: str
+        self,
+        entries: Mapping[str, int | None],
+        tokenizer: str | Tokenizer,
+        convention: Annotated[str, one_of(*_SPECIALS)],
     ) -> None:
-        check_choice("convention", convention, _SPECIALS)
         self.splitter = get_tokenizer(tokenizer)
         self.tokenizer = self.splitter.name
         self.words = tuple(entries)
@@ -98,13 +99,14 @@ class Vocab:
         return Vocab(read_entries(path, _room_for_words(max_size), RESERVED), splitter, convention)
 
     @staticmethod
+    @checked
     def build(
         corpus: Iterable[Any],
         *,
         max_size: int | None = None,
         tokenizer: str | Tokenizer = "whitespace",
         convention: str = "default",
-        max_records: int | None = None,
+        max_records: Positive | None = None,
     ) -> "Vocab":
         """Takes the most frequent words of a corpus. Ties go in code point order.
 
@@ -129,8 +131,6 @@ class Vocab:
         """
         if isinstance(corpus, str | Path):
             raise ConfigError("Vocab.build takes texts or a source. For a file, pass tfpipe.read(path).")
-        if getattr(corpus, "holds", None) in ("tokens", "questions"):
-            raise ConfigError("Vocab.build takes plain texts. For questions, use MultipleChoice.from_data.")
         room, splitter = _room_for_words(max_size), get_tokenizer(tokenizer)
         if not (entries := commonest(count_words(texts_in(corpus, max_records), splitter), room, RESERVED)):
             raise ConfigError("The corpus has no words to build a vocabulary from. Check its fields.")
@@ -318,7 +318,4 @@ def without_rare_words(vocab: Vocab, max_size: int, min_count: int) -> Vocab:
 
 
 def _room_for_words(max_size: int | None) -> int | None:
-    if max_size is None:
-        return None
-    check_integer("max_size", max_size, NUM_SPECIALS + 1)
-    return max_size - NUM_SPECIALS
+    return None if max_size is None else check("max_size", max_size, VocabSize) - NUM_SPECIALS

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from tfpipe.errors import DataError, DataWarning
-from tfpipe.remote import reading_remotely
-from tfpipe.storage import PathLike, atomic, is_remote, local
-from tfpipe.text.encodings import guess_in_words, guessed_encoding, marked_encoding
+from tfpipe.core.errors import DataError, DataWarning
+from tfpipe.core.storage import PathLike, atomic, is_remote, local
+from tfpipe.data.remote import reading_remotely
+from tfpipe.files.encodings import guess_in_words, guessed_encoding
 from tfpipe.text.foreign_vocabs import as_word_list, refuse_binary
 
 _FIX = "Give a UTF-8 file with one `word count` pair a line, most frequent first."
@@ -73,12 +73,14 @@ def _utf8_bytes(path: PathLike) -> bytes:
     with reading_remotely(path), tf.io.gfile.GFile(path, "rb") as file:
         content = file.read()
     refuse_binary(path, content)
-    if (encoding := marked_encoding(content) or guessed_encoding(content)) == "cp1252":
+    if (encoding := guessed_encoding(content)) == "cp1252":
         warnings.warn(f"{path}: {guess_in_words(encoding)}.", DataWarning, stacklevel=4)
-    if encoding.startswith("utf-8"):
-        return content.removeprefix(codecs.BOM_UTF8)
     try:
-        return content.decode(encoding).encode()
+        return (
+            content.removeprefix(codecs.BOM_UTF8)
+            if encoding == "utf-8"
+            else content.decode(encoding).encode()
+        )
     except UnicodeError:
         raise DataError(path, f"it starts as {encoding.upper()}, but is not", _FIX) from None
 
@@ -99,4 +101,4 @@ def _word(parts: list[bytes], has_counts: bool) -> str | None:
 
 def _describe(kind: str, numbers: list[int]) -> str:
     first = ", ".join(map(str, numbers[:3])) + (", ..." if len(numbers) > 3 else "")
-    return f"{len(numbers):,} {kind} (line{'s' * (len(numbers) > 1)} {first})"
+    return f"{len(numbers):,} {kind} ({'lines' if len(numbers) > 1 else 'line'} {first})"

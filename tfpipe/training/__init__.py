@@ -1,1 +1,1 @@
-"""Whole jobs: training a run, and evaluating it."""
+"""What every model shares: its base, layers, callbacks, prepared folders, runs and profiles."""

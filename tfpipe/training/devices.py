@@ -8,10 +8,10 @@ from pathlib import Path
 import keras
 import tensorflow as tf
 
-from tfpipe.layers.backend import BACKEND
+from tfpipe.core.ports import EXAMPLE_MASK
+from tfpipe.data.task import Task, Tensors
 from tfpipe.loader.padding import fill_rows, pad_to_boundaries
-from tfpipe.ports import EXAMPLE_MASK
-from tfpipe.tasks.task import Task, Tensors
+from tfpipe.training.layers.backend import BACKEND
 
 _PREFETCHED_BATCHES = 2
 _NVIDIA_DRIVER = Path("/dev/nvidiactl")
@@ -30,7 +30,7 @@ def local_strategy() -> tuple[tf.distribute.Strategy, str]:
 
 
 def one_device() -> str:
-    return f"the {_device_kind()}" + f", with {BACKEND}" * (BACKEND != "tensorflow")
+    return f"the {_device_kind()}" + ("" if BACKEND == "tensorflow" else f", with {BACKEND}")
 
 
 def warn_of_unused_gpu() -> None:

@@ -1,188 +1,147 @@
-"""Every setting of `tfpipe train`, declared once for its flag, its YAML key and the run's record."""
+"""The settings of `tfpipe train` that all models have. Each is a flag, a YAML key and a line of run.json."""
 
 import dataclasses
-import math
-import typing
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from tfpipe.errors import ConfigError, check_choice, check_flag, check_integer, check_number, suggestion
-from tfpipe.storage import PathLike, read_settings
+from tfpipe.core.checks import Flag, Natural, Positive, Rate, Text, check_fields, flag, real
+from tfpipe.core.errors import ConfigError, suggestion
+from tfpipe.core.ports import VocabSize
+from tfpipe.core.storage import PathLike
+from tfpipe.training.run import Run
 
-SUMMARISER = "pointer-generator"
+COMMON = {
+    "seed": 0,
+    "keep_best": "score",
+    "scored_records": 1000,
+    "checkpoint_every": 200,
+    "batch_size": 32,
+    "accumulate": 1,
+    "batching": "window",
+    "precision": "float32",
+    "optimizer": "adam",
+    "warmup_steps": 0,
+    "clip_norm": 2.0,
+    "clip_value": 0.0,
+    "weight_decay": 0.0,
+    "average_weights": True,
+    "freeze_embeddings": False,
+}
 
 
-def _setting(
-    help: str, *, least: float = 0, below: float = math.inf, only: str = "", kind: str = "fixed"
-) -> Any:
-    """`only` is "summaries" or "answers". `kind` says when a setting may change.
+def setting(help: str, kind: str = "fixed") -> Any:
+    """`kind` says when it may change.
 
     A "limit" is given anew each time. A "free" or "decoding" setting may change on resuming; a "fixed" one
     only in fine-tuning; and one of "shape" never.
     """
-    metadata = {"help": help, "least": least, "below": below, "only": only, "kind": kind}
-    return dataclasses.field(default=None, metadata=metadata)
-
-
-def _summaries(help: str, **options: Any) -> Any:
-    return _setting(help, only="summaries", **options)
-
-
-def _decoding(help: str, **options: Any) -> Any:
-    return _summaries(help, kind="decoding", **options)
+    return dataclasses.field(default=None, metadata={"help": help, "kind": kind})
 
 
 @dataclass(frozen=True)
 class Settings:
-    """What is None follows the run that is resumed, or else the preset and the data."""
+    """A task's subclass adds its own. What is None follows the run that is resumed, or else a preset."""
 
-    model: Literal["pointer-generator", "bow", "conditional", "attentive", "word-by-word", "span"] | None = (
-        _setting("By default the one that suits the data.", kind="shape")
-    )
-    preset: Literal["small", "paper"] | None = _summaries("small, the default, suits a laptop's CPU.")
-    init_from: str | None = _setting("Fine-tune the model of this run, with its vocabulary.")
-    seed: int | None = _setting("Decides the order and the first weights.")
-
-    val: str | None = _summaries("For shards: the records to choose the best model by.", kind="free")
-    vocab: str | None = _summaries("For shards: a vocabulary file, instead of counting one.", kind="free")
-    tokenizer: str | None = _summaries("For shards: as for `tfpipe prepare`.")
-    source_field: str | None = _summaries("For shards: the article's field. Usual names are found.")
-    target_field: str | None = _summaries("For shards: the same for the summary.")
-    weight_field: str | None = _setting("The field with each record's weight in the loss.")
-
-    epochs: int | None = _setting("Stop after this many epochs.", least=1, kind="limit")
-    steps: int | None = _setting("Stop after this many batches.", least=1, kind="limit")
-    minutes: float | None = _setting("Stop after this long.", least=1e-9, kind="limit")
-    patience: int | None = _setting(
-        "Stop after this many epochs with no better model.", least=1, kind="limit"
-    )
-    keep_best: Literal["score", "loss"] | None = _setting(
+    model: Text | None = setting("By default the one that suits the data.", "shape")
+    init_from: Text | None = setting("Fine-tune the model of this run, with its vocabulary.")
+    seed: Natural | None = setting("Decides the order and the first weights.")
+    weight_field: Text | None = setting("The field with each record's weight in the loss.")
+    epochs: Positive | None = setting("Stop after this many epochs.", "limit")
+    steps: Positive | None = setting("Stop after this many batches.", "limit")
+    minutes: Annotated[float, real(1e-09)] | None = setting("Stop after this long.", "limit")
+    patience: Positive | None = setting("Stop after this many epochs with no better model.", "limit")
+    keep_best: Literal["score", "loss"] | None = setting(
         "Choose the model by ROUGE or accuracy, or by its loss."
     )
-    scored_records: int | None = _setting("The most val records to score each epoch.", least=1)
-    checkpoint_every: int | None = _setting("The steps between checkpoints.", least=1, kind="free")
-
-    batch_size: int | None = _setting("The records in a step.", least=1)
-    accumulate: int | None = _setting("Update the weights once in this many steps.", least=1)
-    batching: Literal["window", "bucket"] | None = _setting("window is the faster.")
-    service: str | None = _setting("Have the tf.data service at this HOST:PORT encode.", kind="limit")
-    precision: Literal["float32", "mixed_float16", "mixed_bfloat16"] | None = _setting(
+    scored_records: Positive | None = setting("The most val records to score each epoch.")
+    checkpoint_every: Positive | None = setting("The steps between checkpoints.", "free")
+    batch_size: Positive | None = setting("The records in a step.")
+    accumulate: Positive | None = setting("Update the weights once in this many steps.")
+    batching: Literal["window", "bucket"] | None = setting("window is the faster.")
+    service: Text | None = setting("Have the tf.data service at this HOST:PORT encode.", "limit")
+    precision: Literal["float32", "mixed_float16", "mixed_bfloat16"] | None = setting(
         "Mixed ones suit a GPU."
     )
-    xla: bool | None = _summaries("Compile the step, on one device, for a few fixed shapes.")
-
-    optimizer: Literal["adam", "adagrad", "sgd"] | None = _setting("With Keras's defaults.")
-    learning_rate: float | None = _setting("With warm-up, its peak.", least=1e-12)
-    warmup_steps: int | None = _setting("If not 0, the rate rises this long, then falls as 1/sqrt(step).")
-    clip_norm: float | None = _setting("The greatest norm of the gradient. 0 does not clip.")
-    clip_value: float | None = _setting("If not 0, clip each element of the gradient instead, to this size.")
-    weight_decay: float | None = _setting("L2 regularisation, as decoupled weight decay.")
-    average_weights: bool | None = _setting("Validate and save a running average of the weights.")
-
-    vocab_size: int | None = _setting("The most ids.", least=5, kind="shape")
-    min_word_count: int | None = _setting("Rarer words stay unknown.", kind="shape")
-    emb_dim: int | None = _setting("The width of an embedding.", least=1, kind="shape")
-    hidden_dim: int | None = _setting("The units of an LSTM.", least=1, kind="shape")
-    embeddings: str | None = _setting("Start from this GloVe or word2vec text file.", kind="shape")
-    freeze_embeddings: bool | None = _setting("Do not train that file's vectors.", kind="shape")
-    dropout: float | None = _setting("Its rate.", below=1)
-    negatives: int | None = _setting("If not 0, train on only this many wrong candidates.", only="answers")
-    whole_vocab: bool | None = _setting("Make every word a candidate.", only="answers", kind="shape")
-    highway: int | None = _setting("The highway layers over the embeddings.", only="answers", kind="shape")
-    max_support: int | None = _setting("The tokens kept of a question's passages.", least=1, only="answers")
-
-    max_enc_steps: int | None = _summaries("The words kept of an article.", least=1)
-    max_dec_steps: int | None = _summaries("The words kept of an abstract.", least=1)
-    grow_at: str | None = _summaries(
-        "Steps, as in 1000,3000, at which both lengths double, up to their limits."
+    optimizer: Literal["adam", "adagrad", "sgd"] | None = setting("With Keras's defaults.")
+    learning_rate: Annotated[float, real(1e-12)] | None = setting("With warm-up, its peak.")
+    warmup_steps: Natural | None = setting("If not 0, the rate rises this long, then falls as 1/sqrt(step).")
+    clip_norm: Annotated[float, real()] | None = setting(
+        "The greatest norm of the gradient. 0 does not clip."
     )
-    pointer: bool | None = _summaries("Copy words from the article.", kind="shape")
-    coverage: bool | None = _summaries(
-        "Turn coverage on, also in a run that has trained without.", kind="free"
+    clip_value: Annotated[float, real()] | None = setting(
+        "If not 0, clip each element of the gradient instead, to this size."
     )
-    coverage_from: int | None = _summaries("Turn it on after this many steps.", kind="free")
-    tie_embeddings: bool | None = _summaries("Use the embedding as the output layer too.", kind="shape")
-    cues: bool | None = _summaries("Show the model each word's case and repeats.", kind="shape")
-    salience: bool | None = _summaries(
-        "Also learn which words a summary takes, for --consensus.", kind="shape"
-    )
-    word_dropout: float | None = _summaries("The share of an article's words that must be copied.", below=1)
-    label_smoothing: float | None = _summaries("The share of the loss spread over the vocabulary.", below=1)
-
-    beams: int | None = _decoding("The hypotheses kept. 1 is greedy.", least=1)
-    min_length: int | None = _decoding("The fewest words in a summary.")
-    max_length: int | None = _decoding("The most words in a summary.", least=1)
-    length_penalty: float | None = _decoding(
-        "Divide log probabilities by the length to this power.", below=10
-    )
-    coverage_penalty: float | None = _decoding("The cost of attending to a word again.")
-    no_repeat_ngram: int | None = _decoding("If not 0, no run of this many words appears twice.")
-    consensus: bool | None = _decoding("Choose the beam that agrees most with the others.")
+    weight_decay: Annotated[float, real()] | None = setting("L2 regularisation, as decoupled weight decay.")
+    average_weights: Flag | None = setting("Validate and save a running average of the weights.")
+    vocab_size: VocabSize | None = setting("The most ids.", "shape")
+    min_word_count: Natural | None = setting("Rarer words stay unknown.", "shape")
+    emb_dim: Positive | None = setting("The width of an embedding.", "shape")
+    hidden_dim: Positive | None = setting("The units of an LSTM.", "shape")
+    embeddings: Text | None = setting("Start from this GloVe or word2vec text file.", "shape")
+    freeze_embeddings: Flag | None = setting("Do not train that file's vectors.", "shape")
+    dropout: Rate | None = setting("Its rate.")
 
     def __post_init__(self) -> None:
-        for name, value in self.given.items():
-            _check(name, value)
-        steps = (self.grow_at or "1").split(",")
-        if not all(step.strip().isdecimal() for step in steps) or self.growth != sorted(
-            set(self.growth) - {0}
-        ):
-            raise ConfigError(f"--grow-at takes rising steps, as in 1000,3000, not {self.grow_at!r}.")
-        if self.coverage is False and self.coverage_from:
-            raise ConfigError("--coverage-from contradicts --no-coverage.")
+        check_fields(self, flag)
         if self.clip_norm and self.clip_value:
             raise ConfigError("The gradient is clipped by --clip-norm or by --clip-value. Give one of them.")
 
     @classmethod
-    def read(cls, path: PathLike, has_reader: bool = False) -> "Settings":
-        """Reads settings from YAML with the flags' names, or from a `run.json`."""
-        stored = read_settings(path)
-        if "format_version" in stored:
-            from tfpipe.runs.run import Run  # It imports TensorFlow, which `--help` must not.
+    def of_run(cls, run: Run) -> Self:
+        return run.call(cls, **run.training | run.decoding)
 
-            run = Run.read(Path(path).expanduser())
-            if run.reader and not has_reader:
-                raise ConfigError(
-                    f"{path} is of your own {run.reader}.\nPass that class to tfpipe.train, as model=."
-                )
-            stored = run.training | run.decoding
-        values = {str(name).replace("-", "_"): value for name, value in stored.items()}
-        for name in values.keys() - FIELDS.keys():
-            raise ConfigError(f"{path}: there is no setting {name}.{suggestion(name, FIELDS)}")
-        if isinstance(steps := values.get("grow_at"), list | int):
-            values["grow_at"] = ",".join(map(str, steps)) if isinstance(steps, list) else str(steps)
-        for name, value in values.items():
-            if isinstance(value, float) and value.is_integer():  # Such as 2e4.
-                values[name] = int(value) if int in typing.get_args(FIELDS[name].type) else value
-        try:
-            return cls(**values)
-        except ConfigError as error:
-            raise ConfigError(f"{path}: {error}") from None
+    @classmethod
+    def names(cls, *kinds: str) -> list[str]:
+        return [field.name for field in dataclasses.fields(cls) if field.metadata["kind"] in kinds]
 
     @property
     def given(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value is not None}
 
-    @property
-    def growth(self) -> list[int]:
-        return [int(step) for step in self.grow_at.split(",")] if self.grow_at else []
-
     def of_kind(self, *kinds: str) -> dict[str, Any]:
-        return {name: value for name, value in self.given.items() if FIELDS[name].metadata["kind"] in kinds}
+        """Returns those of these kinds that are given."""
+        return {name: value for name, value in self.given.items() if name in self.names(*kinds)}
 
-    def over(self, defaults: Mapping[str, Any]) -> "Settings":
-        implied: dict[str, Any] = {"coverage": True} if self.coverage_from is not None else {}
-        implied |= {"coverage_from": None} if self.coverage is False else {}
-        implied |= {"clip_norm": 0.0} if self.clip_value else {"clip_value": 0.0} if self.clip_norm else {}
-        return Settings(**{**defaults, **implied, **self.given})
+    def over(self, defaults: Mapping[str, Any]) -> Self:
+        return type(self)(**{**defaults, **self._implied(), **self.given})
 
-    def require_only(self, task: str) -> None:
-        for name in self.given:
-            if FIELDS[name].metadata["only"] not in ("", task):
-                raise ConfigError(f"{flag(name)} is not for a model of {task}. Leave it out.")
+    def with_absolute_paths(self) -> Self:
+        """Returns them as a run stores them, which may be resumed from another folder."""
+        return self
 
-    def require_same(self, earlier: Mapping[str, Any], refusal: str, fix: str) -> None:
+    def fine_tuning(self, earlier: Self, folder: Path) -> Self:
+        """Returns them for a run that starts from the model in `folder`, which had the `earlier` ones."""
+        shape = {name: getattr(earlier, name) for name in self.names("shape")}
+        self._require_same(shape, f"The model of {folder} has its own shape", "Leave those settings out.")
+        return self.over(shape)
+
+    def resuming(self, earlier: Self, run: Run, step: int) -> Self:
+        """Returns them for going on with a run that had the `earlier` ones."""
+        kept = {name: value for name, value in vars(earlier).items() if name not in self.names("limit")}
+        self._require_resumable(
+            {name: kept[name] for name in self.names("fixed", "shape") if name in run.training}, run
+        )
+        return self.over(kept)
+
+    def keeps_vocabulary(self, earlier: Self) -> bool:
+        """Whether a resumed run takes its own vocabulary, whatever the data now holds."""
+        return True
+
+    def _implied(self) -> dict[str, Any]:
+        """The values that the given settings imply for others."""
+        if self.clip_value:
+            return {"clip_norm": 0.0}
+        return {"clip_value": 0.0} if self.clip_norm else {}
+
+    def _require_resumable(self, fixed: Mapping[str, Any], run: Run) -> None:
+        refusal = f"The run in {run.folder} cannot be resumed with other settings"
+        self._require_same(
+            fixed, refusal, "Change them back, or fine-tune in another folder with --init-from."
+        )
+
+    def _require_same(self, earlier: Mapping[str, Any], refusal: str, fix: str) -> None:
         changes = [
             f"\n  {name} was {earlier[name]}, and is now {value}"
             for name, value in self.given.items()
@@ -192,22 +151,12 @@ class Settings:
             raise ConfigError(f"{refusal}:{''.join(changes)}\n{fix}")
 
 
-FIELDS = {field.name: field for field in dataclasses.fields(Settings)}
-
-
-def flag(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
-
-
-def _check(name: str, value: object) -> None:
-    kind, limits = typing.get_args(FIELDS[name].type)[0], FIELDS[name].metadata
-    if kind is bool:
-        check_flag(flag(name), value)
-    elif kind is int:
-        check_integer(flag(name), value, limits["least"])
-    elif kind is float:
-        check_number(flag(name), value, limits["least"], limits["below"])
-    elif choices := typing.get_args(kind):
-        check_choice(flag(name), value, choices)
-    elif not isinstance(value, str):
-        raise ConfigError(f"{flag(name)} must be text, not {value!r}.")
+def settings_in(path: PathLike, stored: Mapping[Any, Any], known: Mapping[str, Any]) -> dict[str, Any]:
+    """Spells the keys and values of a YAML file as the `known` fields have them."""
+    values = {str(name).replace("-", "_"): value for name, value in stored.items()}
+    for name, value in values.items():
+        if name not in known:
+            raise ConfigError(f"{path}: there is no setting {name}.{suggestion(name, known)}")
+        if isinstance(value, float) and value.is_integer():  # Such as 2e4.
+            values[name] = int(value)
+    return values

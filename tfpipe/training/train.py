@@ -12,32 +12,26 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tfpipe.callbacks.average_weights import AverageWeights
-from tfpipe.callbacks.budget import Budget
-from tfpipe.callbacks.evaluate import Evaluate
-from tfpipe.callbacks.keep_best import KeepBest
-from tfpipe.callbacks.report import Report
-from tfpipe.callbacks.resume import Resume
-from tfpipe.corpus.corpus import Corpus
-from tfpipe.corpus.shard_corpus import ShardCorpus, absolute
-from tfpipe.errors import ConfigError, DataWarning, Error
-from tfpipe.layers.backend import BACKEND
-from tfpipe.layers.neural_vocab import NeuralVocab
+from tfpipe.core.errors import ConfigError, DataWarning, Error
+from tfpipe.core.ports import check_ports
+from tfpipe.core.processes import launched_together
+from tfpipe.core.progress import Progress, console
+from tfpipe.core.storage import local
 from tfpipe.loader.loader import Loader
-from tfpipe.models.optimizers import WarmUp
-from tfpipe.models.reader import Reader
-from tfpipe.ports import check_ports
-from tfpipe.processes import launched_together
-from tfpipe.progress import Progress, console
-from tfpipe.runs.run import Run, claimed
-from tfpipe.storage import local
-from tfpipe.training.answers import READERS, Answers
-from tfpipe.training.data import Data, Location, measure_epoch
+from tfpipe.text.vocab import store
+from tfpipe.training.callbacks.average_weights import AverageWeights
+from tfpipe.training.callbacks.budget import Budget
+from tfpipe.training.callbacks.keep_best import KeepBest
+from tfpipe.training.callbacks.resume import Resume
+from tfpipe.training.callbacks.scoring import Scoring
+from tfpipe.training.callbacks.throughput import Report
 from tfpipe.training.devices import local_strategy, on_devices, warn_of_unused_gpu, xla_boundaries
-from tfpipe.training.lineage import VALIDATION, Lineage, ResumeRun, copy_weights, lineage
-from tfpipe.training.recipe import Recipe, pretrained
-from tfpipe.training.settings import FIELDS, Settings
-from tfpipe.training.summaries import Summaries
+from tfpipe.training.layers.backend import BACKEND
+from tfpipe.training.layers.neural_vocab import NeuralVocab
+from tfpipe.training.lineage import VALIDATION, Job, ResumeRun, lineage
+from tfpipe.training.optimizers import WarmUp
+from tfpipe.training.recipe import pretrained
+from tfpipe.training.run import Run, claimed
 
 _PATIENCE = 3
 _MAX_EPOCHS = 2**31
@@ -58,41 +52,25 @@ class Outcome:
     has_test_split: bool
 
 
-def train(
-    data: Corpus | Location,
-    out: Path,
-    given: Settings,
-    reader: partial[Reader] | None = None,
-    new_order: bool = False,
-) -> Outcome:
-    """Starts the run in `out`, or resumes it. `reader` is a user's own class."""
+def train(job: Job, out: Path, new_order: bool = False) -> Outcome:
+    """Starts the run in `out`, or resumes it."""
     if launcher := launched_together():
         raise ConfigError(
             f"This is one of several processes ({launcher}), and all would train on the same batches.\n"
             "Start one, which uses all of the machine's GPUs. Or unset that variable."
         )
-    paths: dict[str, Any] = {
-        name: absolute(given.given[name]) for name in ("val", "vocab") if given.given.get(name)
-    }
     with claimed(out := local(out)):
-        return Training(data, replace(given, **paths), out, reader).run(out, new_order)
+        return Training(job._replace(given=job.given.with_absolute_paths()), out).run(out, new_order)
 
 
 class Training:
     """The loaders and the compiled model that some settings make of a corpus."""
 
-    def __init__(
-        self,
-        data: Corpus | Location,
-        given: Settings,
-        resumed: Path | None = None,
-        reader: partial[Reader] | None = None,
-    ) -> None:
-        self._reader_name = keras.saving.get_registered_name(reader.func) if reader else None
-        past = lineage(given, resumed, self._reader_name)
-        corpus = data.open(past.settings) if isinstance(data, Location) else data
-        self._corpus, self._recipe = corpus, _recipe_for(corpus, past, reader)
-        self._settings = settings = self._recipe.settings
+    def __init__(self, job: Job, resumed: Path | None = None) -> None:
+        self._job, past = job, lineage(job, resumed)
+        self._corpus = corpus = job.handler.open_to_train(job.data, job.on_error, past.settings)
+        self.recipe = job.handler.recipe()(corpus, past.settings, past.task, job.own_model)
+        self._settings = settings = self.recipe.settings
         self._strategy, self._devices = local_strategy()
         self._check_devices()
 
@@ -101,15 +79,15 @@ class Training:
             if past.embedding:
                 embedding = NeuralVocab.from_config(past.embedding | {"dtype": settings.precision})
             else:
-                embedding = pretrained(self._recipe.task.vocab, settings)
-            self.model = self._recipe.model(embedding)
-            self.model.compile(self._optimizer(), jit_compile=bool(settings.xla) or BACKEND == "jax")
-        if settings.xla and not self.model.jit_compile:
+                embedding = pretrained(self.recipe.task.vocab, settings)
+            self.model = self.recipe.model(embedding)
+            self.model.compile(self._optimizer(), jit_compile=self.recipe.xla or BACKEND == "jax")
+        if self.recipe.xla and not self.model.jit_compile:
             raise ConfigError("Keras has turned XLA off for this model on this machine.\nLeave --xla out.")
         if past.parent:
-            copy_weights(past.parent, self.model)
-        check_ports(self._recipe.task, self.model)
-        self._predictor = self._recipe.predictor(self.model)
+            self.recipe.inherit(past.parent, self.model)
+        check_ports(self.recipe.task, self.model)
+        self._predictor = self.recipe.predictor(self.model)
 
         training = partial(
             self._loader,
@@ -119,13 +97,13 @@ class Training:
             batching=settings.batching,
             service=settings.service,
         )
-        self.loader = training(self._recipe.task)
-        self._stages = [(end, training(task)) for end, task in self._recipe.stages()]
-        self._epoch = measure_epoch(corpus, self.loader, settings.batch_size)
+        self.loader = training(self.recipe.task)
+        self._stages = [(end, training(task)) for end, task in self.recipe.stages()]
+        self._epoch = corpus.epoch_size(self.loader, settings.batch_size)
         self._validation = None
         if "val" in corpus:
             self._validation = self._loader(
-                corpus["val"], self._recipe.task, **self._recipe.validation_options()
+                corpus["val"], self.recipe.task, **self.recipe.validation_options()
             )
 
     def batches(self, start: int) -> tf.data.Dataset:
@@ -143,7 +121,7 @@ class Training:
     def run(self, out: Path, new_order: bool = False) -> Outcome:
         settings, run = self._settings, self._describe(out)
         unlimited = not (settings.epochs or settings.steps or settings.minutes)
-        most_epochs = self._recipe.most_epochs if unlimited and self._epoch.is_a_pass else None
+        most_epochs = self.recipe.most_epochs if unlimited and self._epoch.is_a_pass else None
         passes = settings.epochs or most_epochs
         steps = min(
             settings.steps or math.inf, passes * self._epoch.steps_in_a_pass() if passes else math.inf
@@ -155,20 +133,21 @@ class Training:
         budget = Budget(steps, settings.minutes or math.inf)
         epochs = passes if passes and self._epoch.is_a_pass else _MAX_EPOCHS
         patience = settings.patience or (_PATIENCE if unlimited else math.inf)
-        changes = {"--coverage-from": settings.coverage_from or 0, "--grow-at": max([0, *settings.growth])}
-        last_change = max(changes.values())
+        changes = self.recipe.late_changes()
+        last_change = max(changes.values(), default=0)
         monitor = None
         if self._validation:
-            monitor = self._recipe.score if settings.keep_best == "score" else "val_loss"
+            monitor = self.recipe.score if settings.keep_best == "score" else "val_loss"
         best = KeepBest(run.model_path, monitor, patience=patience, settled_after=last_change)
         stateful = [AverageWeights(), budget, best] if settings.average_weights else [budget, best]
         resume = ResumeRun(
+            self.recipe,
             run.checkpoints.folder,
             self.loader,
             every=settings.checkpoint_every,
             callbacks=stateful,
             settings={
-                "preset": settings.preset,
+                **self.recipe.fixed_settings(),
                 VALIDATION: self._validation and self._validation.fingerprint["data"],
             },
             new_order=new_order,
@@ -189,11 +168,13 @@ class Training:
         if budget.spent >= 1 or best.has_stalled:
             limit = "--steps, --epochs or --minutes" if budget.spent >= 1 else "--patience"
             console.print(f"{out} has reached its limit. To extend it, give a larger {limit}.")
-            if run.decoding != (stored := Run.open(out)).decoding:
-                replace(stored, decoding=run.decoding).begin(self._recipe.task.vocab)
+            stored = self._job.handler.own_run(Run.open(out))
+            if stored and stored.decoding != run.decoding:
+                replace(stored, decoding=run.decoding).save()
                 console.print("Its new decoding settings are saved.")
         else:
-            run.begin(self._recipe.task.vocab)
+            run.save()
+            store(self.recipe.task.vocab, out)
             self._introduce(start, most_epochs, patience)
             self._fit(run, resume, epochs, budget, stateful)
         if best.epoch < 0:
@@ -208,15 +189,15 @@ class Training:
             best.epoch + 1,
             monitor or "loss",
             best.logs[monitor or "loss"],
-            self._recipe.subject,
+            self._job.handler.subject,
             "test" in self._corpus,
         )
 
     def _check_devices(self) -> None:
         warn_of_unused_gpu()
-        if self._settings.xla and BACKEND == "torch":
+        if self.recipe.xla and BACKEND == "torch":
             raise ConfigError("--xla is for TensorFlow and JAX, and Keras is on PyTorch.\nLeave it out.")
-        if self._strategy.num_replicas_in_sync > 1 and (self._settings.xla or self._settings.accumulate > 1):
+        if self._strategy.num_replicas_in_sync > 1 and (self.recipe.xla or self._settings.accumulate > 1):
             raise ConfigError(
                 f"--xla and --accumulate need one device, and there are {self._devices}.\n"
                 "Choose one with CUDA_VISIBLE_DEVICES=0, or leave them out."
@@ -239,43 +220,39 @@ class Training:
         )
 
     def _on_devices(self, batches: tf.data.Dataset) -> tf.data.Dataset:
-        return on_devices(batches, self._recipe.task, self._settings.batch_size)
+        return on_devices(batches, self.recipe.task, self._settings.batch_size)
 
     def _loader(self, source: Any, task: Any, **options: Any) -> Loader:
-        boundaries = xla_boundaries(task) if self._settings.xla else None
+        boundaries = xla_boundaries(task) if self.recipe.xla else None
         batch_size = self._settings.batch_size
         return Loader(source, task, batch_size=batch_size, boundaries=boundaries, world_size=1, **options)
 
     def _describe(self, out: Path) -> Run:
-        vocab, decoding = self._recipe.task.vocab, self._settings.of_kind("decoding")
+        vocab, decoding = self.recipe.task.vocab, self._settings.of_kind("decoding")
+        decoded = self._settings.names("decoding")
         return Run(
             folder=out,
             data=self._corpus.location,
             vocab={"tokenizer": vocab.tokenizer, "convention": vocab.convention},
-            task=self._recipe.task_options(),
+            task=self.recipe.task_options(),
             decoding=decoding,
-            lead_sentences=self._recipe.lead_sentences,
-            reader=self._reader_name,
-            training={
-                name: value
-                for name, value in vars(self._settings).items()
-                if FIELDS[name].metadata["only"] in ("", self._recipe.subject)
-                and FIELDS[name].metadata["kind"] != "decoding"
-            },
+            lead_sentences=self.recipe.lead_sentences,
+            reader=self._job.own_name,
+            training={name: value for name, value in vars(self._settings).items() if name not in decoded},
         )
 
     def _introduce(self, start: int, most_epochs: int | None, patience: float) -> None:
         console.print(
             f"Training {self.model.count_params():,} weights on {self._devices}: "
             f"{self._epoch} "
-            f"(vocabulary {len(self._recipe.task.vocab):,}, {self._recipe.sizes()})."
+            f"(vocabulary {len(self.recipe.task.vocab):,}, {self.recipe.sizes()})."
         )
-        has_vocab = start or self._settings.vocab or self._settings.init_from
-        if isinstance(self._corpus, ShardCorpus) and not has_vocab:
-            console.print(f"The vocabulary is counted from {len(self._corpus.sample):,} records.")
         if start:
             order = ", with a new pass over the data" if start == self.loader.order_start else ""
             console.print(f"Resuming after step {start:,}{order}.")
+        else:
+            for note in self.recipe.notes():
+                console.print(note)
         if self._validation is None:
             console.print("There is no val split, so the latest model is kept, not the best.")
         elif most_epochs:
@@ -286,15 +263,13 @@ class Training:
         validation, scoring = None, []
         if self._validation:
             validation = self._on_devices(self._validation.dataset(start_batch=0))
-            records = self._recipe.scored(self._validation.source)
-            scoring = [
-                Evaluate(self._predictor, records, limit=self._settings.scored_records, logdir=run.logs_path)
-            ]
+            records = self.recipe.scored(self._validation.source)
+            scoring = [Scoring(self._predictor, records, self._settings.scored_records, run.logs_path)]
         try:
             with Progress("Training", 1) as progress, ExitStack() as explanations:
                 for loader in (self.loader, *(loader for _, loader in self._stages)):
                     explanations.enter_context(loader.explaining_errors())
-                report = Report(budget, progress, self._settings.batch_size)
+                report = Report(budget, progress, self._settings.batch_size, self.recipe.shown_scores)
                 board = keras.callbacks.TensorBoard(run.logs_path, histogram_freq=1, write_graph=False)
                 callbacks = [*before_scoring, *scoring, best, report, board, resume]
                 for arguments in resume.fit_arguments(epochs, self._epoch.steps):
@@ -308,26 +283,7 @@ class Training:
             )
             raise
         if self.loader.steps_per_epoch is None and (skipped := self.loader.skipped):
-            _warn(
-                f"{self.loader.source.name}: skipped {skipped:,} records with {self._recipe.task.unusable}."
-            )
-
-
-def _recipe_for(corpus: Data, past: Lineage, reader: partial[Reader] | None) -> Recipe:
-    if corpus.task == "lm":
-        raise ConfigError(
-            f"{corpus.location} holds tokens, and tfpipe has no language model of its own.\n"
-            "Give your own model tfpipe.Loader(corpus[split], tfpipe.LanguageModel(...))."
-        )
-    kind, settings = Answers if corpus.task == "qa" else Summaries, past.settings
-    model = reader.func.__name__ if reader else settings.model
-    if model and bool(reader or model in READERS) != (kind is Answers):
-        fix = "Change --model or --init-from, or choose the data with `tfpipe prepare --task`."
-        raise ConfigError(
-            f"{corpus.location} is prepared for {kind.subject}, which {model} does not give.\n{fix}"
-        )
-    settings.require_only(kind.subject)
-    return Answers(corpus, settings, past.task, reader) if reader else kind(corpus, settings, past.task)
+            _warn(f"{self.loader.source.name}: skipped {skipped:,} records with {self.recipe.task.unusable}.")
 
 
 def _warn(message: str) -> None:

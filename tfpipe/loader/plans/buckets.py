@@ -2,12 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 import tensorflow as tf
 
-from tfpipe.errors import ConfigError, check_integer
+from tfpipe.core.checks import Positive, checked
+from tfpipe.core.errors import ConfigError
+from tfpipe.core.ports import EXAMPLE_MASK
+from tfpipe.data.records import count_records
+from tfpipe.data.task import Tensors, as_task
 from tfpipe.loader.layout import Layout
 from tfpipe.loader.order import Encoded
 from tfpipe.loader.padding import (
@@ -20,17 +25,15 @@ from tfpipe.loader.padding import (
 )
 from tfpipe.loader.plans.windows import Batcher, map_inline
 from tfpipe.loader.settings import check_budget
-from tfpipe.ports import EXAMPLE_MASK
-from tfpipe.sources.records import count_records
-from tfpipe.tasks.task import Task, Tensors, plan_of
 
 BUCKETED_TOGETHER = 8  # Rows to a batch, when windows only feed `bucket_by_sequence_length`.
 
 _NUM_BUCKETS = 10
 
 
+@checked
 def bucket_and_pad(
-    examples: tf.data.Dataset, task: Task, *, batch_size: int, boundaries: Sequence[int] | None = None
+    examples: tf.data.Dataset, task: Any, *, batch_size: Positive, boundaries: Sequence[int] | None = None
 ) -> tf.data.Dataset:
     """Batches examples of similar length, for those who put steps of their own after `Loader.examples()`.
 
@@ -52,8 +55,8 @@ def bucket_and_pad(
     Raises:
         ConfigError: If `batch_size` or `boundaries` is impossible.
     """
-    check_integer("batch_size", batch_size, 1)
-    spec, is_fixed = examples.element_spec, plan_of(task) == "fixed"
+    task = as_task(task)
+    spec, is_fixed = examples.element_spec, task.plan == "fixed"
     port = next(
         port
         for port in task.ports

@@ -1,23 +1,21 @@
 """The order of a source: any window of any epoch is worked out from its number, and read by itself."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import tensorflow as tf
 
-from tfpipe.errors import ConfigError
+from tfpipe.core.errors import ConfigError
+from tfpipe.data.blend import Schedule
+from tfpipe.data.records import Records
+from tfpipe.data.source import Concatenated, Source, share_of
 from tfpipe.loader.layout import Layout
-from tfpipe.loader.order import BlockOrder, Numbering, Start, Window, rows_of_rank
+from tfpipe.loader.order import BlockOrder, Numbering, Sampler, Start, Window, rows_of_rank
 from tfpipe.loader.padding import padded_lengths
 from tfpipe.loader.plans.buckets import BUCKETED_TOGETHER, Buckets
 from tfpipe.loader.plans.token_budget import Lengths, TokenBudgetOrder, lengths_of
 from tfpipe.loader.plans.windows import Batcher
-from tfpipe.loader.sampler import Sampler
-from tfpipe.loader.settings import Settings
-from tfpipe.sources.records import Records
-from tfpipe.sources.schedule import Schedule
-from tfpipe.sources.source import Concatenated, Source, share_of
+from tfpipe.loader.settings import LoaderSettings
 
 _SCATTERED_WINDOW_BYTES = 2**24  # Rows of one shape need no sorting, so their windows go by size.
 _MAX_SCATTERED_BATCHES = 128
@@ -38,7 +36,7 @@ class IndexedOrder:
         parts: Sequence[Source],
         schedule: Schedule,
         layout: Layout,
-        settings: Settings,
+        settings: LoaderSettings,
         buckets: Buckets | None,
         sampler: Sampler | None = None,
     ) -> None:
@@ -49,15 +47,14 @@ class IndexedOrder:
             if settings.sharding == "files":
                 raise ConfigError(f'sharding="files" {fix}')
         has_budget = bool(settings.max_tokens) and not buckets
-        scattered = has_budget and settings.shuffle
-        self._records = Concatenated([part.for_scattered_reads() if scattered else part for part in parts])
+        self._records = Concatenated(parts)
         self._layout, self._settings, self.alarms = layout, settings, self._records.alarms
         self.reads_own_rows = settings.sharding == "files" or layout.is_fixed
         self._numbering: Numbering
         self._slices_batches = layout.is_fixed and settings.shards < settings.world_size and not sampler
         if sampler:
             rows = (settings.batch_size or 0) // settings.world_size
-            self._numbering = replace(sampler, window_batches=self._scattered_batches(rows))
+            self._numbering = sampler.numbering(self._scattered_batches(rows))
         else:
             self._numbering = self._by_budget() if has_budget else self._by_blocks(schedule, bool(buckets))
         self.window_batches = self._numbering.window_batches
@@ -65,7 +62,7 @@ class IndexedOrder:
         if self.steps == 0:
             raise ConfigError(
                 f"{len(self._records):,} records fill no batch of {settings.batch_size:,}"
-                f"{' within a bucket' * bool(buckets)}.\nLower batch_size, or turn drop_remainder off."
+                f"{' within a bucket' if buckets else ''}.\nLower batch_size, or turn drop_remainder off."
             )
 
     def skippable(self, batches: int) -> int:
@@ -89,9 +86,9 @@ class IndexedOrder:
             window = self._numbering.window(raw // count, raw % count)
             if self._slices_batches:
                 window = rows_of_rank(window, settings.batch_size or 0, settings.rank, settings.world_size)
-        length_ports = getattr(self._layout.task, "length_ports", None)
-        if length_ports and self._records.knows_lengths and window.lanes is not None:
-            rows = batcher.rows(window, length_ports(self._records.lengths(window.records)))
+        knows_lengths = all(axis.lengths in self._records.length_ports for axis in self._layout.sorted_axes)
+        if knows_lengths and self._records.length_ports and window.lanes is not None:
+            rows = batcher.rows(window, self._records.lengths(window.records))
             numbers, passes = (tf.gather(values, rows) for values in (window.records, window.passes))
             window = Window(numbers, window.batch_ends, passes=passes)
         if window.passes is None:
@@ -100,7 +97,7 @@ class IndexedOrder:
 
     @property
     def _seed(self) -> int | None:
-        return int(self._settings.seed) if self._settings.shuffle else None
+        return self._settings.seed if self._settings.shuffle else None
 
     def _lengths(self) -> Lengths:
         return self._records.measure(

@@ -6,22 +6,21 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfpipe.core.processes import default_threads
+from tfpipe.data.blend import parts_of
+from tfpipe.data.records import count_records
+from tfpipe.data.source import Source
+from tfpipe.data.stream import Stream
+from tfpipe.data.task import Task, Tensors
 from tfpipe.loader import padding, service
 from tfpipe.loader.layout import Layout
-from tfpipe.loader.order import Encoded, Start
+from tfpipe.loader.order import Encoded, Sampler, Start
 from tfpipe.loader.plans.buckets import BucketBatcher, Buckets
 from tfpipe.loader.plans.indexed import IndexedOrder, first_records
 from tfpipe.loader.plans.streamed import StreamedOrder
 from tfpipe.loader.plans.token_budget import BudgetBatcher
 from tfpipe.loader.plans.windows import Batcher, WindowBatcher
-from tfpipe.loader.sampler import Sampler
-from tfpipe.loader.settings import Settings, check_budget, check_together
-from tfpipe.sources.blend import parts_of
-from tfpipe.sources.records import count_records
-from tfpipe.sources.source import Source
-from tfpipe.sources.stream import Stream
-from tfpipe.tasks.task import Task, Tensors
-from tfpipe.text.counting import default_threads
+from tfpipe.loader.settings import LoaderSettings, check_budget, check_together
 
 FOREVER = 2**40
 
@@ -39,7 +38,7 @@ class Plan:
             many batches can have had that epoch yet.
     """
 
-    settings: Settings
+    settings: LoaderSettings
     parts: Sequence[Stream]
     order: IndexedOrder | StreamedOrder
     layout: Layout
@@ -121,10 +120,13 @@ class Plan:
         return {name: rows[first : first + share] for name, rows in whole.items()}
 
 
-def choose_plan(records: Stream, task: Task, settings: Settings, sampler: Sampler | None = None) -> Plan:
+def choose_plan(
+    records: Stream, task: Task, settings: LoaderSettings, sampler: Sampler | None = None
+) -> Plan:
     given, schedule = parts_of(records)
     parts = [sampler.records] if sampler else task.select(given, settings.keep_text)
-    layout = Layout(task, {name: parts[0].field_specs[name] for name in parts[0].kept}, settings.keep_text)
+    spec = parts[0].spec
+    layout = Layout(task, {name: spec.tensors[name] for name in spec.kept}, settings.keep_text)
     if settings.boundaries is not None:
         settings = replace(settings, boundaries=padding.check_boundaries(settings.boundaries, task))
     if layout.is_fixed:
@@ -149,7 +151,7 @@ def choose_plan(records: Stream, task: Task, settings: Settings, sampler: Sample
     return Plan(settings, parts, streamed, layout, batcher)
 
 
-def _for_fixed_rows(settings: Settings, task: Task, records: Stream) -> Settings:
+def _for_fixed_rows(settings: LoaderSettings, task: Task, records: Stream) -> LoaderSettings:
     """Where all rows have one length there is one bucket, and a budget of tokens is a number of rows."""
     if not settings.max_tokens:
         return replace(settings, batching="window")
@@ -157,7 +159,7 @@ def _for_fixed_rows(settings: Settings, task: Task, records: Stream) -> Settings
         first = first_records(records, settings.shuffle)
     else:
         first = records.first_records()
-    tokens = getattr(task, "row_tokens", None) or task.encode(first)[task.supervision[0]].shape[-1]
+    tokens = task.row_tokens or task.encode(first)[task.supervision[0]].shape[-1]
     length = tokens * settings.world_size
     check_budget(settings.max_tokens, length)
     rows = settings.max_tokens // length * settings.world_size

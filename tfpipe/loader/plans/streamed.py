@@ -5,17 +5,16 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfpipe.errors import DataError
+from tfpipe.core.errors import DataError
+from tfpipe.data.alarms import Alarm
+from tfpipe.data.blend import Schedule, StreamBlend
+from tfpipe.data.records import Records, count_records, no_records, requiring_records
+from tfpipe.data.seeds import key
+from tfpipe.data.stream import Epoch, Stream
 from tfpipe.loader.order import Start, Window, batches_in_a_window
 from tfpipe.loader.plans.buckets import BUCKETED_TOGETHER
 from tfpipe.loader.plans.windows import Batcher
-from tfpipe.loader.settings import Settings
-from tfpipe.seeds import key
-from tfpipe.sources.alarms import Alarm
-from tfpipe.sources.blend import StreamBlend
-from tfpipe.sources.records import Records, count_records, no_records, requiring_records
-from tfpipe.sources.schedule import Schedule
-from tfpipe.sources.stream import Epoch, Stream
+from tfpipe.loader.settings import LoaderSettings
 
 _BUDGETED_TOGETHER = 32  # Rows to a batch, when windows are cut by a budget of tokens.
 
@@ -36,7 +35,7 @@ class StreamedOrder:
     steps = None
 
     def __init__(
-        self, parts: Sequence[Stream], schedule: Schedule, settings: Settings, feeds_buckets: bool
+        self, parts: Sequence[Stream], schedule: Schedule, settings: LoaderSettings, feeds_buckets: bool
     ) -> None:
         self._stream = parts[0] if len(parts) == 1 else StreamBlend(parts, schedule)
         self._schedule, self._settings = schedule, settings
@@ -45,10 +44,9 @@ class StreamedOrder:
         self._drops_remainder = settings.drop_remainder and not feeds_buckets
         self.window_batches = batches_in_a_window(self._rows)
         self.reads_own_rows, self.is_endless = settings.sharding == "files", self._stream.is_endless
-        fix = (
-            "Check that its texts are not empty, and its filters"
-            + ", or turn drop_remainder off" * settings.drop_remainder
-        )
+        fix = "Check that its texts are not empty, and its filters"
+        if settings.drop_remainder:
+            fix += ", or turn drop_remainder off"
         self._no_batch = DataError(self._stream.name, "its records fill no batch", f"{fix}.")
         self._empty = Alarm(lambda _: self._no_batch)
         self.alarms = [*self._stream.alarms, self._empty]

@@ -6,13 +6,13 @@ import numpy as np
 import numpy.typing as npt
 import tensorflow as tf
 
+from tfpipe.data.seeds import key, permute
+from tfpipe.data.task import Tensors
 from tfpipe.loader.layout import Layout
 from tfpipe.loader.order import Encoded, Window, batches_in_a_window
 from tfpipe.loader.padding import padded_lengths, with_example_mask
 from tfpipe.loader.plans.windows import FIELD, WindowBatcher, descending, shuffled_rows, take_rows
 from tfpipe.loader.settings import check_budget
-from tfpipe.seeds import key, permute
-from tfpipe.tasks.task import Tensors
 
 Lengths = npt.NDArray[np.int64]  # [records, axes]
 

@@ -6,11 +6,11 @@ from collections.abc import Callable
 import tensorflow as tf
 from tensorflow.python.data.ops import map_op
 
+from tfpipe.data.seeds import key
+from tfpipe.data.task import Tensors
 from tfpipe.loader.layout import Layout
 from tfpipe.loader.order import Encoded, Window
 from tfpipe.loader.padding import cut, longest, with_example_mask
-from tfpipe.seeds import key
-from tfpipe.tasks.task import Tensors
 
 FIELD = 2**20  # A sort key is a lane and two such fields.
 

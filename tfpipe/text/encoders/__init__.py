@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from tfpipe.errors import ConfigError, DataError, check_integer
+from tfpipe.core.checks import Natural, checked
+from tfpipe.core.errors import ConfigError, DataError
 from tfpipe.text.encoders.encoder import Bytes, Encoder, FromVocab, Ids
 from tfpipe.text.encoders.hugging_face import HuggingFace
 from tfpipe.text.encoders.hugging_face_files import is_hugging_face
@@ -15,10 +16,9 @@ __all__ = ["Encoder", "HuggingFace", "Ids", "get_encoder", "is_hugging_face", "r
 _FEW_CHARACTERS, _SMALL_SHARE = 4, 0.03
 
 
-def get_encoder(spec: Any, eod_id: int | None = None) -> Encoder:
+@checked
+def get_encoder(spec: Any, eod_id: Natural | None = None) -> Encoder:
     """Makes an encoder of "bytes", a `Vocab`, a `tokenizer.json`, "hf:NAME" or a tokenizer object."""
-    if eod_id is not None:
-        check_integer("eod_id", eod_id, 0)
     if isinstance(spec, Encoder):
         encoder = spec
     elif isinstance(spec, Vocab):

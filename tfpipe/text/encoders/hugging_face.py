@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfpipe.errors import ConfigError
+from tfpipe.core.errors import ConfigError
 from tfpipe.text.encoders.encoder import Encoder, Frame, Ids
 from tfpipe.text.encoders.hugging_face_files import CONFIG, find_definition, tokenizer_class
 from tfpipe.text.encoders.in_graph import graph_tokenizer

@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tfpipe.errors import DataError, import_extra
+from tfpipe.core.errors import DataError, import_extra
 
 CONFIG = "tokenizer_config.json"
 TEMPLATES = ("chat_template", "tool_use_template")

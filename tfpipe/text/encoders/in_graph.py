@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfpipe.errors import ConfigError, import_extra
+from tfpipe.core.errors import ConfigError, import_extra
 from tfpipe.text.tokenizers.tokenizer import join_chunks, split_at_spaces, text_library
 
 GraphTokenizer = Callable[[tf.Tensor], tf.RaggedTensor]  # [n] → [n, (ids)] int32

@@ -5,7 +5,7 @@ Stored vocabularies and models depend on these rules, so a change of rule needs 
 
 from pathlib import Path
 
-from tfpipe.errors import ConfigError
+from tfpipe.core.errors import ConfigError
 from tfpipe.text.tokenizers.chars import Chars
 from tfpipe.text.tokenizers.sentencepiece import SentencePiece
 from tfpipe.text.tokenizers.tokenizer import FromFile, Tokenizer

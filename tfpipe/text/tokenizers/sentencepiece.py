@@ -3,7 +3,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfpipe.errors import DataError
+from tfpipe.core.errors import DataError
 from tfpipe.text.tokenizers.tokenizer import SPACE_MARK, FromFile, split_at_space_marks, text_library
 
 

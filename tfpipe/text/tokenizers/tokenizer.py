@@ -6,8 +6,8 @@ from typing import Any, ClassVar, NamedTuple
 
 import tensorflow as tf
 
-from tfpipe.errors import ConfigError
-from tfpipe.storage import reading
+from tfpipe.core.errors import ConfigError
+from tfpipe.core.storage import reading
 
 GAP = r"\pZ\p{Cc}\x{200B}\x{FEFF}"  # What parts the words of raw text, as the inside of a class.
 SPACE_MARK = "\u2581"

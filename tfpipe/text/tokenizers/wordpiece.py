@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfpipe.errors import DataError
-from tfpipe.text.encodings import marked_encoding
+from tfpipe.core.errors import DataError
+from tfpipe.files.encodings import guessed_encoding
 from tfpipe.text.tokenizers.tokenizer import GAP, FromFile, Spelling, join_chunks, text_library
 from tfpipe.text.tokenizers.words import Words, lowercase
 
@@ -71,7 +71,9 @@ class WordPiece(FromFile):
     def __init__(self, path: Path) -> None:
         text = text_library(self.name)
         super().__init__(path)
-        lines = re.split("[\r\n]", self.model.decode(marked_encoding(self.model) or "utf-8", "replace"))
+        lines = re.split(
+            "[\r\n]", self.model.decode(guessed_encoding(self.model), "replace").removeprefix("\ufeff")
+        )
         pieces = list(dict.fromkeys([_UNKNOWN, *filter(None, (line.strip(" \t") for line in lines))]))
         if not any(piece.startswith("##") for piece in pieces) or re.search("[ \t\0]", "".join(pieces)):
             raise DataError(path, "it is not a WordPiece vocabulary", "Give one piece a line, some with ##.")

@@ -1,0 +1,119 @@
+"""The one description of a stream's records."""
+
+import dataclasses
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import tensorflow as tf
+
+from tfpipe.data.mapping import FieldMapping
+from tfpipe.data.records import Records, Specs
+from tfpipe.files.example import from_any_example
+from tfpipe.files.fields import ALTERNATIVES, Field, Texts, text_of
+from tfpipe.files.kept import WEIGHT, Kind, Kinds, plain
+
+
+@dataclass(frozen=True)
+class RecordSpec:
+    """What records hold, and how Examples store them. A subclass knows what Python has of them besides.
+
+    Attributes:
+        holds: Their kind, for a task to check, such as "tokens".
+        tensors: The fields that graph code sees, each with the record axis first.
+        texts: Those that are a task's input, the target last. No transform makes kept fields of them.
+        kept: Those that travel into the batch.
+        features: The feature that stores a field, where that has another name.
+        is_opaque: Whether the graph sees them packed, in a form that only a task can read.
+        instead_of_map: What to do about that.
+    """
+
+    holds: str = "records"
+    tensors: Specs = dataclasses.field(default_factory=dict)
+    texts: tuple[Field, ...] = ()
+    kept: tuple[str, ...] = ()
+    features: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    is_opaque: bool = False
+    instead_of_map: str = "Change the files."
+
+    @property
+    def text_keys(self) -> list[str]:
+        return [field.key for field in self.texts]
+
+    @cached_property
+    def kinds(self) -> Kinds:
+        """The type of each kept field."""
+        return {name: self._kind(name) for name in self.kept}
+
+    def with_tensors(self, tensors: Specs, kept: Iterable[str]) -> Self:
+        return replace(self, tensors=tensors, kept=tuple(kept))
+
+    def keeping(self, other: "RecordSpec") -> Self:
+        """Returns it with the kept fields of `other` added."""
+        return self.with_tensors(
+            self.tensors | {name: other.tensors[name] for name in other.kept}, other.kept
+        )
+
+    def transformed(self, tensors: Specs, changed: Collection[str]) -> Self:
+        """Returns it after a `map`, whose new fields are kept, as are the kept ones that survive."""
+        inputs = set(self.text_keys)
+        if not inputs or not inputs <= self.tensors.keys():  # Then any field may be the task's input.
+            inputs |= self.tensors.keys() - {WEIGHT}
+        added = set(changed) - inputs
+        return self.with_tensors(tensors, (name for name in tensors if name in self.kept or name in added))
+
+    def changes_target(self, changed: Collection[str]) -> bool:
+        return bool(self.texts) and self.texts[-1].key in changed
+
+    def carried(self, record: Texts, changed: Collection[str]) -> Texts:
+        """Returns what a record has beyond its tensors, as far as that still holds after a `map`."""
+        is_carried = ALTERNATIVES in record and not self.changes_target(changed)
+        return {ALTERNATIVES: record[ALTERNATIVES]} if is_carried else {}
+
+    def map_fields(self, mapping: FieldMapping, record: Texts) -> Texts:
+        return mapping(record, is_chosen=False)
+
+    def stored(self, kinds: Kinds, features: Mapping[str, str] | None = None) -> Self:
+        """Returns it for Examples that have its texts, and kept fields of these `kinds`."""
+        every = dict.fromkeys(self.text_keys, Kind("string")) | kinds
+        tensors = {
+            name: tf.RaggedTensorSpec([None, None], kind.dtype)
+            if kind.is_list
+            else tf.TensorSpec([None], kind.dtype)
+            for name, kind in every.items()
+        }
+        renamed = {key: name for key, name in (features or {}).items() if name != key}
+        return replace(self.with_tensors(tensors, kinds), features=renamed)
+
+    def parse(self, examples: tf.Tensor) -> Records:
+        """Reads [n] serialised Examples in the graph."""
+        features = {self._feature(name): feature_for(self._kind(name)) for name in self.tensors}
+        parsed = tf.io.parse_example(examples, features, name="parse")
+        return {name: tf.cast(parsed[self._feature(name)], it.dtype) for name, it in self.tensors.items()}
+
+    def record(self, payload: bytes) -> Texts:
+        """Reads one Example in Python. It has been checked before."""
+        values, _ = from_any_example(payload)
+        record: Texts = {key: text_of(values[self._feature(key)], key) for key in self.text_keys}
+        record |= self.beside(values, record)
+        kept = self.kinds.items()
+        return record | {key: kind.cast(plain(values[self._feature(key)], key)) for key, kind in kept}
+
+    def beside(self, values: Mapping[str, object], record: Texts) -> Texts:
+        """Returns what an Example with these `values` stores beyond its tensors."""
+        return {}
+
+    def _feature(self, name: str) -> str:
+        return self.features.get(name, name)
+
+    def _kind(self, name: str) -> Kind:
+        return Kind(self.tensors[name].dtype.name, self.tensors[name].shape.rank > 1)
+
+
+def feature_for(kind: Kind) -> Any:
+    """How to parse it. An Example has no bool, so those are stored as numbers."""
+    dtype = tf.as_dtype("int64" if kind.dtype == "bool" else kind.dtype)
+    if kind.is_list:
+        return tf.io.RaggedFeature(dtype, row_splits_dtype=tf.int64)
+    return tf.io.FixedLenFeature([], dtype)

@@ -1,0 +1,243 @@
+"""The base of all data: records in a known order, many at a time."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from tfpipe.core.errors import ConfigError, DataError
+from tfpipe.core.processes import require_unforked
+from tfpipe.data.alarms import Alarm, explained
+from tfpipe.data.records import Records, as_dicts, count_records, no_records, select_rows
+from tfpipe.data.seeds import key
+from tfpipe.data.spec import RecordSpec
+from tfpipe.data.transform import Transform
+from tfpipe.files.fields import ALTERNATIVES, Texts
+
+CHUNK_RECORDS = 256  # Enough to make the cost of calling an operation small.
+
+# Our graph code has no Python control flow on tensors, and rewriting it would only delay the first batch.
+# The decorator covers every function that a dataset traces below it.
+without_autograph = tf.autograph.experimental.do_not_convert
+
+
+def dataset_options() -> tf.data.Options:
+    options = tf.data.Options()
+    options.deterministic = True
+    # The autotuner's thread can miss its cancellation, and then holds up an iterator's deletion for a minute.
+    options.autotune.enabled = False
+    # Keras makes iterators that it never reads. Started early, each would use up an epoch.
+    options.experimental_warm_start = False
+    options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
+    return options
+
+
+class Epoch(NamedTuple):
+    """All that decides one pass over a stream."""
+
+    key: tf.Tensor | int = 0  # int64, from the seed and the epoch's number
+    shuffle: bool = False
+    shard: int = 0  # Which of `shards` parts of the data to read.
+    shards: int = 1
+    with_references: bool = False  # Adds any further references, which only scoring wants.
+    is_a_look: bool = False  # Only its start is wanted, and the next pass must not lack that.
+
+
+class Stream(ABC):
+    """Records of named fields, in a known order. It need not know how many there are.
+
+    `tfpipe.stream` makes one. Iterating over it gives each record as a dict.
+
+    Example:
+        ```python
+        records = tfpipe.stream("shards/train-*", keep=["id", "title"])
+        records = records.filter(lambda r: tf.strings.length(r["title"]) > 20)
+        next(iter(records))["id"]
+        ```
+
+    Attributes:
+        name: What messages call it.
+        holds: Its kind of record, for a task to check: "summaries", "tokens", or another.
+        kept: The fields that travel into the batch, `sample_weight` among them.
+        is_endless: Whether it is known never to end.
+        is_opaque: Whether its records are packed, in the graph, in a form that only a task can read.
+        skipped: The number of bad records that were left out.
+        errors: What is wrong with them, for the first 10,000.
+        alarms: Those that reading it can ring.
+        parents: The streams whose records it passes on.
+    """
+
+    name = "the source"
+    is_endless = False
+    skipped = 0
+    errors: Sequence[DataError] = ()
+    alarms: Sequence[Alarm] = ()
+    parents: Sequence["Stream"] = ()
+
+    @abstractmethod
+    def chunks(self, epoch: Epoch) -> tf.data.Dataset:
+        """One pass, as dicts of tensors with the record axis first. A list is ragged. Some may be empty."""
+
+    @property
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """A digest that changes if the records or their order do."""
+
+    @cached_property
+    @without_autograph
+    def spec(self) -> RecordSpec:
+        """Our own streams set it. A user's may set the three views below, and its fields are traced."""
+        self.spec = RecordSpec()  # For the views that it has left alone.
+        tensors = self.chunks(Epoch()).element_spec
+        return RecordSpec(self.holds, tensors, kept=tuple(self.kept), is_opaque=self.is_opaque)
+
+    @cached_property
+    def holds(self) -> str:
+        return self.spec.holds
+
+    @cached_property
+    def kept(self) -> tuple[str, ...]:
+        return self.spec.kept
+
+    @cached_property
+    def is_opaque(self) -> bool:
+        return self.spec.is_opaque
+
+    @cached_property
+    def fields(self) -> tuple[str, ...]:
+        return tuple(self.spec.tensors)
+
+    def filter(self, function: Callable[[Records], tf.Tensor]) -> "Stream":
+        """Leaves out some records.
+
+        Example:
+            ```python
+            records.filter(lambda r: tf.strings.length(r["title"]) > 20)
+            ```
+
+        Args:
+            function: Graph code from a dict of [n] fields to [n] bool.
+
+        Returns:
+            The records for which it is true. A `Source` stays one, after a pass over it.
+
+        Raises:
+            ConfigError: If `function` returns anything else, or draws random numbers.
+        """
+        return self._transformed("filter", function)
+
+    def map(self, function: Callable[[Records], Records]) -> "Stream":
+        """Changes each record. Fields that `function` adds reach the batch.
+
+        Example:
+            ```python
+            records.map(lambda r: r | {"title": tf.strings.lower(r["title"])})
+            ```
+
+        Args:
+            function: Graph code from a dict of [n] fields to another.
+
+        Returns:
+            The new records. A `Source` stays one.
+
+        Raises:
+            ConfigError: If `function` returns anything else, or draws random numbers.
+        """
+        return self._transformed("map", function)
+
+    def random_map(self, function: Callable[[Records, tf.Tensor], Records]) -> "Stream":
+        """Changes each record at random, anew in each epoch.
+
+        The seeds follow from the loader's, so a resumed run draws the same numbers.
+
+        Example:
+            ```python
+            def lowercase_some(r, seed):
+                is_drawn = tf.random.stateless_uniform(tf.shape(r["title"]), seed) < 0.1
+                return r | {"title": tf.where(is_drawn, tf.strings.lower(r["title"]), r["title"])}
+            records.random_map(lowercase_some)
+            ```
+
+        Args:
+            function: As for `map`, with a second argument: a seed for `tf.random.stateless_*`.
+
+        Returns:
+            A `Stream` of the new records.
+
+        Raises:
+            ConfigError: If `function` returns no such dict, or uses stateful random operations.
+        """
+        return self._transformed("random_map", function)
+
+    def __iter__(self) -> Iterator[Texts]:
+        """The records in file order, as dicts of Python values."""
+        chunks = self.scanned(dict, Epoch(with_references=True))
+        return (record for chunk in chunks for record in as_dicts(chunk))
+
+    def require_repeatable(self, user: str) -> None:
+        """Raises a `ConfigError` if two passes with one key might give other records."""
+        for parent in self.parents:
+            parent.require_repeatable(user)
+
+    def first_records(self) -> Records:
+        """Returns a few from the start, or none if there are none."""
+        chunks = (chunk for chunk in self.scanned(dict, Epoch(is_a_look=True)) if count_records(chunk))
+        return next(chunks, None) or no_records(self.spec.tensors)
+
+    def scanned(self, function: Callable[[Records], Any], epoch: Epoch = Epoch()) -> Iterator[Any]:
+        """What graph code makes of each chunk of one pass, as eager tensors. Damage is a `DataError`."""
+        require_unforked()
+        results = without_autograph(lambda: self.chunks(epoch).map(lambda chunk: function(chunk), 2))()
+        with explained(self.alarms):
+            yield from results.with_options(dataset_options())
+
+    def __repr__(self) -> str:
+        return f"<Stream of {', '.join(self.fields)}: {self.name}>"
+
+    def _transformed(self, method: str, function: Callable[..., Any]) -> "Stream":
+        return _Transformed(self, self._trace(method, function))
+
+    def _trace(self, method: str, function: Callable[..., Any]) -> Transform:
+        if self.is_opaque:
+            cause = f"{method} takes fields of text, and {self.name} holds {self.holds}"
+            raise ConfigError(f"{cause}.\n{self.spec.instead_of_map}")
+        return Transform(method, function, self.spec)
+
+    def _follow(self, parent: "Stream") -> None:
+        """Makes it a stream that passes on the records of `parent`."""
+        self.name, self.spec, self.parents = parent.name, parent.spec, [parent]
+        self.is_endless, self.alarms = parent.is_endless, parent.alarms
+        self.skipped, self.errors = parent.skipped, parent.errors
+
+
+class _Transformed(Stream):
+    def __init__(self, parent: Stream, transform: Transform) -> None:
+        self._follow(parent)
+        self._parent, self._transform, self.spec = parent, transform, transform.spec
+        # Two transforms must not share their seeds.
+        self._depth: int = parent._depth + 1 if isinstance(parent, _Transformed) else 1
+
+    def chunks(self, epoch: Epoch) -> tf.data.Dataset:
+        def transform(number: tf.Tensor, records: Records) -> Records:
+            seed = key(epoch.key, epoch.shard, self._depth, number, tf.range(2, dtype=tf.int64))
+            fields = {name: records[name] for name in self._parent.fields}
+            has_references = ALTERNATIVES in records.keys() - fields.keys()
+            if not has_references or self.spec.changes_target(self._transform.changed):
+                return self._transform(fields, seed)
+            if self._transform.method == "filter":
+                return select_rows(records, self._transform.graph(fields))
+            return self._transform(fields, seed) | {ALTERNATIVES: records[ALTERNATIVES]}
+
+        chunks = self._parent.chunks(epoch).filter(lambda records: count_records(records) > 0)
+        return chunks.enumerate().map(transform, num_parallel_calls=2, name="transform")
+
+    @property
+    def fingerprint(self) -> str:
+        return f"{self._parent.fingerprint}, {self._transform.fingerprint}"
+
+
+def require_kind(source: Stream, holds: str, user: str, fix: str) -> None:
+    if source.holds != holds:
+        raise DataError(source.name, f"it holds {source.holds}, and {user} needs {holds}", fix)

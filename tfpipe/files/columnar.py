@@ -1,0 +1,117 @@
+"""Parquet and Arrow, through pyarrow, a few rows at a time."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from tfpipe.core.errors import DataError, import_extra
+from tfpipe.files.fields import choose
+from tfpipe.files.file import File
+from tfpipe.files.format import Entry, Format, damage
+from tfpipe.files.kept import KeptField, choose_kept
+from tfpipe.files.wanted import Wanted
+
+_FEATHER = b"ARROW1\0\0"
+_ROWS_AT_ONCE = 128
+_BUFFER_BYTES = 2**20  # Without it, pyarrow reads a whole row group, which may be the whole file.
+
+
+def _scan_parquet(file: File, wanted: Wanted) -> Iterator[Entry]:
+    arrow, parquet = (
+        import_extra(name, "parquet", str(file.path)) for name in ("pyarrow", "pyarrow.parquet")
+    )
+    faults = (arrow.ArrowException, OSError, UnicodeError)
+    with file.open() as stream:
+        try:
+            table = parquet.ParquetFile(
+                stream, buffer_size=_BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True
+            )
+            names = table.schema_arrow.names
+        except faults:
+            raise DataError(file.path, "it is cut short or damaged", "Copy the file again.") from None
+        columns, number = _columns(wanted, names), 0
+        for group in range(table.num_row_groups):
+            end = number + table.metadata.row_group(group).num_rows
+            try:
+                for batch in table.iter_batches(_ROWS_AT_ONCE, [group], columns, use_threads=False):
+                    for row in _rows(batch, names):
+                        yield Entry(number := number + 1, fields=row)
+            except faults:
+                yield damage(number + 1, f"it is damaged, up to record {end:,}", ends_file=False)
+                number = end
+
+
+def _scan_arrow(file: File, wanted: Wanted) -> Iterator[Entry]:
+    """`datasets` writes Arrow's stream format, and Feather is its file format."""
+    arrow, number = import_extra("pyarrow", "parquet", str(file.path)), 0
+    is_feather = file.head().startswith(_FEATHER)
+    with file.open() as stream:
+        try:
+            batches = reader = (arrow.ipc.open_file if is_feather else arrow.ipc.open_stream)(stream)
+            if is_feather:
+                batches = map(reader.get_batch, range(reader.num_record_batches))
+            columns = _columns(wanted, names := reader.schema.names)
+            for batch in batches:
+                (batch := batch.select(columns)).validate(full=True)  # It has no checksums.
+                for start in range(0, len(batch), _ROWS_AT_ONCE):
+                    for row in _rows(batch.slice(start, _ROWS_AT_ONCE), names):
+                        yield Entry(number := number + 1, fields=row)
+        except (arrow.ArrowException, OSError, ValueError, KeyError, MemoryError, OverflowError):
+            yield damage(number + 1, "it is cut short or damaged")
+
+
+def without_padding(value: Any) -> Any:
+    """Arrow gives each object in a column the others' keys, as nulls. pandas has its lists as arrays."""
+    if isinstance(value, dict):
+        return {key: without_padding(item) for key, item in value.items() if item is not None}
+    if isinstance(value, list) or (isinstance(value, np.ndarray) and value.ndim):
+        items = value if isinstance(value, list) else value.tolist()
+        return (
+            items if items and isinstance(items[0], str | int | float) else list(map(without_padding, items))
+        )
+    return value
+
+
+def _columns(wanted: Wanted, names: Sequence[str]) -> list[str]:
+    """The columns that may be read."""
+    texts = wanted.texts
+    further = choose_kept(
+        [KeptField(name, each.flag, name) for each in texts for name in each.further], names
+    )
+    usual = [name for field in texts if field.name is None for name in names if field.rank(name) is not None]
+    named = choose([field for field in texts if field.name is not None], names) | choose_kept(
+        wanted.kept, names
+    )
+    implied = wanted.further_columns(names)
+    return [*{*named.values(), *usual, *further.values(), *implied}] or [*names[:1]]
+
+
+def _rows(batch: Any, names: Sequence[str]) -> Iterator[dict[str, object]]:
+    """The columns that were not read are there too, as nulls."""
+    for values in zip(*map(_values, batch.columns), strict=True):
+        yield dict.fromkeys(names) | dict(zip(batch.schema.names, values, strict=True))
+
+
+def _values(column: Any) -> list[object]:
+    try:
+        return (
+            list(map(without_padding, column.to_pylist())) if column.type.num_fields else column.to_pylist()
+        )
+    except UnicodeError:
+        return [_value(scalar) for scalar in column]
+
+
+def _value(scalar: Any) -> object:
+    try:
+        return scalar.as_py()
+    except UnicodeError:
+        return b"\xff"  # Invalid too, so its record is reported like any other.
+
+
+def _matches_arrow(file: File, head: bytes) -> bool:
+    return head.startswith(_FEATHER) or (head.startswith(b"\xff" * 4) and head[7:8] == b"\0")
+
+
+PARQUET = Format("parquet", lambda file, head: head.startswith(b"PAR1\x15"), _scan_parquet, "record")
+ARROW = Format("arrow", _matches_arrow, _scan_arrow, "record")

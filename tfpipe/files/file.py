@@ -1,0 +1,223 @@
+"""A file's bytes or text, whatever its compression and encoding."""
+
+import bz2
+import codecs
+import gzip
+import hashlib
+import io
+import lzma
+import re
+import sys
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from tfpipe.core.storage import reading
+from tfpipe.files.archive import member_at
+from tfpipe.files.encodings import SELF_EVIDENT, guess_in_words, guessed_encoding
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+_CHUNK_BYTES = 64 * 1024
+_SURVEYED_BYTES = 2**20
+
+_PACKED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".zstd", ".zz", ".zlib")
+_CORRUPTION = (zlib.error, lzma.LZMAError, zstd.ZstdError)
+
+
+class BrokenFileError(Exception):
+    """Nothing more can be read."""
+
+
+class File:
+    """A file on disk or in a zip archive. Compression and encoding are told by content.
+
+    Attributes:
+        compression: What it is read through, if anything.
+        encoding: The one that the user chose.
+        ends_a_line: Whether the text read so far does.
+        guesses: What was assumed in order to read it, for the user to hear of.
+    """
+
+    def __init__(self, path: Path, encoding: str | None = None) -> None:
+        self.path, self.encoding = path, encoding
+        self.guesses: list[str] = []
+        self.ends_a_line = False
+        self.compression: Compression | None = None
+        self._raw: IO[bytes] | None = None
+        with reading(path):
+            self._member = member_at(path)
+            self.size = self._member.info.file_size if self._member else path.stat().st_size
+        with suppress(BrokenFileError), self.open() as raw:  # Reading will report it.
+            self.compression = compression_of(raw.read(64))
+
+    @property
+    def suffix(self) -> str:
+        """The file's suffix in small letters, without that of any compression."""
+        name = Path(self.path.name.lower())
+        return (Path(name.stem) if name.suffix in _PACKED_SUFFIXES else name).suffix
+
+    @property
+    def is_packed(self) -> bool:
+        """Whether its content differs from the bytes on disk, so that it cannot be read in place."""
+        return bool(self.compression or self._member)
+
+    @property
+    def bytes_read(self) -> int:
+        return self._raw.tell() if self._raw and not self._raw.closed else 0
+
+    def announce(self, guess: str) -> None:
+        if guess not in self.guesses:
+            self.guesses.append(guess)
+
+    def checksum(self) -> str:
+        digest = hashlib.sha256()
+        with suppress(BrokenFileError), self.open(unpack=False) as raw:
+            while chunk := raw.read(2**20):
+                digest.update(chunk)
+        return digest.hexdigest()
+
+    @contextmanager
+    def open(self, unpack: bool = True) -> Iterator[io.BufferedReader]:
+        outer, packing = self._raw, self.compression if unpack else None
+        name = packing.name if packing else "zip"
+        with reading(self.path):
+            try:
+                raw: Any = self._open_member() if self._member else self.path.open("rb")
+                with raw:
+                    self._raw = raw
+                    yield packing.open(raw) if packing else raw
+            except EOFError:
+                raise BrokenFileError(f"the {name} data is cut short") from None
+            except (*_CORRUPTION, zipfile.BadZipFile, OSError) as error:
+                if getattr(error, "errno", None) or not self.is_packed:  # The disk's, and not the data's.
+                    raise
+                raise BrokenFileError(f"the {name} data is corrupt ({error})") from None
+            finally:
+                self._raw = outer
+
+    def head(self) -> bytes:
+        """The first bytes. A fault after the very first is left to the reader, who knows the record."""
+        head = b""
+        try:
+            for chunk in self._bytes():
+                if len(head := head + chunk) >= _CHUNK_BYTES:
+                    break
+        except BrokenFileError:
+            if not head:
+                raise
+        return head
+
+    def preview(self, head: bytes) -> str:
+        """`head` as text, well enough to tell the format."""
+        return head.decode(self._evident_encoding or "utf-8", "replace").removeprefix("\ufeff")
+
+    def text(self) -> Iterator[str]:
+        """The text, in pieces. Invalid bytes become lone surrogates, which make their record a bad one."""
+        encoding = self._evident_encoding
+        decoder = _decoder(encoding or "utf-8")
+        try:
+            for number, chunk in enumerate(self._bytes()):
+                if encoding is None and not chunk.isascii():  # Up to here, both candidates agree.
+                    encoding = self._late_encoding()
+                    decoder = _decoder(encoding)
+                piece = decoder.decode(chunk)
+                self.ends_a_line = piece.endswith(("\n", "\r"))
+                yield piece if number else piece.removeprefix("\ufeff")
+            yield decoder.decode(b"", final=True)
+        except UnicodeError:
+            raise BrokenFileError(f"its {encoding} text is broken here or soon after") from None
+
+    def _bytes(self) -> Iterator[bytes]:
+        with self.open() as stream:
+            # `read` would throw away what it had when it met a fault.
+            yield from iter(lambda: stream.read1(_CHUNK_BYTES), b"")
+
+    def _open_member(self) -> IO[bytes]:
+        assert self._member
+        try:
+            return self._member.archive.open(self._member.info)
+        except (NotImplementedError, ValueError, OSError) as error:
+            raise BrokenFileError(f"it cannot be unpacked ({error})") from None
+
+    @cached_property
+    def _evident_encoding(self) -> str | None:
+        """None for those that agree with ASCII, which show only at the first other letter."""
+        head = b""
+        with suppress(BrokenFileError):
+            head = self.head()
+        if self.encoding:
+            return self.encoding
+        guess = guessed_encoding(head[:4096])
+        return self._announced(guess) if guess.startswith(("utf-16", "utf-32")) else None
+
+    def _late_encoding(self) -> str:
+        """Goes by a sample that starts at the first letter outside ASCII."""
+        sample = b""
+        with suppress(BrokenFileError):
+            for chunk in self._bytes():
+                if (sample or not chunk.isascii()) and len(sample := sample + chunk) >= _SURVEYED_BYTES:
+                    break
+        return self._announced("cp1252") if guessed_encoding(sample) == "cp1252" else "utf-8"
+
+    def _announced(self, encoding: str) -> str:
+        if encoding not in SELF_EVIDENT:
+            self.announce(f"{guess_in_words(encoding)}. If that is wrong, pass --encoding")
+        return encoding
+
+
+def _decoder(encoding: str) -> codecs.IncrementalDecoder:
+    is_wide = codecs.lookup(encoding).name.startswith(("utf-16", "utf-32"))
+    return codecs.getincrementaldecoder(encoding)("surrogatepass" if is_wide else "surrogateescape")
+
+
+class Compression(NamedTuple):
+    name: str
+    magic: bytes  # A pattern.
+    open: Callable[[IO[bytes]], Any]
+
+
+class _Inflated(io.RawIOBase):
+    """The standard library has no file class for bare ZLIB, which TFRecord writers offer."""
+
+    def __init__(self, packed: IO[bytes]) -> None:
+        self._packed, self._inflater = packed, zlib.decompressobj()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while True:
+            waiting = self._inflater.unused_data if self._inflater.eof else self._inflater.unconsumed_tail
+            packed = waiting or self._packed.read(io.DEFAULT_BUFFER_SIZE)
+            if self._inflater.eof:
+                if not packed:
+                    return 0
+                self._inflater = zlib.decompressobj()  # Files were joined with `cat`.
+            if content := self._inflater.decompress(packed, len(buffer)):
+                buffer[: len(content)] = content
+                return len(content)
+            if not packed and not self._inflater.eof:
+                raise EOFError
+
+
+ZLIB = Compression("zlib", rb"\x78[\x01\x5e\x9c\xda]", lambda packed: io.BufferedReader(_Inflated(packed)))
+_KNOWN = (
+    Compression("gzip", rb"\x1f\x8b\x08", gzip.open),
+    Compression("bzip2", rb"BZh[1-9](?:1AY&SY|\x17rE8P\x90)", bz2.open),
+    Compression("xz", rb"\xfd7zXZ\x00", lzma.open),
+    Compression("zstd", rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", zstd.open),
+    ZLIB,
+)
+
+
+def compression_of(head: bytes) -> Compression | None:
+    found = next((each for each in _KNOWN if re.match(each.magic, head)), None)
+    return None if found is ZLIB and head.isascii() else found  # Text, too, may start with x^.

@@ -1,0 +1,43 @@
+"""What every file format provides."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from tfpipe.core.errors import Unit
+from tfpipe.core.limits import over_the_limit
+from tfpipe.files.file import File
+from tfpipe.files.wanted import Wanted
+
+
+class Entry(NamedTuple):
+    """One record as a file holds it, or what is wrong in its place."""
+
+    number: int | None  # From 1, in the format's unit. None for a whole file.
+    byte: int | None = None  # Where a binary record starts.
+    end: int = 0  # Where it ends.
+    fields: Mapping[str, object] = {}
+    problem: str = ""
+    fix: str = "Mend it"
+    ends_file: bool = False  # The problem leaves no way to find the next record.
+    path: Path | None = None  # Which file has the problem, if there are several.
+    payload: bytes | None = None  # A plain Example, which the graph can parse as it is.
+    is_too_large: bool = False
+    stored: bytes = b""  # Any Example or SequenceExample, as the file has it.
+
+
+def damage(number: int | None, problem: str, byte: int | None = None, ends_file: bool = True) -> Entry:
+    return Entry(number, byte, problem=problem, fix="Copy the file again", ends_file=ends_file)
+
+
+def too_large(number: int | None, problem: str = over_the_limit(), ends_file: bool = False) -> Entry:
+    return Entry(number, problem=problem, fix="Split it", ends_file=ends_file, is_too_large=True)
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    matches: Callable[[File, bytes], bool]  # Judges a file by its first bytes.
+    scan: Callable[[File, Wanted], Iterator[Entry]]
+    unit: Unit = "line"

@@ -1,0 +1,1 @@
+"""Megatron's indexed datasets, its order, and Megatron-Bridge's configuration."""

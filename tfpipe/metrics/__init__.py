@@ -1,5 +1,0 @@
-"""Scores of summaries and of answers."""
-
-from tfpipe.metrics.summaries import evaluate
-
-__all__ = ["evaluate"]

@@ -1,0 +1,56 @@
+"""How pairs of texts are described to the graph, and what Python has of them besides."""
+
+import itertools
+import json
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from typing import Self
+
+from tfpipe.core.errors import ConfigError
+from tfpipe.data.mapping import FieldMapping
+from tfpipe.data.records import Specs
+from tfpipe.data.spec import RecordSpec
+from tfpipe.data.stream import Stream, require_kind
+from tfpipe.files.fields import ALTERNATIVES, Texts
+from tfpipe.pairs.fields import CHAT, OWN_FIELDS, TURNS, stored_beside, summary_fields
+
+
+class PairSpec(RecordSpec):
+    """A conversation's turns are the same two texts in another form, which only Python sees."""
+
+    def with_tensors(self, tensors: Specs, kept: Iterable[str]) -> Self:
+        holds = "summaries" if tensors.keys() >= set(OWN_FIELDS) else "records"
+        return replace(super().with_tensors(tensors, kept), holds=holds)
+
+    def beside(self, values: Mapping[str, object], record: Texts) -> Texts:
+        return {} if "abstract" in self.features else stored_beside(values, record["abstract"])
+
+    def carried(self, record: Texts, changed: Collection[str]) -> Texts:
+        if TURNS in record and any(name in changed for name in OWN_FIELDS):
+            raise ConfigError(
+                "map cannot change a conversation, whose turns it does not see. Use map_fields."
+            )
+        turns = {name: record[name] for name in (TURNS, CHAT) if name in record}
+        return turns | super().carried(record, changed)
+
+    def map_fields(self, mapping: FieldMapping, record: Texts) -> Texts:
+        record = super().map_fields(mapping, record)
+        prompts, answers = (name in mapping.fields for name in OWN_FIELDS)
+        for name, chosen in ((TURNS, (prompts, answers)), (ALTERNATIVES, (answers,))):
+            if name in record and name not in mapping.fields:
+                record[name] = list(map(mapping, record[name], itertools.cycle(chosen)))
+        if CHAT in record:
+            for message in (messages := json.loads(record[CHAT][0])):
+                is_chosen = answers if message["role"] == "assistant" else prompts
+                message["content"] = mapping(message["content"], is_chosen)
+            record[CHAT][0] = json.dumps(messages, ensure_ascii=False)
+        return record
+
+
+PAIRS = PairSpec(texts=summary_fields(target_list="sentences"))
+
+
+def require_pairs(records: Stream, user: str, fix: str) -> None:
+    """A user's own source need not say what it holds."""
+    if records.holds != "records" or not set(records.fields) >= set(OWN_FIELDS):
+        require_kind(records, "summaries", user, fix)

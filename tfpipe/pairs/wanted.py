@@ -1,0 +1,60 @@
+"""What the formats are asked for when records are pairs of texts."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, Self
+
+from tfpipe.files.fields import ALTERNATIVES, Texts
+from tfpipe.files.kept import kept_fields
+from tfpipe.files.scan import ReadOptions, Scan
+from tfpipe.files.wanted import Wanted
+from tfpipe.pairs.chat import (
+    CONVERSATIONS,
+    is_conversation,
+    layout_of,
+    prompt_columns,
+    require_no_unread_prompt,
+    with_what_is_beside,
+)
+from tfpipe.pairs.fields import CHAT, OWN_FIELDS, TURNS, ambiguity, stored_beside, summary_fields
+
+
+class WantedPairs(Wanted):
+    """An article and its abstract, which an instruction or a conversation can stand for."""
+
+    @classmethod
+    def of(cls, options: ReadOptions) -> Self:
+        texts = summary_fields(options.source_field, options.target_field, options.target_list)
+        return cls(texts, kept_fields(options.keep, options.weight_field, (*OWN_FIELDS, TURNS, CHAT)))
+
+    def choose(self, values: Mapping[str, object]) -> dict[str, str]:
+        names = super().choose(values)
+        require_no_unread_prompt(self.texts[0], names[self.texts[0].key], values)
+        return names
+
+    def doubt(self, names: Mapping[str, str], values: Mapping[str, object]) -> str | None:
+        return ambiguity(self.texts, names, values)
+
+    def read(
+        self, names: Mapping[str, str], values: Mapping[str, object], announce: Callable[[str], None]
+    ) -> Texts:
+        texts = super().read(names, values, announce)
+        if names.get("abstract") == "abstract":
+            texts |= stored_beside(values, texts["abstract"])
+        return with_what_is_beside(texts, names, values)
+
+    def layout_of(self, values: Mapping[str, object]) -> Callable[[], Texts] | None:
+        return layout_of(self.texts, values)
+
+    def is_one_record(self, values: Mapping[str, object]) -> bool:
+        names = (*CONVERSATIONS, "prompt", "completion", "chosen")
+        return any(is_conversation(values.get(name)) for name in names)
+
+    def further_columns(self, names: Sequence[str]) -> Collection[str]:
+        return {*prompt_columns(tuple(names)).values()} | {ALTERNATIVES, TURNS, CHAT}.intersection(names)
+
+    def name_items(self, row: Sequence[object]) -> dict[str, object]:
+        return dict(zip(OWN_FIELDS, row, strict=True)) if len(row) == 2 else super().name_items(row)
+
+
+def scan_pairs(data: Any, options: ReadOptions, label: str | None = "Reading") -> Scan:
+    return Scan(data, options, WantedPairs.of(options), label)

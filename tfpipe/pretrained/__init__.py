@@ -1,0 +1,1 @@
+"""Batches in the ids of pretrained models."""

@@ -1,0 +1,230 @@
+"""Articles and abstracts in the ids of a pretrained encoder-decoder, such as T5 or BART."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated, Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfpipe.core.checks import Flag, Text, check, check_fields, whole
+from tfpipe.core.ports import Axis, Port
+from tfpipe.data.records import Records
+from tfpipe.data.selection import keep_usable
+from tfpipe.data.source import Source, require_source
+from tfpipe.data.stored_rows import PackedRows, StoredRows, best_fit
+from tfpipe.data.stream import Stream
+from tfpipe.data.task import Task, Tensors
+from tfpipe.files.fields import Texts
+from tfpipe.pairs.fields import OWN_FIELDS
+from tfpipe.pairs.spec import require_pairs
+from tfpipe.pretrained.samples import Row, require_no_kept_fields, stored_samples
+from tfpipe.text.encoders import get_encoder, require_spelling
+from tfpipe.text.encoders.encoder import Frame
+from tfpipe.text.marks import SPACES, as_prose, as_prose_in_graph
+
+_IGNORED = -100  # The label that the losses of PyTorch and `transformers` leave out.
+_UNUSABLE = "an empty article or abstract"
+_PARTS = ("input", "label")
+_SIDES = ("stored/input", "stored/label")
+
+_SOURCE, _TARGET = ("source",), ("target",)
+_LENGTH_PORTS = (
+    Port("input_lens", "int32", (), "The article's length", filler=1),
+    Port("label_lens", "int32", (), "The abstract's length", for_training=True),
+)
+_PACKING_PORTS = (
+    Port("encoder_segment_ids", "int32", _SOURCE, "The example that each id is from, from 1; 0 is padding"),
+    Port("encoder_positions", "int32", _SOURCE, "The place within that example"),
+    Port("decoder_segment_ids", "int32", _TARGET, "The same numbers, for the labels", for_training=True),
+    Port("decoder_positions", "int32", _TARGET, "The place within that example", for_training=True),
+)
+
+
+@dataclass(frozen=True)
+class TextToText(Task):
+    """Turns articles and abstracts into the ids that a pretrained model's own tokenizer gives.
+
+    A source is tokenised once, into the cache, and a stream inside the graph.
+
+    Example:
+        ```python
+        task = tfpipe.TextToText("hf:google-t5/t5-small", prefix="summarize: ")
+        for batch in tfpipe.Loader(tfpipe.read("mail.csv"), task, batch_size=16):
+            batch["input_ids"], batch["attention_mask"], batch["labels"]
+        ```
+
+    Args:
+        tokenizer: A `tokenizer.json`, "hf:NAME", a Hugging Face tokenizer, "bytes", or a `Vocab`.
+        max_enc_steps: The most ids of an article, with its prefix and special tokens.
+        max_dec_steps: The most ids of an abstract, with its special tokens.
+        prefix: Text that goes before each article.
+        pack: Lets whole examples share a row, kept apart by segment ids and positions.
+
+    Raises:
+        ConfigError: If a length is impossible.
+        DataError: If the tokenizer cannot be opened.
+    """
+
+    tokenizer: Any
+    _: KW_ONLY
+    max_enc_steps: int = 512
+    max_dec_steps: int = 128
+    prefix: Text = ""
+    pack: Flag = False
+
+    supervision = ("labels", "label_mask")
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "tokenizer", get_encoder(self.tokenizer))
+        for name, frame in zip(("max_enc_steps", "max_dec_steps"), self._frames, strict=True):
+            check(name, getattr(self, name), Annotated[int, whole(frame.size + 1)])
+        check_fields(self)
+
+    @property
+    def row_tokens(self) -> int:
+        return sum(self._limits)
+
+    @property
+    def ports(self) -> tuple[Port, ...]:
+        return (
+            Port("input_ids", "int64", _SOURCE, "The prefix and the article", self.tokenizer.pad_id),
+            Port("attention_mask", "int64", _SOURCE, "1 for a token, 0 for padding", filler=1),
+            Port("labels", "int64", _TARGET, "The abstract; padding is -100", _IGNORED, for_training=True),
+            Port("label_mask", "float32", _TARGET, "1 for a token, 0 for padding", for_training=True),
+            *(_PACKING_PORTS if self.pack else _LENGTH_PORTS),
+        )
+
+    @property
+    def axes(self) -> tuple[Axis, ...]:
+        source, target = self._limits
+        return (
+            () if self.pack else (Axis("source", "input_lens", source), Axis("target", "label_lens", target))
+        )
+
+    @property
+    def fingerprint(self) -> dict[str, Any]:
+        source, target = self._limits
+        return {
+            "tokenizer": self.tokenizer.pair_identity,
+            "max_enc_steps": source,
+            "max_dec_steps": target,
+            "prefix": self.prefix,
+            "pack": self.pack,
+        }
+
+    def select(self, sources: Sequence[Stream], keep_text: bool) -> list[Stream]:
+        for source in sources:
+            require_pairs(source, "TextToText", "Give articles and their abstracts.")
+        if self.pack:
+            user, reason = "TextToText with pack=True", "packs all the examples before the first batch"
+            return [self._packed(require_source(source, user, reason)) for source in sources]
+        if all(isinstance(source, Source) for source in sources):
+            return [self._samples(source) for source in sources if isinstance(source, Source)]
+        self.tokenizer.in_graph(tf.constant([self.prefix]))  # It fails now if it has no graph code.
+        for source in sources:
+            first = source.first_records()
+            for name in OWN_FIELDS:
+                require_spelling(self.tokenizer, [text.decode() for text in first[name].numpy()], source.name)
+        return [keep_usable(source, self._has_both_texts, _UNUSABLE) for source in sources]
+
+    def remark(self, records: Stream) -> str:
+        abstracts = [text.decode() for text in records.first_records()["abstract"].numpy()]
+        return ", without its marks" if abstracts != list(map(self._target, abstracts)) else ""
+
+    def encode(self, records: Tensors) -> Tensors:
+        """Turns [n] articles and abstracts, or their stored ids, into one padded tensor for each port."""
+        if self.pack:
+            return self._encode_packed(records)
+        if _SIDES[0] not in records:
+            records = self._tokenize_in_graph(records)
+        lengths = [records[f"{side}_lens"] for side in _SIDES]
+        tensors = self._tensors([records[side] for side in _SIDES], lengths)
+        return tensors | {port.name: each for port, each in zip(_LENGTH_PORTS, lengths, strict=True)}
+
+    @property
+    def _limits(self) -> tuple[int, int]:
+        return int(self.max_enc_steps), int(self.max_dec_steps)
+
+    @property
+    def _frames(self) -> tuple[Frame, Frame]:
+        return self.tokenizer.source_frame, self.tokenizer.target_frame
+
+    @property
+    def _kept_ids(self) -> list[slice]:
+        """For each side, what is left of a long text."""
+        rooms = (limit - frame.size for limit, frame in zip(self._limits, self._frames, strict=True))
+        return [slice(-room, None) if self.tokenizer.cuts_start else slice(room) for room in rooms]
+
+    def _tensors(self, ids: Sequence[tf.Tensor], lengths: Sequence[tf.Tensor]) -> Tensors:
+        """From each side's [n, L] ids and [n] lengths."""
+        source, target = (
+            tf.sequence_mask(lengths[at], ids[at].shape[1] or tf.shape(ids[at])[1]) for at in (0, 1)
+        )
+        return {
+            "input_ids": tf.cast(tf.where(source, ids[0], self.tokenizer.pad_id), tf.int64),
+            "attention_mask": tf.cast(source, tf.int64),
+            "labels": tf.cast(tf.where(target, ids[1], _IGNORED), tf.int64),
+            "label_mask": tf.cast(target, tf.float32),
+        }
+
+    def _target(self, abstract: str) -> str:
+        """Sentence marks and a spelt end token are no part of what the model should write."""
+        return self.tokenizer.without_end(as_prose(abstract))
+
+    def _targets(self, abstracts: tf.Tensor) -> tf.Tensor:
+        return tf.strings.regex_replace(as_prose_in_graph(abstracts), self.tokenizer.end_pattern, "")
+
+    def _has_both_texts(self, records: Records) -> tf.Tensor:
+        article, target = map(tf.strings.strip, (records["article"], self._targets(records["abstract"])))
+        return (article != "") & (target != "")
+
+    def _tokenize(self, records: list[Texts], tally: Counter[str]) -> Iterator[Row]:
+        articles = self.tokenizer([self.prefix + record["article"] for record in records])
+        targets = [self._target(record["abstract"]) for record in records]
+        rules = list(zip(self._frames, self._kept_ids, strict=True))
+        for record, target, *pair in zip(records, targets, articles, self.tokenizer(targets), strict=True):
+            is_usable = record["article"].strip(SPACES) and target.strip(SPACES)
+            framed = [frame.around(ids[kept]) for ids, (frame, kept) in zip(pair, rules, strict=True)]
+            yield framed if is_usable else ()
+
+    def _tokenize_in_graph(self, records: Tensors) -> Records:
+        texts = tf.strings.join([self.prefix, records["article"]]), self._targets(records["abstract"])
+        sides = Records()
+        for side, text, frame, kept in zip(_SIDES, texts, self._frames, self._kept_ids, strict=True):
+            with tf.name_scope("tokenize"):
+                ids = self.tokenizer.in_graph(tf.convert_to_tensor(text))[:, kept]  # [n, (ids)]
+            before, after = (tf.tile(tf.constant([each], tf.int32), [ids.nrows(), 1]) for each in frame)
+            ids = tf.concat([before, ids, after], 1)
+            sides |= {side: ids.to_tensor(), f"{side}_lens": tf.cast(ids.row_lengths(), tf.int32)}
+        return sides
+
+    def _samples(self, source: Source) -> StoredRows:
+        recipe = "text to text, as prose", self.fingerprint | {"pack": None}
+        return stored_samples(source, recipe, self.tokenizer, self._tokenize, _PARTS, _UNUSABLE)
+
+    def _packed(self, source: Source) -> Source:
+        """An example takes up the larger of its two shares of a row, so both of its sides fit."""
+        require_no_kept_fields(source)
+        samples, (source_limit, target_limit) = self._samples(source), self._limits
+        sources, targets = samples.all_lengths().T
+        shares = np.maximum(sources * target_limit, targets * source_limit)
+        return PackedRows(samples, best_fit(shares, source_limit * target_limit))
+
+    def _encode_packed(self, records: Tensors) -> Tensors:
+        ids, lengths, places = [], [], {}
+        for side, name, limit in zip(_SIDES, ("encoder", "decoder"), self._limits, strict=True):
+            sizes = records[f"{side}_lens"]  # [n, (examples)]
+            stored = tf.io.decode_raw(records[side], tf.int32, fixed_length=4 * limit)
+            ids.append(tf.ensure_shape(stored, [None, limit]))
+            lengths.append(tf.reduce_sum(sizes, 1))
+            numbers = tf.cast(tf.ragged.range(sizes.row_lengths()).values, tf.int32) + 1  # [examples]
+            each_id = {
+                f"{name}_segment_ids": tf.repeat(numbers, sizes.values),
+                f"{name}_positions": tf.ragged.range(sizes.values).values,
+            }
+            for key, values in each_id.items():
+                rows = tf.RaggedTensor.from_row_lengths(values, lengths[-1], validate=False)
+                places[key] = tf.ensure_shape(rows.to_tensor(shape=[None, limit]), [None, limit])
+        return self._tensors(ids, lengths) | places

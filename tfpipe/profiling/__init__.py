@@ -1,1 +1,0 @@
-"""TensorBoard profiles, and what can be read from them."""

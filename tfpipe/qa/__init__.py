@@ -1,0 +1,1 @@
+"""Question answering, as Jack the Reader lays it out."""

@@ -1,1 +1,0 @@
-"""The folder that training writes, and later commands read."""

@@ -1,0 +1,1 @@
+"""Summarisation with a copy mechanism."""

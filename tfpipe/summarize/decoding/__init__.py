@@ -1,0 +1,1 @@
+"""From a trained pointer-generator to text."""

@@ -1,0 +1,1 @@
+"""The pointer-generator and its layers. They need no TensorFlow."""

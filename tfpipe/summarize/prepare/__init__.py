@@ -1,0 +1,1 @@
+"""`tfpipe prepare` for summaries, and `tfpipe upgrade`."""

@@ -1,0 +1,101 @@
+"""What `tfpipe train` does with the settings of a summariser that are not given, going by the data."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tfpipe.data.alarms import explained
+from tfpipe.data.source import Source
+from tfpipe.summarize.task import Summarize
+from tfpipe.text.sentences import summary_sentences
+from tfpipe.training.settings import COMMON
+
+_SUMMARIES = COMMON | {"pointer": True, "coverage": False, "xla": False}
+_SAMPLE_SIZE = 2000
+_PAPER = {
+    "vocab_size": 50_000,
+    "min_word_count": 0,
+    "max_enc_steps": 400,
+    "max_dec_steps": 100,
+    "emb_dim": 128,
+    "hidden_dim": 256,
+    "tie_embeddings": False,
+    "cues": False,
+    "salience": False,
+    "dropout": 0.0,
+    "word_dropout": 0.0,
+    "label_smoothing": 0.0,
+    "batch_size": 16,
+    "optimizer": "adagrad",
+    "learning_rate": 0.15,
+    "average_weights": False,
+    "keep_best": "loss",
+    "scored_records": 16,
+    "beams": 4,
+    "min_length": 35,
+}
+
+
+class Lengths(NamedTuple):
+    """One value for each sampled record. Texts are cut at the task's limits."""
+
+    article_words: list[int]
+    abstract_words: list[int]
+    abstract_sentences: list[int]
+    longest_repeats: list[int]  # The longest run of words that the abstract has twice.
+
+
+def summary_preset(name: str, data: Lengths) -> dict[str, Any]:
+    return _SUMMARIES | {"preset": name} | (_small(data) if name == "small" else _PAPER)
+
+
+def _small(data: Lengths) -> dict[str, Any]:
+    return {
+        "vocab_size": 8000,
+        "min_word_count": 8,  # Rare words stay unknown, so that the model must learn to copy.
+        "max_enc_steps": min(_covering(data.article_words, 95), max(100, _covering(data.article_words, 60))),
+        "max_dec_steps": _covering(data.abstract_words, 95),
+        "emb_dim": 128,
+        "hidden_dim": 128,
+        "tie_embeddings": True,
+        "cues": True,
+        "salience": True,
+        "dropout": 0.35,
+        "weight_decay": 0.02,
+        "word_dropout": 0.2,
+        "label_smoothing": 0.1,
+        "learning_rate": 0.012,
+        "warmup_steps": 200,
+        "beams": 12,
+        "consensus": True,
+        "min_length": max(1, int(np.percentile(data.abstract_words, 25))),
+        "no_repeat_ngram": 1 + int(np.percentile(data.longest_repeats, 80)),
+    }
+
+
+def _covering(words: list[int], percent: int) -> int:
+    """A round length that leaves `percent` of the texts whole."""
+    return 10 * max(1, math.ceil(np.percentile(words, percent) / 10))
+
+
+def measure_lengths(source: Source, task: Summarize) -> Lengths:
+    with explained(source.alarms):
+        records = source.gather(tf.range(0, len(source), -(-len(source) // _SAMPLE_SIZE), dtype=tf.int64))
+    encoded = task.encode(records)
+    abstracts = tf.RaggedTensor.from_tensor(encoded["target_batch"], encoded["dec_lens"] - 1).to_list()
+    return Lengths(
+        encoded["enc_lens"].numpy().tolist(),
+        [len(ids) for ids in abstracts],
+        [len(summary_sentences(text.decode())) for text in records["abstract"].numpy()],
+        [_longest_repeat(ids) for ids in abstracts],
+    )
+
+
+def _longest_repeat(ids: list[int]) -> int:
+    for length in range(1, len(ids)):
+        runs = [tuple(ids[start : start + length]) for start in range(len(ids) - length + 1)]
+        if len(set(runs)) == len(runs):
+            return length - 1
+    return max(len(ids) - 1, 0)

@@ -1,0 +1,117 @@
+"""TFRecord shards in the place of a prepared folder. A sample gives the vocabulary and the sizes."""
+
+import warnings
+from collections.abc import Sequence
+from functools import cache, cached_property, partial
+from typing import Any
+
+from tfpipe.core.errors import ConfigError, DataWarning
+from tfpipe.core.progress import Progress
+from tfpipe.core.storage import absolute, is_remote
+from tfpipe.data.head import Head
+from tfpipe.data.shard_files import find_shards, first_shard, shard_paths
+from tfpipe.data.source import Source
+from tfpipe.data.stream import Stream
+from tfpipe.loader.loader import Loader
+from tfpipe.pairs.fields import summary_fields
+from tfpipe.pairs.reading import read_pairs, stream_pairs
+from tfpipe.summarize.mismatch import usual_tokenizer
+from tfpipe.summarize.task import Summarize
+from tfpipe.text.vocab import Vocab, load_given
+from tfpipe.training.corpus.corpus import Corpus, EpochSize
+
+SAMPLED_RECORDS, SAMPLED_BYTES = 20_000, 2**27
+
+_MOST_BYTES_READ_WHOLE = 2**26
+_VOCAB_SIZE = 50_000
+
+
+class ShardCorpus(Corpus):
+    """`corpus["train"]` is a stream. `corpus["val"]` is a source: at most a sample's worth of it.
+
+    Attributes:
+        sample: The first records of the shards, taken from several at once.
+    """
+
+    task = "summarize"
+    sample: Head
+
+    def __init__(
+        self,
+        shards: str,
+        val: str | None = None,
+        vocab: str | None = None,
+        tokenizer: str | None = None,
+        vocab_size: int | None = None,
+        **fields: Any,
+    ) -> None:
+        if val and (shared := set(shard_paths(shards)).intersection(shard_paths(val))):
+            raise ConfigError(f"{min(shared)} is among both the training files and --val.\nKeep them apart.")
+        self._shards, self.splits = shards, ("train", "val") if val else ("train",)
+        self._val, self._vocab, self._tokenizer, self._fields = val, vocab, tokenizer, fields
+        self._vocab_size = max(vocab_size or 0, _VOCAB_SIZE)
+        self._train = stream_pairs(shards, **fields)
+        self.sample = sample_of(self._train)
+
+    @cached_property
+    def vocab(self) -> Vocab:
+        tokenizer = self._tokenizer or usual_tokenizer(self.sample)
+        if self._vocab:
+            return load_given(self._vocab, self._vocab_size, self._tokenizer, tokenizer)
+        return Vocab.build(self.sample, max_size=self._vocab_size, tokenizer=tokenizer)
+
+    @property
+    def location(self) -> str:
+        return absolute(self._shards)
+
+    def epoch_size(self, loader: Loader, batch_size: int) -> EpochSize:
+        count = cache(partial(self._count_usable, loader.task))
+        records = count() if self.sample.is_whole else len(self.sample)
+        steps = max(1, -(-records // batch_size))
+        return EpochSize(records, steps, self.sample.is_whole, lambda: max(1, -(-count() // batch_size)))
+
+    def __getitem__(self, split: str) -> Any:
+        if split == "train" or self._val is None:
+            return self._train
+        fields = self._fields | {"weight_field": None}  # Validation counts every record alike.
+        opened = open_records(self._val, **fields)
+        return opened if isinstance(opened, Source) else sample_of(opened)
+
+    def _count_usable(self, task: Any) -> int:
+        """Counts the usable training records. It reads all the shards, unless the sample has them."""
+        records, count = self.sample if self.sample.is_whole else self._train, 0
+        with Progress(f"Counting {records.name}", None) as progress:
+            for usable in records.scanned(task.usable):
+                progress.update(count := count + int(usable.numpy().sum()))
+        return count
+
+
+def sample_of(records: Stream) -> Head:
+    Summarize.require_fields(records)
+    return Head(records, SAMPLED_RECORDS, SAMPLED_BYTES)
+
+
+def open_records(path: str, **fields: Any) -> Stream:
+    """Records to score: a stream if they are large shards, and otherwise a source."""
+    has_several_targets = len(summary_fields(None, fields.get("target_field"))[1].further) > 0
+    return (
+        stream_pairs(path, **fields)
+        if is_streamed([path]) and not has_several_targets
+        else read_pairs(path, **fields)
+    )
+
+
+def is_streamed(paths: Sequence[str]) -> bool:
+    """Whether they are shards that `read` cannot take, or would take long over. It checks and keeps more."""
+    if any(map(is_remote, paths)):
+        return True
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DataWarning)  # Whoever reads the files lists them again.
+        return are_shards(paths) and sum(shard.size for shard in find_shards(paths)) > _MOST_BYTES_READ_WHOLE
+
+
+def are_shards(paths: Sequence[str]) -> bool:
+    """Whether the paths are remote, or name TFRecord files."""
+    if any(map(is_remote, paths)):
+        return True
+    return first_shard(paths) is not None

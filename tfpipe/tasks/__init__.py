@@ -1,1 +1,0 @@
-"""What a model wants from records: a file for each task."""

@@ -1,0 +1,1 @@
+"""Keras parts that several models use. Only `kernels` imports TensorFlow."""

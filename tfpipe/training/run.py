@@ -1,0 +1,103 @@
+"""A run folder: `run.json`, `vocab`, `model.keras`, `checkpoints/` and `logs/`."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from tfpipe.core.errors import ConfigError, DataError
+from tfpipe.core.storage import local, locked, read_versioned, require_unused, write_versioned
+from tfpipe.training.checkpoints import Checkpoints
+
+T = TypeVar("T")
+
+_FORMAT_VERSION = 5
+_CHECKPOINTS = "checkpoints"
+_FIX = "Give the whole folder that `tfpipe train --out` wrote."
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run folder. All its attributes but `folder` are stored in `run.json`.
+
+    Attributes:
+        data: The absolute path of the folder or the shards that it was trained on.
+        vocab: Arguments of `Vocab.load`.
+        task: Arguments of the task.
+        decoding: Arguments of `Predictor`.
+        lead_sentences: The length of the lead baseline.
+        training: Every setting of `tfpipe train`.
+        reader: The name under which Keras knows the model's class, if that is a user's own.
+    """
+
+    folder: Path
+    data: str
+    vocab: dict[str, Any]
+    task: dict[str, Any]
+    decoding: dict[str, Any]
+    lead_sentences: int
+    training: dict[str, Any]
+    reader: str | None = None
+
+    @classmethod
+    def open(cls, folder: Path) -> "Run":
+        return cls.read(local(folder) / "run.json")
+
+    @classmethod
+    def read(cls, path: Path) -> "Run":
+        return read_versioned(path, _FORMAT_VERSION, cls, _FIX, folder=path.parent)
+
+    def save(self) -> None:
+        stored = {name: value for name, value in asdict(self).items() if name != "folder"}
+        write_versioned(self.folder / "run.json", _FORMAT_VERSION, stored)
+
+    @property
+    def checkpoints(self) -> Checkpoints:
+        return Checkpoints(self.folder / _CHECKPOINTS)
+
+    @property
+    def model_path(self) -> Path:
+        return self.folder / "model.keras"
+
+    @property
+    def logs_path(self) -> Path:
+        return self.folder / "logs"
+
+    def call(self, function: Callable[..., T], *args: Any, **settings: Any) -> T:
+        self.check_names(function, *args, **settings)
+        return function(*args, **settings)
+
+    def check_names(self, function: Callable[..., Any], *args: Any, **settings: Any) -> None:
+        """Refuses settings that `function` does not take, since people edit `run.json`."""
+        try:
+            inspect.signature(function).bind(*args, **settings)
+        except TypeError as error:
+            raise DataError(
+                self.folder / "run.json", f"a setting is unknown ({error})", "Check its name."
+            ) from None
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Keeps other jobs out of a new folder, or of a run that can be resumed."""
+    if not (folder / "run.json").is_file():
+        require_unused(folder, "Give another --out. To resume a run, give its folder.")
+    is_new = not folder.exists()
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with locked(
+            folder / ".tfpipe-train.lock",
+            f"Another job is training {folder}.\nStop it, or give another --out.",
+        ):
+            if (folder / "model.keras").exists() and not Checkpoints(folder / _CHECKPOINTS).paths:
+                raise ConfigError(
+                    f"{folder} has a model, but no checkpoint to resume from.\nGive another --out."
+                )
+            for draft in folder.glob(".*.partial*"):  # Of a job that was killed.
+                draft.unlink()
+            yield
+    finally:
+        if is_new and not any(folder.iterdir()):
+            folder.rmdir()
