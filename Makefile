@@ -11,11 +11,11 @@ test: $(INSTALLED)
 	$(BIN)/pytest -n 2 --dist loadfile -m "not slow"
 
 test-slow: $(INSTALLED)
-	$(BIN)/pytest -n 2 -m slow
+	$(BIN)/pytest -n 2 --dist worksteal -m slow
 
 test-backends: $(INSTALLED)
-	KERAS_BACKEND=jax $(BIN)/pytest -n 2 tests/models tests/decoding tests/callbacks
-	KERAS_BACKEND=torch $(BIN)/pytest -n 2 tests/models tests/decoding tests/callbacks
+	KERAS_BACKEND=jax $(BIN)/pytest -n 2 --dist worksteal -m any_backend tests/qa tests/summarize tests/training
+	KERAS_BACKEND=torch $(BIN)/pytest -n 2 --dist worksteal -m any_backend tests/qa tests/summarize tests/training
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -23,6 +23,7 @@ plugins:
             members: false
 nav:
   - index.md
+  - install.md
   - tutorial.md
   - How to:
       - how-to/read-files.md
@@ -38,6 +39,7 @@ nav:
       - how-to/language-models.md
       - how-to/questions.md
       - how-to/extend.md
+  - troubleshooting.md
   - Reference:
       - reference/commands.md
       - reference/formats.md

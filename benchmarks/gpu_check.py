@@ -188,6 +188,11 @@ def _in_new_process(function: Callable[..., Any], *args: Any, on_cpu: bool = Fal
         return pool.submit(function, *args).result()
 
 
+def _here(function: Callable[..., Any], *args: Any, on_cpu: bool = False) -> Any:
+    """Without a GPU there is no device or precision to choose."""
+    return function(*args)
+
+
 def _set_environment(settings: dict[str, str]) -> None:
     os.environ.update(settings)
 
@@ -202,27 +207,28 @@ def main() -> None:
     backend, kind = _in_new_process(device)
     if kind == "CPU" and not args.allow_cpu:
         raise SystemExit(f"{backend} finds no GPU. Install its CUDA build, and check the driver.")
+    run = _in_new_process if kind == "GPU" else _here
     size = _TINY if kind == "CPU" else _PAPER
     batch = dict(np.load(args.batch)) if args.batch else random_batch(size)
     batch.setdefault("enc_shapes", np.zeros_like(batch["enc_batch"]))
     size = size._replace(vocab=_PAPER.vocab) if args.batch else size
     modes = {name: mode for name, mode in _MODES.items() if backend == "tensorflow" or not mode.xla}
 
-    loss, gradient = _in_new_process(loss_and_gradient, size, batch, _MODES["float32"], on_cpu=True)
+    loss, gradient = run(loss_and_gradient, size, batch, _MODES["float32"], on_cpu=True)
     of_loss, of_gradient = {}, {}
     for name, mode in modes.items():
-        its_loss, its_gradient = _in_new_process(loss_and_gradient, size, batch, mode)
+        its_loss, its_gradient = run(loss_and_gradient, size, batch, mode)
         of_loss[name] = abs(its_loss / loss - 1)
         of_gradient[name] = float(np.linalg.norm(its_gradient - gradient) / np.linalg.norm(gradient))
     passed = all(it[name] < mode.tolerance for name, mode in modes.items() for it in (of_loss, of_gradient))
-    on_each = [_in_new_process(summaries, size, batch, on_cpu=on_cpu) for on_cpu in (True, False)]
+    on_each = [run(summaries, size, batch, on_cpu=on_cpu) for on_cpu in (True, False)]
     same = float(np.equal(*on_each).all(1).mean())
     passed &= same > 0.8  # Near ties may flip.
     report = {"backend": backend, "device": kind, "passed": passed, "same_summaries": same}
     report |= {"relative_loss_error": of_loss, "relative_gradient_error": of_gradient}
-    report |= _in_new_process(step_times, size, batch)
+    report |= run(step_times, size, batch)
     if backend == "tensorflow":
-        report |= _in_new_process(from_a_loader, size)
+        report |= run(from_a_loader, size)
     print(json.dumps(report, indent=1))
     raise SystemExit(not passed)
 

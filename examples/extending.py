@@ -1,6 +1,5 @@
 """A new format, a new task and a new model, from outside the package: fastText's labelled lines."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -41,7 +40,7 @@ LABEL = tfpipe.Port("label", "int32", (), "Its class", for_training=True)
 
 
 @dataclass(frozen=True)
-class Classify:
+class Classify(tfpipe.Task):
     vocab: tfpipe.Vocab
     max_words: int = 100
 
@@ -55,9 +54,6 @@ class Classify:
     @property
     def fingerprint(self) -> dict[str, Any]:
         return {"vocabulary": self.vocab.fingerprint, "max_words": self.max_words}
-
-    def select(self, sources: Sequence[tfpipe.Source], keep_text: bool) -> list[tfpipe.Source]:
-        return list(sources)
 
     def encode(self, records: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         words = tf.strings.split(records["text"])[:, : self.max_words]  # [n, (words)]

@@ -1,4 +1,5 @@
 import functools
+import gc
 import io
 import os
 import sys
@@ -11,6 +12,16 @@ from tfpipe.cli.main import main
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # PyTorch's threads crawl beside another worker's.
+os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")  # Tiny models compile for longer than they run.
+
+
+def missing(reason):
+    """Skips a test that lacks its input or its tool, except in CI."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each collection walks through all of TensorFlow.
 
 
 @pytest.hookimpl(tryfirst=True)  # Before `-m` selects.
@@ -28,8 +39,7 @@ def data():
     """The folder of real files."""
     folder = Path(os.environ.get("TFPIPE_DATA", Path(__file__).parents[2] / "shared" / "data"))
     if not folder.is_dir():
-        reason = f"there is no real data at {folder}; set TFPIPE_DATA"
-        pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
+        missing(f"there is no real data at {folder}; set TFPIPE_DATA")
     return folder.resolve()
 
 
@@ -41,7 +51,7 @@ def gpt2(tmp_path_factory):
     try:
         tokenizer = Tokenizer.from_pretrained("openai-community/gpt2")
     except Exception as error:
-        pytest.skip(f"GPT-2's tokenizer cannot be downloaded: {error}")
+        missing(f"GPT-2's tokenizer cannot be downloaded: {error}")
     tokenizer.save(str(path := tmp_path_factory.mktemp("gpt2") / "tokenizer.json"))
     return path
 
@@ -56,7 +66,7 @@ def pretrained():
         try:
             return AutoTokenizer.from_pretrained(name)
         except OSError as error:
-            pytest.skip(f"The tokenizer of {name} cannot be downloaded: {error}")
+            missing(f"The tokenizer of {name} cannot be downloaded: {error}")
 
     return load
 

@@ -33,7 +33,7 @@ def blocks(page):
 @pytest.mark.slow
 @pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
 def test_each_example_runs_and_prints_the_text_that_follows_it(page, tmp_path, pretrained):
-    pretrained("google-t5/t5-small")  # It skips if that cannot be downloaded.
+    pretrained("google-t5/t5-small")
     output = ""
     for language, code in blocks(page):
         if language == "text":

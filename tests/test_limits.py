@@ -10,7 +10,7 @@ import pytest
 
 import tfpipe
 from tests.support import pairs, scanned, write_jsonl
-from tfpipe import limits
+from tfpipe.core import limits
 from tfpipe.files import json_cursor, json_text
 
 ROOT = Path(__file__).parents[1]

@@ -1,5 +1,6 @@
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -58,17 +59,24 @@ def test_ports_are_what_the_batches_hold_and_what_the_docs_list(tmp_path, kind):
         assert f"| `{port.name}` | {port.layout} | {port.description} |" in docs
 
 
+def installed(package, site):
+    subprocess.run(
+        [sys.executable, "-m", "pip", "install", "--no-deps", "--target", site, package], check=True
+    )
+    return {path.relative_to(site) for path in site.rglob("*") if "dist-info" not in str(path)}
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_an_installed_package_runs_the_demo_from_elsewhere(tmp_path, origin):
-    python, site, package = [sys.executable, "-m"], tmp_path / "site", f"git+{ROOT.as_uri()}"
-    if origin == "wheel":
-        subprocess.run([*python, "build", "--outdir", tmp_path / "dist", ROOT], check=True)
-        (package,) = (tmp_path / "dist").glob("*.whl")
-    elif not (ROOT / ".git").exists():
-        pytest.skip("this is no git checkout")
-    subprocess.run([*python, "pip", "install", "--no-deps", "--target", site, package], check=True)
-    assert (site / "tfpipe" / "py.typed").exists()
+def test_an_installed_package_runs_the_demo_from_elsewhere_even_without_the_other_tasks(tmp_path):
+    subprocess.run([sys.executable, "-m", "build", "--outdir", tmp_path / "dist", ROOT], check=True)
+    files = installed(*(tmp_path / "dist").glob("*.whl"), site := tmp_path / "site")
+    assert {Path("tfpipe", name) for name in ("py.typed", "__init__.pyi", "summarize/page.html")} <= files
+    if (ROOT / ".git").exists():
+        assert installed(f"git+{ROOT.as_uri()}", tmp_path / "from git") == files
+    for folder in ("qa", "megatron"):
+        shutil.rmtree(site / "tfpipe" / folder)
+    api = site / "tfpipe" / "api.py"
+    api.write_text(re.sub(r".*(QuestionHandler|TokenHandler).*\n", "", api.read_text("utf-8")), "utf-8")
 
     result = subprocess.run(
         [site / "bin" / "tfpipe", "demo", "--out", "demo"],

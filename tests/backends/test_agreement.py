@@ -34,6 +34,15 @@ losses = model.fit(dict(numpy.load("batch.npz")), batch_size=16, epochs=10, verb
 assert losses[-1] < 0.8 * losses[0], losses
 model.save("model.keras")
 """
+COMMANDS = """
+import json, sys
+from tfpipe.cli.main import main
+for sys.argv[1:] in json.loads(sys.argv[1]):
+    try:
+        main()
+    except SystemExit as exit:
+        assert not exit.code
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -90,11 +99,6 @@ def test_the_commands_and_a_run_that_is_killed(tmp_path, backend):
     path = write_jsonl(tmp_path / "a", itertools.islice(stories(seed=2), 200))
     prepare({"train": path}, tmp_path / "data", PrepareOptions(val_share=0.1))
 
-    def run(*args, **options):
-        result = tfpipe_process(*args, cwd=tmp_path, env=on(backend), **options)
-        assert result.returncode == 0, result.stderr
-        return result
-
     train = ["train", "data", "--steps", "12", "--checkpoint-every", "2", "--max-enc-steps", "12", "--out"]
     command = [sys.executable, "-m", "tfpipe", *train, "broken"]
     with subprocess.Popen(command, cwd=tmp_path, env=on(backend)) as process:
@@ -102,16 +106,26 @@ def test_the_commands_and_a_run_that_is_killed(tmp_path, backend):
             time.sleep(0.002)
         process.kill()
     assert process.returncode == -signal.SIGKILL
-    assert f"with {backend}" in run(*train, "broken").stderr
-    run(*train, "whole")
+    article = json.loads(path.read_text().splitlines()[0])["article"]
+    commands = [[*train, "broken"], [*train, "whole"], ["evaluate", "whole", "--data", "a", "--limit", "8"]]
+    result = subprocess.run(
+        [sys.executable, "-c", COMMANDS, json.dumps([*commands, ["summarize", "whole"]])],
+        input=article,
+        cwd=tmp_path,
+        env=on(backend),
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert result.returncode == 0, result.stderr
+    assert f"with {backend}" in result.stderr
+    assert "Resuming after step" in result.stderr
     broken, whole = (tfpipe.Predictor.load(tmp_path / name) for name in ("broken", "whole"))
     assert whole.model.dropout.rate > 0
     for ours, expected in zip(broken.model.get_weights(), whole.model.get_weights(), strict=True):
         np.testing.assert_allclose(ours, expected, atol=1e-5)
-
-    article = json.loads(path.read_text().splitlines()[0])["article"]
-    assert run("summarize", "whole", input=article).stdout.splitlines() == whole([article])
-    assert "rouge1" in run("evaluate", "whole", "--data", "a", "--limit", "8").stdout
+    assert result.stdout.splitlines()[-1:] == whole([article])
+    assert "rouge1" in result.stdout
 
 
 @pytest.mark.parametrize(("run", "data"), [("unfinished", "prepared"), ("unfinished_reader", "questions")])

@@ -1,5 +1,5 @@
+import importlib
 import json
-import subprocess
 import sys
 from pathlib import Path
 
@@ -10,45 +10,70 @@ from tests.support import GPT
 pytestmark = pytest.mark.slow
 
 
-def report(name, *flags):
-    command = [sys.executable, "-m", f"benchmarks.{name}", *map(str, flags)]
-    return json.loads(subprocess.check_output(command, cwd=Path(__file__).parents[2]))
+@pytest.fixture
+def report(monkeypatch, capsys):
+    """Runs a benchmark in this process, and gives what it prints."""
+
+    def run(name, *flags):
+        monkeypatch.setattr(sys, "argv", [name, *map(str, flags)])
+        try:
+            importlib.import_module(f"benchmarks.{name}").main()
+        except SystemExit as exit:
+            if exit.code:
+                raise
+        return json.loads(capsys.readouterr().out)
+
+    return run
 
 
-def test_the_gpu_check_passes_every_mode():
+def test_the_gpu_check_passes_every_mode(report):
     figures = report("gpu_check", "--allow-cpu")
     assert len(figures["relative_loss_error"]) == len(figures["relative_gradient_error"]) == 5
-    assert figures["same_summaries"] == 1
+    assert (figures["passed"], figures["same_summaries"]) == (True, 1)
     assert 0 <= figures["input_wait_fraction"] < 1
 
 
-def test_the_benchmark_of_backends_runs(data):
+def test_the_benchmark_of_backends_runs(report, data):
     figures = report("backends", data / "cnndm", "--backends", "torch", "--models", "small", "--rounds", 1)
     assert figures.keys() == {"small step", "small search"}
+    for job in figures.values():
+        assert job["torch"]["seconds"] > 0
+        assert job["torch"]["speed"] == 1  # Against itself.
+        assert 100 < job["torch"]["peak_megabytes"] < 10_000
 
 
-def test_the_textbook_search_gives_our_summaries(data):
+def test_the_textbook_search_gives_our_summaries(report, data):
     run, articles = Path(__file__).parents[1] / "stored" / "v3" / "run", data / "aeslc" / "dev.jsonl.gz"
     assert report("decoding", run, articles, "--articles", 20, "--rounds", 1)["same_summaries"] == 1
 
 
-def test_the_numpy_loop_gives_our_batches(data):
+def test_the_numpy_loop_gives_our_batches(report, data):
     flags = "--eod-id", 4999, "--batches", 10, "--rounds", 1
-    speeds = report("language_model", data / GPT, *flags, "--megatron")["tokens_per_second"]
+    figures = report("language_model", data / GPT, *flags, "--megatron")
+    speeds = {name: only for name, (only,) in figures["tokens_per_second"].items()}
     assert speeds.keys() == {"numpy", "tfpipe", "from_config", "megatron"}
+    assert figures["medians"] == speeds
+    assert figures["speed"] == speeds["tfpipe"] / speeds["numpy"] > 0
 
 
-def test_the_streaming_benchmark_runs(data):
+def test_the_streaming_benchmark_runs(report, data):
     figures = report("streaming", data / "cnndm", "--copies", 2, "--examples", 2048, "--rounds", 1)
-    assert figures["examples_per_second_at_16"].keys() == {"read", "stream", "ratio"}
+    speeds = figures["examples_per_second_at_16"]
+    assert speeds["ratio"] == speeds["stream"] / speeds["read"] > 0
+    assert min(figures["first_batch_seconds"].values()) > 0
+    assert 100 < figures["peak_megabytes"]["small"] < 10_000
 
 
-def test_the_scaling_benchmark_runs(data):
+def test_the_scaling_benchmark_runs(report, data):
     figures = report("scaling", data / "cnndm" / "val_013.bin", "--megabytes", 0.5, "--rounds", 1)
-    assert figures["0.5"].keys() == {"prepare", "epoch", "first_batch_seconds"}
+    (first_batch,) = figures["0.5"]["first_batch_seconds"]
+    assert first_batch > 0
+    for job in ("prepare", "epoch"):
+        assert figures["0.5"][job]["seconds"] > 0
+        assert 100 < figures["0.5"][job]["peak_megabytes"] < 10_000
 
 
-def test_the_collator_gives_our_examples_with_more_padding(data, pretrained):
+def test_the_collator_gives_our_examples_with_more_padding(report, data, pretrained):
     pretrained("google-t5/t5-small")
     padding = report("pretrained", data / "aeslc" / "dev.jsonl.gz", "--batches", 10, "--rounds", 1)["padding"]
     assert padding["tfpipe"] == min(padding.values())

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import tfpipe
-from tests.support import pairs, tfpipe_process, write_jsonl
+from tests.support import pairs, tfpipe_process, write_bin, write_jsonl
 from tfpipe.cli.demo_corpus import stories
 from tfpipe.files.scan import ReadOptions
 from tfpipe.pairs.articles import from_files
@@ -244,11 +244,12 @@ def test_a_damaged_model_is_two_lines_and_no_noise(folder, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_papers_model_trains_at_full_size(data, tmp_path):
-    result = tfpipe_process(
-        "train", data / "cnndm", "--preset", "paper", "--steps", 5, "--out", tmp_path / "run"
-    )
-    assert result.returncode == 0, result.stderr
+def test_the_papers_model_trains_at_full_size(cli, data, tmp_path):
+    (folder := tmp_path / "data").mkdir()
+    for name in ("train_000.bin", "vocab"):
+        shutil.copy(data / "cnndm" / name, folder)
+    write_bin(folder / "val.bin", itertools.islice(tfpipe.read(data / "cnndm" / "val_013.bin"), 4))
+    cli("train", folder, "--preset", "paper", "--steps", 5, "--out", tmp_path / "run")
     assert tfpipe.Predictor.load(tmp_path / "run").model.count_params() == 21_500_753
 
 

@@ -246,9 +246,9 @@ def test_the_cache_is_reused_but_never_stale_or_damaged(tmp_path, monkeypatch):
     assert list(tfpipe.read(write_jsonl(path, RECORDS[::-1]))) == RECORDS[::-1]
 
 
-def test_only_a_large_bin_is_copied(tmp_path, monkeypatch):
+def test_only_plain_tfrecord_is_read_in_place(tmp_path, monkeypatch):
     monkeypatch.setenv("TFPIPE_CACHE", str(tmp_path / "cache"))
-    tfpipe.read(write_bin(tmp_path / "a", RECORDS))
+    tfpipe.read(write_tfrecord(tmp_path / "a", RECORDS))
     assert not cache.cache_folder().exists()
     large = pairs(*((f"{n} " * 2**20, "b") for n in range(9)))
     assert list(tfpipe.read(write_bin(tmp_path / "a", large))) == large

@@ -182,17 +182,11 @@ def test_damage_that_a_source_meets_in_mid_run(tmp_path, task, write, damage):
     check_that_it_names(path, loader)
 
 
-def test_what_cannot_be_done_says_what_to_use(tmp_path, task):
-    def endless():
-        while True:
-            yield RECORDS[0]
-
-    for data in (
-        endless(),
-        itertools.cycle(RECORDS),
-        (RECORDS[0] for _ in itertools.count()),
-        tf.data.Dataset.range(3),
-    ):
+def test_what_cannot_be_done_says_what_to_use(tmp_path, task, monkeypatch):
+    monkeypatch.setattr("tfpipe.files.objects._SUSPICIOUSLY_MANY", 100)
+    with pytest.raises(tfpipe.DataWarning, match=r"never ends, use tfpipe\.stream"):
+        tfpipe.read(RECORDS[0] for _ in itertools.count())
+    for data in (itertools.cycle(RECORDS), itertools.repeat(RECORDS[0]), tf.data.Dataset.range(3)):
         with pytest.raises(tfpipe.ConfigError, match=r"tfpipe\.stream"):
             tfpipe.read(data)
     with pytest.raises(tfpipe.DataError, match=r"not TFRecord.*\n.*tfpipe\.read"):

@@ -1,6 +1,7 @@
 """The oracle is the model's own tokenizer, as `transformers` runs it."""
 
 import json
+import runpy
 import subprocess
 import sys
 from collections import Counter
@@ -180,23 +181,27 @@ def test_impossible_settings(options):
 
 
 @pytest.mark.slow
-def test_the_example_is_killed_and_ends_as_an_unbroken_run_does(pretrained, tmp_path, cli):
+def test_the_example_is_killed_and_ends_as_an_unbroken_run_does(
+    pretrained, tmp_path, cli, monkeypatch, capsys
+):
     import torch
 
     pretrained(T5)
     train, test = write_jsonl(tmp_path / "a", numbered(40)), write_jsonl(tmp_path / "b", numbered(3))
 
-    def start(out):
-        example = Path(__file__).parents[2] / "examples/t5.py"
-        return subprocess.Popen(
-            [sys.executable, example, train, test, tmp_path / out, "3"], stdout=-1, text=True
-        )
+    def command(out):
+        return list(map(str, [Path(__file__).parents[2] / "examples/t5.py", train, test, tmp_path / out, 3]))
 
-    with start("broken") as process:
+    def finish(out):
+        monkeypatch.setattr(sys, "argv", command(out))
+        runpy.run_path(sys.argv[0], run_name="__main__")
+        return capsys.readouterr().out
+
+    with subprocess.Popen([sys.executable, *command("broken")], stdout=subprocess.PIPE, text=True) as process:
         assert process.stdout.readline() == "Saved step 1 of 3\n"
         process.kill()
-    assert "step 1 " not in start("broken").communicate()[0]
-    start("whole").communicate()
+    assert "step 1 " not in finish("broken")
+    assert "step 1 " in finish("whole")
     broken, whole = (torch.load(tmp_path / f"{name}.pt")[2] for name in ("broken", "whole"))
     torch.testing.assert_close(broken, whole)
     flags = "--reference-field", "abstract", "--prediction-field", "summary", "--json"

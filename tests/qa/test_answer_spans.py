@@ -6,9 +6,9 @@ import subprocess
 import sys
 
 import pytest
-from tests.tasks.test_chat_templates import SMOL, samples
 
 import tfpipe
+from tests.pretrained.test_chat_templates import SMOL, samples
 from tfpipe.files.fields import BadRecordError
 from tfpipe.pairs.conversation import Conversation, said
 from tfpipe.pretrained.chat_template import ChatTemplate

@@ -9,6 +9,8 @@ from tfpipe.layers import Highway, NeuralVocab, WordByWordAttention
 from tfpipe.models import AttentiveReader, BagOfWordsReader, ConditionalReader, SpanReader, WordByWordReader
 from tfpipe.qa.scores import choice_scores, span_scores
 
+pytestmark = pytest.mark.any_backend
+
 
 def reader(kind, path, **options):
     keras.utils.set_random_seed(0)

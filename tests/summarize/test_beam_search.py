@@ -4,6 +4,7 @@ from keras import ops
 
 from tfpipe.summarize.decoding.beam_search import BeamSearch
 
+pytestmark = pytest.mark.any_backend
 START, STOP, SIZE = 0, 1, 6
 
 

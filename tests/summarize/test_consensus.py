@@ -7,6 +7,8 @@ from keras import ops
 from tfpipe.summarize.decoding.beam_search import Hypotheses
 from tfpipe.summarize.decoding.consensus import by_consensus
 
+pytestmark = pytest.mark.any_backend
+
 
 def agreement(one, other, salience):
     def f1(n, trust):

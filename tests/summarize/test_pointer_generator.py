@@ -27,6 +27,7 @@ from tfpipe.training.layers.kernels import softmax
 from tfpipe.training.layers.rows import number_words
 from tfpipe.training.layers.softmax import Softmax
 
+pytestmark = pytest.mark.any_backend
 TEXTS = [("a X b X y c a", "X c z y"), ("b", "b a"), ("7 7 a 7 7 7", "7")]
 SIZE = 8
 SMALL = {"cues": True, "salience": True}

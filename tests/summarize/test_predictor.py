@@ -10,6 +10,7 @@ import tfpipe
 from tests.support import BACKEND, arrays, encode, make_vocab, write_tfrecord
 from tfpipe.models import PointerGenerator
 
+pytestmark = pytest.mark.any_backend
 _chance = random.Random(0)
 ARTICLES = [
     " ".join(_chance.choices([*"abcd", "zoë", "Xq", "42"], k=_chance.randint(1, 14))) for _ in range(12)
@@ -37,23 +38,30 @@ def one_beam(model, task):
     return tfpipe.Predictor(model, task, beams=1, batch_size=5)
 
 
-def greedy(model, task, article):
-    """Scores every possible next word through the training path."""
-    words, choices = [], sorted({*"abcd", *article.split()})
-    roomy = tfpipe.Summarize(task.vocab, word_shapes=True)
+def greedy(model, task, articles):
+    """Scores every possible next word through the training path, for all the articles at once."""
+    choices, roomy = [*"abcd", "zoë", "Xq", "42", ""], tfpipe.Summarize(task.vocab, word_shapes=True)
+    summaries, is_open = [[] for _ in articles], [True] * len(articles)
     for step in range(task.max_dec_steps):
-        abstracts = [" ".join([*words, word]) for word in [*choices, ""]]
-        scores = arrays(model(encode(roomy, *((article, text) for text in abstracts))))["log_prob"][:, step]
-        if (best := np.argmax(scores if words else scores[:-1])) == len(choices):
+        rows = [
+            (it, " ".join([*words, word]))
+            for it, words in zip(articles, summaries, strict=True)
+            for word in choices
+        ]
+        scores = arrays(model(encode(roomy, *rows)))["log_prob"][:, step].reshape(len(articles), -1)
+        for at in np.flatnonzero(is_open):
+            allowed = {*"abcd", *articles[at].split(), *([""] if step else [])}
+            _, word = max(pair for pair in zip(scores[at], choices, strict=True) if pair[1] in allowed)
+            summaries[at], is_open[at] = summaries[at] + word.split(), bool(word)
+        if not any(is_open):
             break
-        words.append(choices[best])
-    return " ".join(words)
+    return list(map(" ".join, summaries))
 
 
 @pytest.mark.slow_after_first
 def test_one_beam_is_greedy_decoding(model, task, one_beam):
     summaries = one_beam(ARTICLES[:5])
-    assert summaries == [greedy(model, task, article) for article in ARTICLES[:5]]
+    assert summaries == greedy(model, task, ARTICLES[:5])
     assert {"zoë", "Xq", "42"} & set(" ".join(summaries).split())
 
 

@@ -40,11 +40,15 @@ def test_every_row_matches_the_released_code(data, name, batching):
     source = tfpipe.read(data / "cnndm" / f"{name}.bin")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", tfpipe.DataWarning)
+        is_bucketed = batching == "bucket"  # In file order nothing is.
         loader = tfpipe.Loader(
-            source, tfpipe.Summarize(vocab), batch_size=16, shuffle=False, batching=batching
+            source, tfpipe.Summarize(vocab), batch_size=16, shuffle=is_bucketed, batching=batching
         )
-    expected = expected_digests(data, name)
-    assert [ids_digest(lists) for lists in id_rows(loader.dataset())] == expected
+    found, expected = list(map(ids_digest, id_rows(loader.dataset()))), expected_digests(data, name)
+    if is_bucketed:
+        assert loader.steps_per_epoch > -(-len(expected) // 16)  # Each bucket ends with a short batch.
+        found, expected = sorted(found), sorted(expected)
+    assert found == expected
     assert loader.skipped == len(source) - len(expected)
 
 

@@ -4,6 +4,8 @@ import pytest
 
 from tfpipe.training.callbacks.average_weights import AverageWeights
 
+pytestmark = pytest.mark.any_backend
+
 
 def test_epochs_end_on_the_average_and_training_goes_on_from_the_real_weights():
     model = keras.Sequential(

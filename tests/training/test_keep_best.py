@@ -6,6 +6,8 @@ import pytest
 import tfpipe
 from tfpipe.training.callbacks.keep_best import KeepBest
 
+pytestmark = pytest.mark.any_backend
+
 
 @pytest.mark.parametrize(
     ("monitor", "epochs", "kept"),

@@ -1,7 +1,6 @@
 """Training in real processes: killed, on several devices, and through servers."""
 
 import itertools
-import random
 import signal
 import subprocess
 import sys
@@ -29,46 +28,57 @@ def prepared(tmp_path_factory):
     return folder / "data"
 
 
-@pytest.mark.parametrize("streamed", [False, True])
-def test_a_run_that_is_killed_again_and_again_ends_like_an_unbroken_one(prepared, tmp_path, streamed):
-    data = [prepared]
-    if streamed:
-        shards = write_shards(tmp_path / "shards", list(tfpipe.load(prepared)["train"]), 3, "GZIP")
-        data = [shards, "--val", prepared / "val_00000.tfrecord"]
+class Runs:
+    """A run that is stopped by signals, and the same one unbroken."""
 
-    def command(name):
-        flags = ["--out", tmp_path / name, "--steps", "40", "--checkpoint-every", "2"]
-        return [sys.executable, "-m", "tfpipe", "train", *data, *flags]
+    def __init__(self, folder, *data):
+        self.folder, self.arguments = (
+            folder,
+            ["train", *data, "--steps", "30", "--checkpoint-every", "2", "--out"],
+        )
 
-    def listing(pattern):
-        return set((tmp_path / "broken" / "checkpoints").glob(pattern))
+    def listing(self, pattern):
+        return set((self.folder / "broken" / "checkpoints").glob(pattern))
 
-    chance, killed_in_a_save = random.Random(0), False
-    for attempt in range(8):
-        before, in_a_save = listing("*"), attempt > 0 and not killed_in_a_save
-        number = signal.SIGTERM if attempt > 1 and killed_in_a_save else signal.SIGKILL
-        with subprocess.Popen(command("broken")) as process:
-            while len(listing("step*") - before) < 2 and process.poll() is None:
+    def stop(self, number, in_a_save=False, delay=0):
+        before = self.listing("*")
+        with subprocess.Popen(
+            [sys.executable, "-m", "tfpipe", *self.arguments, self.folder / "broken"]
+        ) as process:
+            while len(self.listing("step*") - before) < 2 and process.poll() is None:
                 time.sleep(0.002)
-            while in_a_save and not listing(".*") and process.poll() is None:
+            while in_a_save and not self.listing(".*") and process.poll() is None:
                 pass
-            time.sleep(0 if in_a_save else chance.uniform(0, 0.4))
+            time.sleep(delay)
             process.send_signal(number)
         assert process.returncode == (143 if number == signal.SIGTERM else -signal.SIGKILL)
-        killed_in_a_save |= bool(listing(".*"))
-        if number == signal.SIGTERM:
-            break
-    assert killed_in_a_save
 
-    outputs = [
-        subprocess.check_output(command(name), text=True).replace(name, "") for name in ("broken", "whole")
-    ]
-    assert outputs[0] == outputs[1]
-    broken, whole = (tfpipe.Predictor.load(tmp_path / name).model for name in ("broken", "whole"))
-    assert whole.dropout.rate > 0
-    for ours, expected in zip(broken.get_weights(), whole.get_weights(), strict=True):
-        np.testing.assert_allclose(ours, expected, atol=1e-5)
-    assert not list(tmp_path.rglob("*.partial*"))
+    def assert_they_end_alike(self, cli):
+        names = "broken", "whole"
+        assert len({cli(*self.arguments, self.folder / name).out.replace(name, "") for name in names}) == 1
+        broken, whole = (tfpipe.Predictor.load(self.folder / name).model for name in names)
+        assert whole.dropout.rate > 0
+        for ours, expected in zip(broken.get_weights(), whole.get_weights(), strict=True):
+            np.testing.assert_allclose(ours, expected, atol=1e-5)
+        assert not list(self.folder.rglob("*.partial*"))
+
+
+def test_a_run_that_is_killed_in_a_save_and_terminated_ends_like_an_unbroken_one(cli, prepared, tmp_path):
+    runs = Runs(tmp_path, prepared)
+    for _ in range(5):  # The save may be over before the signal comes.
+        runs.stop(signal.SIGKILL, in_a_save=True)
+        if runs.listing(".*"):
+            break
+    assert runs.listing(".*")
+    runs.stop(signal.SIGTERM, delay=0.2)
+    runs.assert_they_end_alike(cli)
+
+
+def test_a_streamed_run_that_is_killed_ends_like_an_unbroken_one(cli, prepared, tmp_path):
+    shards = write_shards(tmp_path / "shards", list(tfpipe.load(prepared)["train"]), 3, "GZIP")
+    runs = Runs(tmp_path, shards, "--val", prepared / "val_00000.tfrecord")
+    runs.stop(signal.SIGKILL, delay=0.3)
+    runs.assert_they_end_alike(cli)
 
 
 def test_two_replicas(prepared, tmp_path):

@@ -9,6 +9,7 @@ import pytest
 import tfpipe
 from tests.support import make_vocab, pairs
 
+pytestmark = pytest.mark.any_backend
 RECORDS = pairs(*((f"a b {'c ' * (n % 3)}x{n}", f"x{n} a") for n in range(20)))
 
 

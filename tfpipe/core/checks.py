@@ -62,6 +62,7 @@ def checked(function: Function) -> Function:
                 call.arguments[name] = check(name, value, kinds[name])
         return function(*call.args, **call.kwargs)
 
+    with_checks.__signature__ = signature  # type: ignore[attr-defined]  # Keras does not follow `wraps`.
     return cast(Function, with_checks)
 
 
