@@ -21,6 +21,7 @@ from typing import NamedTuple
 import psutil
 
 from tfpipe.core import limits
+from tfpipe.qa.jack import MAX_QUESTION_FILE_BYTES
 
 _MOST_BYTES, _MOST_SECONDS = 2e9, 30
 _MIB = 2**20
@@ -85,7 +86,7 @@ CASES = {
     "unused field": Case(between(f'{_RECORD}, "x": [', "[],", "[]]}\n", 3), 100_000, limits.MAX_JSON_VALUES),
     "JSON of columns": Case(json_columns, 10 * _MIB, limits.MAX_HELD_BYTES),
     "sheet": Case(sheet, 10 * _MIB, limits.MAX_HELD_BYTES),
-    "questions": Case(questions, 10 * _MIB, limits.MAX_QUESTION_FILE_BYTES, fits=0.5),
+    "questions": Case(questions, 10 * _MIB, MAX_QUESTION_FILE_BYTES, fits=0.5),
     "article to summarise": Case(between("", _PROSE, "\n"), _MIB, None, "summarize"),
 }
 

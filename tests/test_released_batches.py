@@ -7,7 +7,6 @@ those of streams, stored ids and `TextToText`, from commit b70a9a5.
 
 import hashlib
 import json
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -163,9 +162,7 @@ def make_inputs(folder):
 def observe(inputs, data, task, settings, with_arrays):
     settings = {"batch_size": 8, "epochs": 2} | settings
     start, supervised, examples = (settings.pop(name, None) for name in ("start", "supervised", "examples"))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", tfpipe.DataWarning)  # Of the empty articles.
-        loader = tfpipe.Loader(inputs[0][data], inputs[1][task], **settings)
+    loader = tfpipe.Loader(inputs[0][data], inputs[1][task], **settings)
     dataset = loader.examples() if examples else loader.dataset(start, as_supervised=bool(supervised))
     digest, count = hashlib.sha256(), 0
     batches = list(dataset.as_numpy_iterator())
@@ -195,6 +192,7 @@ def inputs(tmp_path_factory):
     "name", [*CASES, *(pytest.param(name, marks=pytest.mark.slow) for name in SLOW_CASES)]
 )
 @pytest.mark.slow_after_first
+@pytest.mark.filterwarnings("ignore::tfpipe.DataWarning")  # Of the empty articles.
 def test_the_releases_batches_and_fingerprints(inputs, name):
     released = json.loads((STORED / "v3" / "batches.json").read_text())
     mended = json.loads((STORED / "v8" / "batches.json").read_text())

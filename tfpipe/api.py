@@ -240,8 +240,8 @@ def train(
     """
     from tfpipe.training.train import train
 
-    if name := min(settings.keys() - SETTINGS.keys(), default=None):
-        raise ConfigError(f"There is no setting {name}.{suggestion(name, SETTINGS)}")
+    if wrong := sorted(settings.keys() - SETTINGS.keys()):
+        raise ConfigError(f"There is no setting {wrong[0]}.{suggestion(wrong[0], SETTINGS)}")
     if not isinstance(data, str | os.PathLike):
         raise ConfigError(
             f"data is a prepared folder or shards, not {data!r:.60}.\nRun `tfpipe prepare` first."

@@ -12,7 +12,7 @@ from tfpipe.core.storage import atomic, atomic_folder
 
 JOB = """
 import sys
-from tfpipe.sources.cache import cached
+from tfpipe.core.cache import cached
 def records():
     yield bytes(1000)
     print(flush=True)

@@ -110,3 +110,27 @@ def test_a_map_passes_on_references_and_turns_unless_it_outdates_them():
 def test_a_wrong_function_is_refused_at_once(folder, method, function, message):
     with pytest.raises(tfpipe.ConfigError, match=message):
         getattr(tfpipe.stream(folder / "a"), method)(function)
+
+
+class Pages(tfpipe.Source):
+    def __init__(self, **columns):
+        self.columns = columns
+
+    def __len__(self):
+        return 2
+
+    def gather(self, numbers):
+        return {name: tf.gather(values, numbers) for name, values in self.columns.items()}
+
+
+def test_a_source_of_ones_own_is_of_summaries_once_it_has_both_texts():
+    pages = Pages(text=["a b", "c"])
+    pairs = pages.map(lambda r: {"article": r["text"], "abstract": tf.strings.upper(r["text"])})
+    assert (pages.holds, pairs.holds, pairs.kept) == ("records", "summaries", ())
+    assert pairs.fingerprint == Pages(article=["a b", "c"], abstract=["A B", "C"]).fingerprint
+    assert pairs.fingerprint != Pages(article=["a b", "c"], abstract=["A B", "D"]).fingerprint
+
+
+def test_only_the_texts_of_such_a_source_are_words_to_count():
+    vocab = tfpipe.Vocab.build(Pages(article=["a", "b"], abstract=["c", "d"], url=["e", "f"]))
+    assert [word in vocab for word in "abcdef"] == [True] * 4 + [False] * 2

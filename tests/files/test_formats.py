@@ -119,6 +119,13 @@ def test_a_list_of_objects_in_a_long_record_is_not_the_records(tmp_path, indent)
     assert scanned(tmp_path / "a") == [record] * 2
 
 
+@pytest.mark.parametrize("start", [b"", b"["])
+def test_json_with_one_cut_letter_is_not_taken_for_windows_1252(tmp_path, start):
+    (tmp_path / "a").write_bytes(start + b'{"article": "caf\xc3 vu", "abstract": "b"}' + b"]" * len(start))
+    with pytest.raises(tfpipe.DataError, match="not valid UTF-8"):
+        scanned(tmp_path / "a")
+
+
 def test_json_in_windows_1252(tmp_path):
     (tmp_path / "a").write_bytes(write_jsonl(tmp_path / "a", RECORDS).read_text("utf-8").encode("cp1252"))
     with pytest.warns(tfpipe.DataWarning, match="Windows-1252"):

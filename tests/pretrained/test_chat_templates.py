@@ -160,7 +160,6 @@ def test_tokenizers_from_version_1_give_the_same_ids(pretrained, tmp_path):
     path = write_jsonl(tmp_path / "a", [chat("Zoë </s> <|im_end|>", "Yes, <pad> it is.")])
     script = f"""
 import tfpipe
-from tfpipe.conversation import Conversation
 for task in tfpipe.Instruct("hf:{SMOL}", 64), *map(tfpipe.TextToText, ["hf:{T5}", "hf:{BART}"]):
     print(sorted(next(iter(tfpipe.Loader(tfpipe.read({str(path)!r}), task, batch_size=1))).items()))
 """

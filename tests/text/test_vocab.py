@@ -115,3 +115,9 @@ def test_windows_1252_is_announced(tmp_path):
     (tmp_path / "vocab").write_bytes("café\t2\r\nthe\t1\r\n".encode("cp1252"))
     with pytest.warns(tfpipe.DataWarning, match="Windows-1252"):
         assert tfpipe.Vocab.load(tmp_path / "vocab").word2id("café") == 4
+
+
+def test_a_dict_of_lists_is_a_table_and_any_other_lists_words():
+    table, counts = tfpipe.Vocab.build({"text": ["a b", "c"]}), tfpipe.Vocab.build({"text": 3, "a": 1})
+    assert [word in table for word in ("text", "a", "c")] == [False, True, True]
+    assert [word in counts for word in ("text", "a", "c")] == [True, True, False]

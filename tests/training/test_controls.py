@@ -11,6 +11,7 @@ import tfpipe
 from tests.support import pairs, tfpipe_process, write_jsonl
 from tfpipe.api import prepare, training_job
 from tfpipe.cli.demo_corpus import stories
+from tfpipe.training.checkpoints import changed_settings
 from tfpipe.training.corpus.options import PrepareOptions
 from tfpipe.training.train import Training
 
@@ -131,3 +132,16 @@ def test_frozen_vectors_outlive_their_file(cli, data, prepared, tmp_path):
     assert predictor.model.embedding.embeddings.numpy()[
         predictor.task.vocab.word2id("the"), 0
     ] == pytest.approx(0.418)
+
+
+def test_a_missing_folder_is_named_before_its_model_is_doubted(tmp_path):
+    with pytest.raises(tfpipe.DataError, match="there is no such folder"):
+        training_job(str(tmp_path / "none"), {"model": "bow"}, None)
+
+
+def test_a_schedule_is_the_same_after_its_class_has_moved():
+    def rate(module, peak):
+        return {"rate": {"module": module, "class_name": "WarmUp", "config": {"peak": peak}}}
+
+    assert not changed_settings(rate("here", 0.1), rate("there", 0.1))
+    assert [change.name for change in changed_settings(rate("here", 0.1), rate("here", 0.2))] == ["rate"]

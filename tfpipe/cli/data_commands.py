@@ -202,10 +202,14 @@ def inspect(
     )
     inspection = api.describe(paths, options)
     if isinstance(inspection, dict):
-        print_json(inspection) if as_json else print_outline(inspection)
+        show = print_json if as_json else print_outline
+        show(inspection)
         return
     from tfpipe.cli.inspection import print_inspection
 
-    print_json(dataclasses.asdict(inspection)) if as_json else print_inspection(inspection)
+    if as_json:
+        print_json(dataclasses.asdict(inspection))
+    else:
+        print_inspection(inspection)
     for warning in inspection.warnings:
         tell("Warning", warning, "yellow")

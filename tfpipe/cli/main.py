@@ -44,8 +44,9 @@ def main() -> None:
         tell("Error", error, "bold red")
         sys.exit(2)
     except OSError as error:
-        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)  # Files that we write are named.
-        place = f"{error.filename}: " if error.filename else "standard output: " if is_full else ""
+        place = f"{error.filename}: " if error.filename else ""
+        if not place and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            place = "standard output: "  # Files that we write are named.
         tell(
             "Error",
             f"{place}{error.strerror or error}.\nCheck the path, its permissions and the disk.",

@@ -75,8 +75,8 @@ def summarize(
         raise ConfigError(
             "--source-field, --keep, --format and --on-error need a FILE. Standard input is plain text."
         )
-    if name := min({"summary", "summaries"}.intersection(options.keep), default=None):
-        raise ConfigError(f"{name!r} cannot be kept, since the result has that name. Leave it out.")
+    if wrong := sorted({"summary", "summaries"}.intersection(options.keep)):
+        raise ConfigError(f"{wrong[0]!r} cannot be kept, since the result has that name. Leave it out.")
     if html and n_best:
         raise ConfigError("--html shows the best summary alone. Leave --n-best out.")
     if n_best and n_best > (decoding["beams"] or n_best):
@@ -109,7 +109,10 @@ def summarize(
             else:
                 for summary in map(show, predictor.explain(texts)) if show else predictor.stream(texts):
                     fields = next(kept)
-                    print_json(fields | {"summary": summary}) if keep else print(printable(summary))
+                    if keep:
+                        print_json(fields | {"summary": summary})
+                    else:
+                        print(printable(summary))
                     sys.stdout.flush()
 
 

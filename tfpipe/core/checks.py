@@ -56,7 +56,10 @@ def checked(function: Function) -> Function:
 
     @functools.wraps(function)
     def with_checks(*args: Any, **kwargs: Any) -> Any:
-        call = signature.bind(*args, **kwargs)
+        try:
+            call = signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"{function.__qualname__}(): {error}") from None
         for name, value in call.arguments.items():
             if name in kinds:
                 call.arguments[name] = check(name, value, kinds[name])

@@ -59,6 +59,6 @@ def explained(alarms: Iterable[Alarm]) -> Iterator[None]:
     try:
         yield
     except op_error:
-        for error in filter(None, (alarm.error() for alarm in alarms)):
+        if error := next(filter(None, (alarm.error() for alarm in alarms)), None):
             raise error from None
         raise

@@ -17,8 +17,8 @@ class FieldMapping:
 
     def check(self, name: str, records: Iterable[Texts], kept: Collection[str]) -> None:
         """Reads until it has met each of the fields."""
-        if field := min(self.fields.intersection(kept), default=None):
-            raise ConfigError(f"map_fields changes texts, and {field!r} is a kept field. Use map for it.")
+        if wrong := sorted(self.fields.intersection(kept)):
+            raise ConfigError(f"map_fields changes texts, and {wrong[0]!r} is a kept field. Use map for it.")
         seen = set[str]()
         for record in records:
             if self.fields <= (seen := seen | _keys(record)):

@@ -33,7 +33,6 @@ from tfpipe.files.wanted import Wanted
 BLOCK_SIZE = 16  # Records that stay together in a shuffle, so that reading is mostly sequential.
 
 _BLOCKS_AT_ONCE = 64
-_HASHED_IN_GRAPH = ("records", "summaries")  # Stored checkpoints depend on it.
 
 
 class Source(Stream):
@@ -97,7 +96,7 @@ class Source(Stream):
 
         Example:
             ```python
-            source.map_fields(str.lower, ["abstract"])
+            source.map_fields(str.lower, ["question"])
             ```
 
         Args:
@@ -152,7 +151,7 @@ class Source(Stream):
         Kept fields do not count, so a run can be resumed with others. A source that names its own kind of
         record says in `digest` what stands for them.
         """
-        if self.is_opaque or self.holds not in _HASHED_IN_GRAPH:
+        if not self.spec.is_plain:
             return hashlib.sha256("".join(part.digest() for part in leaves(self)).encode()).hexdigest()[:32]
 
         chunks = self.scanned(lambda records: record_hashes(records, self.kept))
@@ -297,6 +296,10 @@ class _MappedInPython(Source):
     def __init__(self, source: Source, mapping: FieldMapping) -> None:
         self._follow(source)
         self._source, self._mapping = source, mapping
+        if self.spec.has_texts and not self.kept:  # The copy is all that is read.
+            self.spec = self.spec.with_tensors(
+                {key: self.spec.tensors[key] for key in self.spec.text_keys}, ()
+            )
 
     def __len__(self) -> int:
         return len(self._source)
@@ -312,8 +315,12 @@ class _MappedInPython(Source):
 
     @cached_property
     def _copy(self) -> ExampleFiles:
-        strings = (name for name, it in self.spec.tensors.items() if it == tf.TensorSpec([None], tf.string))
-        texts = self.spec.texts or tuple(Field(name, "") for name in strings if name not in self.kept)
+        texts = self.spec.texts
+        if not self.spec.has_texts:
+            one_text, tensors = tf.TensorSpec([None], tf.string), self.spec.tensors
+            texts = tuple(
+                Field(name, "") for name in tensors if tensors[name] == one_text and name not in self.kept
+            )
         with tf.init_scope():  # The first use may be inside a traced function.
             spec = RecordSpec(texts=texts).stored({})
             scan = Scan(iter(self), ReadOptions(), Wanted(tuple(replace(it, name=it.key) for it in texts)))

@@ -11,7 +11,7 @@ import tensorflow as tf
 from tfpipe.data.mapping import FieldMapping
 from tfpipe.data.records import Records, Specs
 from tfpipe.files.example import from_any_example
-from tfpipe.files.fields import ALTERNATIVES, Field, Texts, text_of
+from tfpipe.files.fields import ALTERNATIVES, PAIR_KEYS, Field, Texts, text_of
 from tfpipe.files.kept import WEIGHT, Kind, Kinds, plain
 
 
@@ -37,9 +37,24 @@ class RecordSpec:
     is_opaque: bool = False
     instead_of_map: str = "Change the files."
 
+    @classmethod
+    def of_plain(cls, tensors: Specs) -> Self:
+        """Describes a user's own stream, which may have a pair of texts, or be mapped to one."""
+        texts = Field(PAIR_KEYS[0], "", joint=" "), Field(PAIR_KEYS[1], "")
+        return cls(_plain_kind(tensors), tensors, texts)
+
     @property
     def text_keys(self) -> list[str]:
         return [field.key for field in self.texts]
+
+    @property
+    def has_texts(self) -> bool:
+        return bool(self.texts) and self.tensors.keys() >= set(self.text_keys)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether its tensors alone say what it holds."""
+        return not self.is_opaque and self.holds == _plain_kind(self.tensors)
 
     @cached_property
     def kinds(self) -> Kinds:
@@ -47,7 +62,8 @@ class RecordSpec:
         return {name: self._kind(name) for name in self.kept}
 
     def with_tensors(self, tensors: Specs, kept: Iterable[str]) -> Self:
-        return replace(self, tensors=tensors, kept=tuple(kept))
+        holds = _plain_kind(tensors) if self.is_plain else self.holds
+        return replace(self, holds=holds, tensors=tensors, kept=tuple(kept))
 
     def keeping(self, other: "RecordSpec") -> Self:
         """Returns it with the kept fields of `other` added."""
@@ -58,7 +74,7 @@ class RecordSpec:
     def transformed(self, tensors: Specs, changed: Collection[str]) -> Self:
         """Returns it after a `map`, whose new fields are kept, as are the kept ones that survive."""
         inputs = set(self.text_keys)
-        if not inputs or not inputs <= self.tensors.keys():  # Then any field may be the task's input.
+        if not self.has_texts:  # Then any field may be the task's input.
             inputs |= self.tensors.keys() - {WEIGHT}
         added = set(changed) - inputs
         return self.with_tensors(tensors, (name for name in tensors if name in self.kept or name in added))
@@ -109,6 +125,10 @@ class RecordSpec:
 
     def _kind(self, name: str) -> Kind:
         return Kind(self.tensors[name].dtype.name, self.tensors[name].shape.rank > 1)
+
+
+def _plain_kind(tensors: Specs) -> str:
+    return "summaries" if tensors.keys() >= set(PAIR_KEYS) else "records"
 
 
 def feature_for(kind: Kind) -> Any:

@@ -1,7 +1,5 @@
 """Rows of ids that a task makes once in Python, and that the graph then reads from the cache."""
 
-import bisect
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -123,24 +121,3 @@ def _pieces(rows: Iterable[Sequence[npt.ArrayLike]], unusable: list[int]) -> Ite
             group = []
     if group:
         yield to_blocks(group)
-
-
-def best_fit(lengths: npt.NDArray[np.int64], capacity: int) -> npt.NDArray[np.int64]:
-    """Each sample's row. From the longest down, each goes where it leaves the least room."""
-    rows, count = np.empty_like(lengths), 0
-    rows_with: dict[int, list[int]] = defaultdict(list)
-    rooms: list[int] = []  # Those that some row has, in order.
-    for sample in np.argsort(-lengths, kind="stable").tolist():
-        length = int(lengths[sample])
-        if (at := bisect.bisect_left(rooms, length)) == len(rooms):
-            row, room, count = count, capacity, count + 1
-        else:
-            room = rooms[at]
-            row = rows_with[room].pop()
-            if not rows_with[room]:
-                del rooms[at]
-        if not rows_with[room - length]:
-            bisect.insort(rooms, room - length)
-        rows_with[room - length].append(row)
-        rows[sample] = row
-    return rows

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -89,9 +90,10 @@ class Stream(ABC):
     @without_autograph
     def spec(self) -> RecordSpec:
         """Our own streams set it. A user's may set the three views below, and its fields are traced."""
-        self.spec = RecordSpec()  # For the views that it has left alone.
-        tensors = self.chunks(Epoch()).element_spec
-        return RecordSpec(self.holds, tensors, kept=tuple(self.kept), is_opaque=self.is_opaque)
+        self.spec = RecordSpec.of_plain(
+            self.chunks(Epoch()).element_spec
+        )  # For the views that it left alone.
+        return replace(self.spec, holds=self.holds, kept=tuple(self.kept), is_opaque=self.is_opaque)
 
     @cached_property
     def holds(self) -> str:

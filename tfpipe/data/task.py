@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Annotated, Any
 
 import tensorflow as tf
@@ -75,12 +76,12 @@ class Task(ABC):
             One tensor for each port, padded to the longest of the records.
         """
 
-    @property
+    @cached_property  # Unlike a property, it lets `__init__` set it.
     def plan(self) -> str:
         """How rows are batched: "by_length" along the first axis, or "fixed" if all have one shape."""
         return "by_length" if self.axes else "fixed"
 
-    @property
+    @cached_property
     def row_tokens(self) -> int | None:
         """What a fixed row counts against `max_tokens`. By default the length of its target."""
         return None
@@ -99,19 +100,15 @@ class _Adapted(Task):
     """Gives the defaults to a task that is no subclass."""
 
     def __init__(self, task: Any) -> None:
-        self._task = task
+        self._task, self.row_tokens = task, getattr(task, "row_tokens", None)
+        if isinstance(plan := getattr(task, "plan", None), str):
+            self.plan = plan
 
     ports = property(lambda self: self._task.ports)
     axes = property(lambda self: self._task.axes)
     supervision = property(lambda self: self._task.supervision)
     fingerprint = property(lambda self: self._task.fingerprint)
-    row_tokens = property(lambda self: getattr(self._task, "row_tokens", None))
     class_name = property(lambda self: type(self._task).__name__)
-
-    @property
-    def plan(self) -> str:
-        named = getattr(self._task, "plan", None)
-        return named if isinstance(named, str) else super().plan
 
     def select(self, sources: Sequence[Any], keep_text: bool) -> Sequence[Any]:
         return self._task.select(sources, keep_text)
@@ -119,10 +116,13 @@ class _Adapted(Task):
     def encode(self, records: Tensors) -> Tensors:
         return self._task.encode(records)
 
+    def remark(self, records: Stream) -> str:
+        return self._task.remark(records) if hasattr(self._task, "remark") else ""
+
 
 def as_task(given: Any) -> Task:
     """Checks what a user gave as a task."""
-    if not hasattr(given, "ports"):
+    if isinstance(given, type) or not hasattr(given, "ports"):
         raise ConfigError(f"task must be one such as tfpipe.Summarize(vocab), not {given!r:.60}.")
     task = given if isinstance(given, Task) else _Adapted(given)
     plans = one_of("fixed", "by_length") if task.axes else one_of("fixed")

@@ -22,14 +22,16 @@ def check_encoding(name: str | None) -> None:
         raise ConfigError(f"There is no encoding {name!r}. Give a name such as utf-8 or cp1251.") from None
 
 
-def guessed_encoding(sample: bytes) -> str:
+def guessed_encoding(sample: bytes, strays: int = 0) -> str:
     """Returns UTF-8 if nothing matches. The first record that is not UTF-8 then asks for --encoding."""
     for mark, encoding in _MARKS.items():  # The library overrules a mark if the text is JSON.
         if sample.startswith(mark):
             return encoding
-    # The library would take UTF-8 with one damaged byte for any of the others, and garble all its letters.
+    # Offered every encoding, the library takes UTF-8 with one damaged byte for another, and garbles all its
+    # letters. So UTF-16 needs a NUL, and Windows-1252 no letter of UTF-8 and no byte of a mark.
     offered = ["utf_8", "utf_16_le", "utf_16_be"] if b"\0" in sample else ["utf_8"]
-    if sample.decode(errors="ignore").isascii() and b"\xff" not in sample:
+    valid = sample.decode(errors="ignore")
+    if valid.isascii() and len(sample) - len(valid) > strays and not (b"\xff" in sample or b"\xfe" in sample):
         offered.append("cp1252")
     best = from_bytes(sample, cp_isolation=offered).best()
     return codecs.lookup(best.encoding).name if best else "utf-8"

@@ -10,6 +10,7 @@ from typing import Any
 # A text for each field's key. A record with several references has the others in a list, under this key.
 Texts = dict[str, Any]
 ALTERNATIVES = "alternatives"
+PAIR_KEYS = ("article", "abstract")  # Also the features of the files that we write.
 
 # What people call the two texts of a pair, in tiers, best first.
 SOURCE_NAMES = (

@@ -119,14 +119,17 @@ class File:
         """`head` as text, well enough to tell the format."""
         return head.decode(self._evident_encoding or "utf-8", "replace").removeprefix("\ufeff")
 
-    def text(self) -> Iterator[str]:
-        """The text, in pieces. Invalid bytes become lone surrogates, which make their record a bad one."""
+    def text(self, strays: int = 0) -> Iterator[str]:
+        """The text, in pieces. Invalid bytes become lone surrogates, which make their record a bad one.
+
+        So many `strays` outside ASCII are taken for damage to UTF-8, and not for another encoding.
+        """
         encoding = self._evident_encoding
         decoder = _decoder(encoding or "utf-8")
         try:
             for number, chunk in enumerate(self._bytes()):
                 if encoding is None and not chunk.isascii():  # Up to here, both candidates agree.
-                    encoding = self._late_encoding()
+                    encoding = self._late_encoding(strays)
                     decoder = _decoder(encoding)
                 piece = decoder.decode(chunk)
                 self.ends_a_line = piece.endswith(("\n", "\r"))
@@ -158,14 +161,14 @@ class File:
         guess = guessed_encoding(head[:4096])
         return self._announced(guess) if guess.startswith(("utf-16", "utf-32")) else None
 
-    def _late_encoding(self) -> str:
+    def _late_encoding(self, strays: int) -> str:
         """Goes by a sample that starts at the first letter outside ASCII."""
         sample = b""
         with suppress(BrokenFileError):
             for chunk in self._bytes():
                 if (sample or not chunk.isascii()) and len(sample := sample + chunk) >= _SURVEYED_BYTES:
                     break
-        return self._announced("cp1252") if guessed_encoding(sample) == "cp1252" else "utf-8"
+        return self._announced("cp1252") if guessed_encoding(sample, strays) == "cp1252" else "utf-8"
 
     def _announced(self, encoding: str) -> str:
         if encoding not in SELF_EVIDENT:

@@ -42,6 +42,7 @@ _WRAPPERS = {
 }
 _LIST_OF_OBJECTS = r"\[\s*\{"
 _HELD_BY_ID = 100  # So many members that look like records show that the object is no record itself.
+JSON_STRAYS = 1  # JSON is UTF-8 by definition.
 
 
 def _matches_lines(file: File, head: bytes) -> bool:
@@ -52,7 +53,7 @@ def _matches_lines(file: File, head: bytes) -> bool:
 
 
 def _scan_lines(file: File, wanted: Wanted) -> Iterator[Entry]:
-    for number, line in enumerate(split_lines(file.text()), 1):
+    for number, line in enumerate(split_lines(file.text(JSON_STRAYS)), 1):
         if line == TOO_LONG:
             yield too_large(number)
         elif len(line) > MAX_JSON_VALUES and count_values(line) > MAX_JSON_VALUES:
@@ -88,7 +89,7 @@ def _has_second_line(file: File) -> bool:
         return True
     size, in_first = 0, True
     with suppress(BrokenFileError):
-        for piece in file.text():
+        for piece in file.text(JSON_STRAYS):
             if in_first:
                 start, line_end, piece = piece.partition("\n")
                 in_first, size = not line_end, size + len(start)
@@ -99,7 +100,7 @@ def _has_second_line(file: File) -> bool:
 
 class _Document:
     def __init__(self, file: File, wanted: Wanted) -> None:
-        self._cursor, self._wanted, self._fields = Cursor(file.text()), wanted, wanted.texts
+        self._cursor, self._wanted, self._fields = Cursor(file.text(JSON_STRAYS)), wanted, wanted.texts
         self._count = 0
         self._record_start = re.compile(r'\{\s*"')
 

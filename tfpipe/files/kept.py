@@ -91,9 +91,9 @@ class KeptField(Field):
 def kept_fields(keep: Any, weight_field: Any, taken: Iterable[str]) -> tuple[KeptField, ...]:
     """Checks the arguments `keep` and `weight_field`. `taken` are the keys that records have in any case."""
     names = kept_names(keep)
-    if name := min({*_RESERVED, *taken}.intersection(names), default=None):
-        fix = "Give it as weight_field." if name == WEIGHT else "Leave it out, or rename the field."
-        raise ConfigError(f"{name!r} cannot be kept, since tfpipe uses that name itself.\n{fix}")
+    if wrong := sorted({*_RESERVED, *taken}.intersection(names)):
+        fix = "Give it as weight_field." if wrong[0] == WEIGHT else "Leave it out, or rename the field."
+        raise ConfigError(f"{wrong[0]!r} cannot be kept, since tfpipe uses that name itself.\n{fix}")
     if not isinstance(weight_field, str | int | None):
         raise ConfigError(f"weight_field is the name of a field, not {weight_field!r}.")
     weight = [] if weight_field is None else [KeptField(WEIGHT, "--weight-field", str(weight_field))]

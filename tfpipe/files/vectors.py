@@ -23,7 +23,7 @@ def read_vectors(path: Path, words: Collection[str]) -> Vectors:
     borrowed: Vectors = {}
     try:
         with Progress(f"Reading {path}", file.size) as progress:
-            for number, line in enumerate(split_lines(file.text()), 1):
+            for number, line in enumerate(split_lines(file.text(strays=2)), 1):
                 if not (parts := line.encode(errors="replace").split()):  # Words may hold U+00A0.
                     continue
                 if not width and len(parts) == 2 and all(map(bytes.isdigit, parts)):

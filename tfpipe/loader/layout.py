@@ -56,7 +56,7 @@ class Layout:
 
 def _ports_of(name: str, spec: tf.TypeSpec) -> list[Port]:
     axes = tuple(f"{name} {number}" for number in range(1, spec.shape.rank))
-    padding = "" if spec.dtype == tf.string else False if spec.dtype == tf.bool else 0
+    padding = {tf.string: "", tf.bool: False}.get(spec.dtype, 0)
     port = Port(name, spec.dtype.name, axes, "A kept field", padding)
     if not isinstance(spec, tf.RaggedTensorSpec):
         return [port]

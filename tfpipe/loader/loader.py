@@ -122,7 +122,7 @@ class Loader(LoaderSettings):
             self.source.require_repeatable("a service")
             require_dispatcher(service)
         if keep_text and not any(port.dtype == "string" for port in task.ports):
-            warnings.warn(f"{type(task).__name__} has no text for keep_text.", DataWarning, stacklevel=4)
+            warnings.warn(f"{type(task).__name__} has no text for keep_text.", DataWarning, stacklevel=3)
         self._plan = choose_plan(self.source, self._task, settings, self._sampler_for(settings))
         super().__init__(**vars(self._plan.settings))  # The plan has settled what the task decides.
 

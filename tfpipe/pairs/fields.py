@@ -15,7 +15,6 @@ from tfpipe.files.fields import (
     text_of,
 )
 
-OWN_FIELDS = ("article", "abstract")  # The keys of a record, and the features of the files that we write.
 TURNS = "turns"  # A conversation has its prompts and answers in a list, under this key.
 CHAT = "chat"  # For a chat template, it has its messages and its tools in another, each as JSON.
 

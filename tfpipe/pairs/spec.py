@@ -2,31 +2,23 @@
 
 import itertools
 import json
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import replace
-from typing import Self
+from collections.abc import Collection, Mapping
 
 from tfpipe.core.errors import ConfigError
 from tfpipe.data.mapping import FieldMapping
-from tfpipe.data.records import Specs
 from tfpipe.data.spec import RecordSpec
-from tfpipe.data.stream import Stream, require_kind
-from tfpipe.files.fields import ALTERNATIVES, Texts
-from tfpipe.pairs.fields import CHAT, OWN_FIELDS, TURNS, stored_beside, summary_fields
+from tfpipe.files.fields import ALTERNATIVES, PAIR_KEYS, Texts
+from tfpipe.pairs.fields import CHAT, TURNS, stored_beside, summary_fields
 
 
 class PairSpec(RecordSpec):
     """A conversation's turns are the same two texts in another form, which only Python sees."""
 
-    def with_tensors(self, tensors: Specs, kept: Iterable[str]) -> Self:
-        holds = "summaries" if tensors.keys() >= set(OWN_FIELDS) else "records"
-        return replace(super().with_tensors(tensors, kept), holds=holds)
-
     def beside(self, values: Mapping[str, object], record: Texts) -> Texts:
         return {} if "abstract" in self.features else stored_beside(values, record["abstract"])
 
     def carried(self, record: Texts, changed: Collection[str]) -> Texts:
-        if TURNS in record and any(name in changed for name in OWN_FIELDS):
+        if TURNS in record and any(name in changed for name in PAIR_KEYS):
             raise ConfigError(
                 "map cannot change a conversation, whose turns it does not see. Use map_fields."
             )
@@ -35,7 +27,7 @@ class PairSpec(RecordSpec):
 
     def map_fields(self, mapping: FieldMapping, record: Texts) -> Texts:
         record = super().map_fields(mapping, record)
-        prompts, answers = (name in mapping.fields for name in OWN_FIELDS)
+        prompts, answers = (name in mapping.fields for name in PAIR_KEYS)
         for name, chosen in ((TURNS, (prompts, answers)), (ALTERNATIVES, (answers,))):
             if name in record and name not in mapping.fields:
                 record[name] = list(map(mapping, record[name], itertools.cycle(chosen)))
@@ -48,9 +40,3 @@ class PairSpec(RecordSpec):
 
 
 PAIRS = PairSpec(texts=summary_fields(target_list="sentences"))
-
-
-def require_pairs(records: Stream, user: str, fix: str) -> None:
-    """A user's own source need not say what it holds."""
-    if records.holds != "records" or not set(records.fields) >= set(OWN_FIELDS):
-        require_kind(records, "summaries", user, fix)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Self
 
-from tfpipe.files.fields import ALTERNATIVES, Texts
+from tfpipe.files.fields import ALTERNATIVES, PAIR_KEYS, Texts
 from tfpipe.files.kept import kept_fields
 from tfpipe.files.scan import ReadOptions, Scan
 from tfpipe.files.wanted import Wanted
@@ -15,7 +15,7 @@ from tfpipe.pairs.chat import (
     require_no_unread_prompt,
     with_what_is_beside,
 )
-from tfpipe.pairs.fields import CHAT, OWN_FIELDS, TURNS, ambiguity, stored_beside, summary_fields
+from tfpipe.pairs.fields import CHAT, TURNS, ambiguity, stored_beside, summary_fields
 
 
 class WantedPairs(Wanted):
@@ -24,7 +24,7 @@ class WantedPairs(Wanted):
     @classmethod
     def of(cls, options: ReadOptions) -> Self:
         texts = summary_fields(options.source_field, options.target_field, options.target_list)
-        return cls(texts, kept_fields(options.keep, options.weight_field, (*OWN_FIELDS, TURNS, CHAT)))
+        return cls(texts, kept_fields(options.keep, options.weight_field, (*PAIR_KEYS, TURNS, CHAT)))
 
     def choose(self, values: Mapping[str, object]) -> dict[str, str]:
         names = super().choose(values)
@@ -53,7 +53,7 @@ class WantedPairs(Wanted):
         return {*prompt_columns(tuple(names)).values()} | {ALTERNATIVES, TURNS, CHAT}.intersection(names)
 
     def name_items(self, row: Sequence[object]) -> dict[str, object]:
-        return dict(zip(OWN_FIELDS, row, strict=True)) if len(row) == 2 else super().name_items(row)
+        return dict(zip(PAIR_KEYS, row, strict=True)) if len(row) == 2 else super().name_items(row)
 
 
 def scan_pairs(data: Any, options: ReadOptions, label: str | None = "Reading") -> Scan:

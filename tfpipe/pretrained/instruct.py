@@ -15,14 +15,14 @@ from tfpipe.core.checks import Flag, Positive, Text, check_fields
 from tfpipe.core.errors import ConfigError, DataWarning
 from tfpipe.core.ports import Port
 from tfpipe.data.source import Source, require_source
-from tfpipe.data.stored_rows import PackedRows, StoredRows, best_fit
-from tfpipe.data.stream import Stream
+from tfpipe.data.stored_rows import PackedRows, StoredRows
+from tfpipe.data.stream import Stream, require_kind
 from tfpipe.data.task import Task, Tensors
 from tfpipe.files.fields import Texts
 from tfpipe.pairs.conversation import Conversation
-from tfpipe.pairs.spec import require_pairs
 from tfpipe.pretrained import causal
 from tfpipe.pretrained.chat_template import ChatTemplate
+from tfpipe.pretrained.packing import best_fit
 from tfpipe.pretrained.samples import Row, require_no_kept_fields, stored_samples
 from tfpipe.pretrained.shortening import shortened
 from tfpipe.text.encoders import HuggingFace, Ids, get_encoder
@@ -165,7 +165,7 @@ class Instruct(Task):
         return PackedRows(samples, row_of)
 
     def _samples(self, source: Source) -> StoredRows:
-        require_pairs(source, "Instruct", "Give JSON Lines with input and output, or messages.")
+        require_kind(source, "summaries", "Instruct", "Give JSON Lines with input and output, or messages.")
         recipe = "instruct", self._spelling, self._width
         fault = f"an answer that is empty, or cannot fit in {self.sequence_length:,} tokens"
         rows = stored_samples(source, recipe, self.tokenizer, self._tokenize, ["sample"], fault)

@@ -9,8 +9,7 @@ from tfpipe.data.selection import report_unusable
 from tfpipe.data.source import Source
 from tfpipe.data.stored_rows import StoredRows
 from tfpipe.data.stream import Stream
-from tfpipe.files.fields import BadRecordError, Texts
-from tfpipe.pairs.fields import OWN_FIELDS
+from tfpipe.files.fields import PAIR_KEYS, BadRecordError, Texts
 from tfpipe.text.counting import groups
 from tfpipe.text.encoders import Encoder, Ids, require_spelling
 
@@ -33,7 +32,7 @@ def stored_samples(
 
     def samples() -> Iterator[Row]:
         done, first = 0, next(groups(source), [])
-        for name in OWN_FIELDS:
+        for name in PAIR_KEYS:
             require_spelling(encoder, [record[name] for record in first], source.name)
         with Progress(f"Tokenising {source.name}", len(source)) as progress:
             try:

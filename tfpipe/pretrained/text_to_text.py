@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
 from typing import Annotated, Any
 
 import numpy as np
@@ -13,12 +14,11 @@ from tfpipe.core.ports import Axis, Port
 from tfpipe.data.records import Records
 from tfpipe.data.selection import keep_usable
 from tfpipe.data.source import Source, require_source
-from tfpipe.data.stored_rows import PackedRows, StoredRows, best_fit
-from tfpipe.data.stream import Stream
+from tfpipe.data.stored_rows import PackedRows, StoredRows
+from tfpipe.data.stream import Stream, require_kind
 from tfpipe.data.task import Task, Tensors
-from tfpipe.files.fields import Texts
-from tfpipe.pairs.fields import OWN_FIELDS
-from tfpipe.pairs.spec import require_pairs
+from tfpipe.files.fields import PAIR_KEYS, Texts
+from tfpipe.pretrained.packing import best_fit
 from tfpipe.pretrained.samples import Row, require_no_kept_fields, stored_samples
 from tfpipe.text.encoders import get_encoder, require_spelling
 from tfpipe.text.encoders.encoder import Frame
@@ -82,7 +82,7 @@ class TextToText(Task):
             check(name, getattr(self, name), Annotated[int, whole(frame.size + 1)])
         check_fields(self)
 
-    @property
+    @cached_property
     def row_tokens(self) -> int:
         return sum(self._limits)
 
@@ -116,7 +116,7 @@ class TextToText(Task):
 
     def select(self, sources: Sequence[Stream], keep_text: bool) -> list[Stream]:
         for source in sources:
-            require_pairs(source, "TextToText", "Give articles and their abstracts.")
+            require_kind(source, "summaries", "TextToText", "Give articles and their abstracts.")
         if self.pack:
             user, reason = "TextToText with pack=True", "packs all the examples before the first batch"
             return [self._packed(require_source(source, user, reason)) for source in sources]
@@ -125,7 +125,7 @@ class TextToText(Task):
         self.tokenizer.in_graph(tf.constant([self.prefix]))  # It fails now if it has no graph code.
         for source in sources:
             first = source.first_records()
-            for name in OWN_FIELDS:
+            for name in PAIR_KEYS:
                 require_spelling(self.tokenizer, [text.decode() for text in first[name].numpy()], source.name)
         return [keep_usable(source, self._has_both_texts, _UNUSABLE) for source in sources]
 

@@ -84,6 +84,6 @@ class QuestionHandler(Handler):
             isinstance(model, Reader) or (isinstance(task, MultipleChoice) and not isinstance(model, Model))
         ):
             return None
-        if name := min(options.keys() - {"batch_size", "max_span"}, default=None):
-            raise ConfigError(f"{name} is not for a reader, which takes batch_size and max_span.")
+        if wrong := sorted(options.keys() - {"batch_size", "max_span"}):
+            raise ConfigError(f"{wrong[0]} is not for a reader, which takes batch_size and max_span.")
         return Answerer(model, task, **options)

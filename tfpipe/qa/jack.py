@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from tfpipe.core.errors import DataError
-from tfpipe.core.limits import MAX_QUESTION_FILE_BYTES, MAX_RECORD_BYTES, over_the_limit
+from tfpipe.core.limits import MAX_RECORD_BYTES, over_the_limit
 from tfpipe.core.storage import is_remote
 from tfpipe.files.fields import BadRecordError, Texts, recognised, text_of
 from tfpipe.files.file import BrokenFileError, File
+from tfpipe.files.json_text import JSON_STRAYS
 from tfpipe.files.kept import KeptField, choose_kept, read_kept
 from tfpipe.files.paths import as_paths, find_data
 from tfpipe.files.scan import Faults, ReadOptions
@@ -28,6 +29,7 @@ _SIGNS = re.compile(
 )
 _SQUAD_SIGNS = re.compile(r'(?s)\s*\{(?>.*?"data"\s*:\s*\[)(?>.*?"paragraphs"\s*:\s*\[\s*\{).*?"qas"\s*:')
 _META = re.compile(r'\s*\{\s*"meta"\s*:\s*')
+MAX_QUESTION_FILE_BYTES = 512 * 2**20
 
 
 def holds_questions(paths: Any, options: ReadOptions) -> bool:
@@ -128,7 +130,7 @@ def _skipping(file: File, faults: Faults, number: int) -> Iterator[None]:
 
 def _whole_text(file: File) -> str:
     pieces, size = [], 0
-    for piece in file.text():
+    for piece in file.text(JSON_STRAYS):
         pieces.append(piece)
         if (size := size + len(piece)) > MAX_QUESTION_FILE_BYTES:
             raise DataError(

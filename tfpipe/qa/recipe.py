@@ -94,7 +94,10 @@ class Answers(Recipe):
 
     def sizes(self) -> str:
         kind = f"{len(self.task.labels):,} classes" if self.task.labels else "candidates of their own"
-        kind = "spans" if self._finds_spans else "every word a candidate" if self.task.whole_vocab else kind
+        if self._finds_spans:
+            kind = "spans"
+        elif self.task.whole_vocab:
+            kind = "every word a candidate"
         return f"the {self.settings.model or self._reader.func.__name__} reader, {kind}"
 
     def validation_options(self) -> dict[str, Any]:
@@ -113,8 +116,8 @@ def own_reader(model: Any, settings: Collection[str]) -> partial[Reader]:
             "Put @keras.saving.register_keras_serializable() above its class."
         )
     own = reader.keywords if reader else {}
-    if name := min(own.keys() & set(settings), default=None):
-        raise ConfigError(f"{name} is a setting of the run. Pass it to tfpipe.train itself.")
+    if wrong := sorted(own.keys() & set(settings)):
+        raise ConfigError(f"{wrong[0]} is a setting of the run. Pass it to tfpipe.train itself.")
     try:
         inspect.signature(kind.__init__).bind("self", "vocab_size", **own)
     except TypeError as error:

@@ -18,24 +18,25 @@ from tfpipe.data.example_files import IndexedFile, own_files
 from tfpipe.data.flat_store import FlatStore
 from tfpipe.data.indexing import IndexedSource
 from tfpipe.data.source import Source
+from tfpipe.files.fields import PAIR_KEYS
 from tfpipe.files.kept import Kinds, kept_arguments
 from tfpipe.files.paths import classic_files
 from tfpipe.files.tfrecord import payloads_in
-from tfpipe.pairs.fields import CHAT, OWN_FIELDS, TURNS
+from tfpipe.pairs.fields import CHAT, TURNS
 from tfpipe.pairs.reading import read_pairs
 from tfpipe.pairs.spec import PAIRS
 from tfpipe.summarize.stored_ids import PARTS, PreparedSource, StoredIds
 from tfpipe.text.sentences import CAPITAL_MARK
 from tfpipe.text.vocab import Vocab
 from tfpipe.training.corpus.corpus import Corpus, PreparedCorpus
-from tfpipe.training.corpus.manifest import MANIFEST, SPLITS, Split, Stored
+from tfpipe.training.corpus.manifest import MANIFEST, PREPARE_FIRST, SPLITS, Split, Stored
 from tfpipe.training.corpus.options import LoadOptions
 
 _SAMPLED_RECORDS = 100
 
 
 class SummaryCorpus(PreparedCorpus):
-    own_fields = (*OWN_FIELDS, TURNS, CHAT)
+    own_fields = (*PAIR_KEYS, TURNS, CHAT)
 
     @property
     def needs_upgrade(self) -> bool:
@@ -101,7 +102,7 @@ class ClassicCorpus(Corpus):
             raise DataError(
                 folder,
                 rejection_reason(folder, f"it has neither a {MANIFEST} nor train_*.bin"),
-                "Give the folder that `tfpipe prepare --train FILE --out FOLDER` wrote.",
+                PREPARE_FIRST,
             )
 
     @cached_property

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tfpipe.core.checks import flag
-from tfpipe.core.errors import ConfigError, DataWarning
+from tfpipe.core.errors import ConfigError, DataError, DataWarning
 from tfpipe.core.storage import is_remote, local
 from tfpipe.files.fields import Texts
 from tfpipe.files.paths import classic_files, find_files
@@ -102,7 +102,12 @@ class SummaryHandler(Handler):
 
     def own_run(self, run: Run) -> Run | None:
         if "model" not in run.training:
-            run = from_version_1(run)
+            try:
+                run = from_version_1(run)
+            except (KeyError, TypeError):
+                raise DataError(
+                    run.folder / "run.json", "it names no model", "Restore its training.model."
+                ) from None
         if run.training["model"] != SUMMARISER:
             return None
         return replace(run, training={"clip_value": 0.0, "cues": False, "salience": False} | run.training)

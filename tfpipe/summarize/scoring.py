@@ -5,9 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from tfpipe.core.checks import Positive, checked
 from tfpipe.core.errors import ConfigError
 from tfpipe.core.progress import Progress
-from tfpipe.files.fields import ALTERNATIVES, Texts
+from tfpipe.files.fields import ALTERNATIVES, PAIR_KEYS, Texts
 from tfpipe.files.objects import is_endless
-from tfpipe.pairs.fields import OWN_FIELDS
 from tfpipe.summarize.rouge import lead_length, rouge
 from tfpipe.text.sentences import guessed_sentences, summary_sentences
 from tfpipe.training.scores import Evaluation, Scores
@@ -44,7 +43,7 @@ def evaluate(summarize: SummaryFunction, records: Iterable[Texts], *, batch_size
 
 
 def summaries_by(summarize: SummaryFunction, records: Sequence[Texts], batch_size: int) -> list[str]:
-    if not records or not all(isinstance(each, dict) and each.keys() >= set(OWN_FIELDS) for each in records):
+    if not records or not all(isinstance(each, dict) and each.keys() >= set(PAIR_KEYS) for each in records):
         raise ConfigError('Give records with an "article" and an "abstract", as tfpipe.read does.')
     summaries: list[str] = []
     with Progress("Summarising", len(records)) as progress:

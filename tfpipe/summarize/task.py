@@ -12,10 +12,9 @@ from tfpipe.core.errors import ConfigError, DataError, DataWarning
 from tfpipe.core.ports import Axis, Port
 from tfpipe.data.selection import keep_usable
 from tfpipe.data.source import Source
-from tfpipe.data.stream import Stream
+from tfpipe.data.stream import Stream, require_kind
 from tfpipe.data.task import Task, Tensors
-from tfpipe.pairs.fields import OWN_FIELDS
-from tfpipe.pairs.spec import require_pairs
+from tfpipe.files.fields import PAIR_KEYS
 from tfpipe.summarize.ports import COPY_PORTS, PLAIN_PORTS, SHAPES_PORT
 from tfpipe.summarize.stored_ids import PreparedSource, StoredIds, StoredPairs, stored_pairs_in
 from tfpipe.text.extended_ids import PaddedPairs, cut_and_pad, extend_halves
@@ -116,12 +115,12 @@ class Summarize(Task):
 
     @staticmethod
     def require_fields(records: Stream) -> None:
-        if records.holds == "records" and not set(records.fields) >= set(OWN_FIELDS):
+        if records.holds == "records":
             lacking, option = ("abstract", "target") if "article" in records.fields else ("article", "source")
             cause = f"Summarize needs an {lacking}, and it gives only {', '.join(records.fields)}"
             fix = f"Name the field with {option}_field or --{option}-field, and let any map pass it on."
             raise DataError(records.name, cause, fix)
-        require_pairs(records, "Summarize", "Use the task that suits it.")
+        require_kind(records, "summaries", "Summarize", "Use the task that suits it.")
 
     def usable(self, records: Tensors) -> tf.Tensor:
         return has_words(records, self.vocab.splitter)
@@ -220,7 +219,7 @@ def _texts_of(records: Tensors) -> Tensors:
     )
     if not isinstance(records, Mapping) or "article" not in records:
         raise ConfigError(f"{wanted}, not {records!r:.60}.")
-    texts = {key: tf.convert_to_tensor(records[key], tf.string) for key in OWN_FIELDS if key in records}
+    texts = {key: tf.convert_to_tensor(records[key], tf.string) for key in PAIR_KEYS if key in records}
     for key, values in texts.items():
         if values.shape.rank not in (1, None):
             fix = "For one record, give lists of one. In a Dataset, call batch() before map(task.encode)."

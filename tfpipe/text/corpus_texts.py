@@ -26,10 +26,16 @@ def texts_in(corpus: Any, max_records: int | None) -> Iterator[str]:
         never_ends, keys = corpus.is_endless, [key for key in corpus.spec.text_keys if key in corpus.fields]
         records = ([record[key] for key in keys or record.keys() - set(corpus.kept)] for record in corpus)
     else:
-        never_ends, records = is_endless(corpus), rows_of(corpus)
+        never_ends, records = is_endless(corpus), _rows_or_words(corpus)
     if never_ends and max_records is None:
         raise ConfigError("The corpus never ends.\nSay how many of its records to count, with max_records.")
     return (text for record in itertools.islice(records, max_records) for text in _texts(record))
+
+
+def _rows_or_words(corpus: Any) -> Iterable[Any]:
+    """A dict of lists is a table. Any other, such as a `Counter`, has words for its keys."""
+    is_words = isinstance(corpus, Mapping) and not any(map(items_of, corpus.values()))
+    return corpus if is_words else rows_of(corpus)
 
 
 def _texts(record: Any) -> list[str]:

@@ -109,8 +109,16 @@ def changed_settings(saved: State, now: State) -> list[Change]:
         Change(name, saved.get(name), now.get(name))
         for name in saved | now
         if (name in saved and name in now) or name.startswith("the setting")
-        if saved.get(name) != now.get(name)
+        if _without_modules(saved.get(name)) != _without_modules(now.get(name))
     ]
+
+
+def _without_modules(setting: Any) -> Any:
+    """Keras notes the module of a schedule's class. The schedule is the same if its class has moved."""
+    if not isinstance(setting, dict):
+        return setting
+    left_out = ("module",) if "class_name" in setting else ()
+    return {name: _without_modules(value) for name, value in setting.items() if name not in left_out}
 
 
 def require_resumable(

@@ -10,11 +10,11 @@ from pathlib import Path
 from shlex import quote
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from tfpipe.core.errors import ConfigError
-from tfpipe.core.storage import absolute, local
+from tfpipe.core.errors import ConfigError, DataError, Error
+from tfpipe.core.storage import absolute, is_remote, local
 from tfpipe.files.fields import Texts
 from tfpipe.files.scan import ReadOptions
-from tfpipe.training.corpus.manifest import MANIFEST, Manifest
+from tfpipe.training.corpus.manifest import MANIFEST, PREPARE_FIRST, Manifest
 from tfpipe.training.corpus.options import InspectOptions, LoadOptions, PrepareOptions, Splits
 from tfpipe.training.run import Run
 from tfpipe.training.settings import Settings
@@ -96,7 +96,9 @@ class Handler(ABC):
         """Checks a user's own class of model."""
         raise self.mismatch(data, getattr(model, "__name__", f"{model!r:.60}"))
 
-    def mismatch(self, data: str, model: str) -> ConfigError:
+    def mismatch(self, data: str, model: str) -> Error:
+        if not is_remote(data) and not local(data).exists():
+            return DataError(data, "there is no such folder", PREPARE_FIRST)
         fix = "Change --model or --init-from, or choose the data with `tfpipe prepare --task`."
         return ConfigError(
             f"{absolute(data)} is prepared for {self.subject}, which {model} does not give.\n{fix}"

@@ -111,6 +111,7 @@ class PointerGenerator(Model):
         )
         self.vocab_size, self.hidden_dim, self.pointer_gen = vocab_size, hidden_dim, pointer_gen
         self.coverage, self.coverage_from, self.unk_id = coverage, coverage_from, unk_id
+        self.counts_batches = bool(coverage_from)
         self.label_smoothing, self.tie_embeddings = label_smoothing, tie_embeddings
         self.cues, self.salience = cues, salience
         dtype = self.dtype_policy

@@ -14,8 +14,6 @@ from tfpipe.text.vocab import Vocab, restore
 from tfpipe.training.corpus.manifest import Manifest
 from tfpipe.training.corpus.options import LoadOptions
 
-PREPARE_FIRST = "Give the folder that `tfpipe prepare --train FILE --out FOLDER` wrote."
-
 
 @dataclass(frozen=True)
 class EpochSize:

@@ -16,6 +16,7 @@ PREPARE_AGAIN = "Copy the folder again, or run `tfpipe prepare` again."
 SPLITS = ("train", "val", "test")
 _FORMAT_VERSION = 5
 _TAIL_BYTES = 4096
+PREPARE_FIRST = "Give the folder that `tfpipe prepare --train FILE --out FOLDER` wrote."
 
 
 @dataclass(frozen=True)

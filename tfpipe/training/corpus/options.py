@@ -59,8 +59,10 @@ class PrepareOptions:
 
     def check(self, splits: Splits, out: Path, inputs: Iterable[Path]) -> None:
         local(out)
-        if name := min(splits.keys() & self.shares.keys(), default=None):
-            raise ConfigError(f"--{name} and --{name}-share both give the {name} split. Pass one of them.")
+        if wrong := sorted(splits.keys() & self.shares.keys()):
+            raise ConfigError(
+                f"--{wrong[0]} and --{wrong[0]}-share both give the {wrong[0]} split. Pass one of them."
+            )
         if not (self.force and out.is_dir()):
             require_unused(
                 out, "Give another --out" + (", or pass --force to replace it." if out.is_dir() else ".")

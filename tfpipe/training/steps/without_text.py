@@ -35,6 +35,8 @@ def _ignoring_text(method: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class StepsWithoutText(keras.Model):
+    counts_batches = False  # Whether the model changes after some batches, and so needs their count.
+
     __call__ = _ignoring_text(keras.Model.__call__)
     fit = _ignoring_text(keras.Model.fit)
     evaluate = _ignoring_text(keras.Model.evaluate)
@@ -44,8 +46,8 @@ class StepsWithoutText(keras.Model):
     predict_on_batch = _ignoring_text(keras.Model.predict_on_batch)
 
     def _with_batch_count(self, data: Any) -> Any:
-        """With the optimizer's count in each row, for a model that changes after some batches."""
-        if not getattr(self, "coverage_from", 0) or self.optimizer is None:
+        """With the optimizer's count in each row."""
+        if not self.counts_batches or self.optimizer is None:
             return data
         if isinstance(data, list):  # The last, short group of `steps_per_execution`.
             return type(data)(map(self._with_batch_count, data))
