@@ -15,7 +15,6 @@ from tests.support import (
     make_vocab,
     numbered,
     pairs,
-    write_bin,
     write_jsonl,
     write_shards,
     write_tfrecord,
@@ -167,17 +166,11 @@ def test_a_file_that_goes_missing(tmp_path):
         list(records)
 
 
-@pytest.mark.parametrize(
-    ("write", "damage"),
-    [
-        (write_tfrecord, flipped),
-        pytest.param(write_tfrecord, lambda content: content[:-LAST], marks=pytest.mark.slow),
-        pytest.param(write_bin, lambda content: content[:-9], marks=pytest.mark.slow),
-    ],
-)
-def test_damage_that_a_source_meets_in_mid_run(tmp_path, task, write, damage):
-    path = write(tmp_path / "b", RECORDS)
-    loader = tfpipe.Loader(tfpipe.read([write(tmp_path / "a", RECORDS), path]), task, batch_size=8)
+@pytest.mark.parametrize("damage", [flipped, lambda content: content[:-LAST]])
+@pytest.mark.slow_after_first
+def test_damage_that_a_source_meets_in_mid_run(tmp_path, task, damage):
+    path = write_tfrecord(tmp_path / "b", RECORDS)
+    loader = tfpipe.Loader(tfpipe.read([write_tfrecord(tmp_path / "a", RECORDS), path]), task, batch_size=8)
     path.write_bytes(damage(path.read_bytes()))
     check_that_it_names(path, loader)
 

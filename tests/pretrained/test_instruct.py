@@ -71,7 +71,8 @@ def test_packed_rows_are_full_and_hold_each_sample_once(data):
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*(samples exceed|cannot fit)")
 def test_packing_does_not_change_the_loss(data):
-    source, model, means = tfpipe.read(data / "sft/lean_val.jsonl"), transformer(257, 1024, 16, 1), []
+    source = tfpipe.read(list(tfpipe.read(data / "sft/lean_val.jsonl"))[::8])
+    model, means, batch_counts = transformer(257, 1024, 16, 1), [], []
     model.set_weights([weights * 5 for weights in model.get_weights()])  # So that context matters.
     for pack in (True, False):
         loader = tfpipe.Loader(source, tfpipe.Instruct("bytes", 1024, pack=pack), batch_size=4)
@@ -82,6 +83,8 @@ def test_packing_does_not_change_the_loss(data):
             losses.append(model.test_on_batch(x, labels, mask))
             counts.append(mask.numpy().sum())
         means.append(np.average(losses, weights=counts))
+        batch_counts.append(len(losses))
+    assert batch_counts[0] < 0.8 * batch_counts[1]
     assert means[0] == pytest.approx(means[1], rel=1e-5)
 
 

@@ -107,7 +107,9 @@ def test_xla_compiles_the_step_once_for_each_boundary(cli, tmp_path):
     path = write_jsonl(tmp_path / "a", pairs(*(("a " * (1 + n % 8), "b " * (1 + n % 3)) for n in range(66))))
     cli("prepare", "--train", path, "--out", tmp_path / "data")
     flags = "--xla", "--max-enc-steps", 8, "--epochs", 2, *TINY
-    dumping = os.environ | {"XLA_FLAGS": f"--xla_dump_to={tmp_path / 'dump'}"}
+    dumping = os.environ | {
+        "XLA_FLAGS": f"--xla_dump_to={tmp_path / 'dump'} --xla_backend_optimization_level=0"
+    }
     assert tfpipe_process("train", "data", "--out", "run", *flags, cwd=tmp_path, env=dumping).returncode == 0
     assert len(list(tmp_path.glob("dump/*one_step*before_optimizations.txt"))) == 3
 
