@@ -1,6 +1,5 @@
 """Every pipeline that is compared, over the same records."""
 
-import glob
 import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -34,7 +33,8 @@ class Pipelines(dict[str, Pipeline]):
     def __init__(self, folder: Path, scratch: Path, records: int) -> None:
         self._scratch = scratch
         task = tfpipe.Summarize(tfpipe.Vocab.load(folder / "vocab", max_size=_VOCAB_SIZE))
-        usable = keep_usable(tfpipe.read(f"{glob.escape(str(folder))}/*"), task.usable, task.unusable)
+        files = sorted(set(folder.iterdir()) - {folder / "vocab"})  # Of every split, so each is named.
+        usable = keep_usable(tfpipe.read(files), task.usable, task.unusable)
         self._texts = list(itertools.islice(itertools.cycle(usable), records))
         (path,) = tfpipe.write(self._texts, scratch / "records.tfrecord")
         chunks = tfpipe.write(self._texts, scratch / "chunk.bin", records_per_file=1000)

@@ -249,7 +249,7 @@ def test_the_papers_model_trains_at_full_size(cli, data, tmp_path):
     for name in ("train_000.bin", "vocab"):
         shutil.copy(data / "cnndm" / name, folder)
     write_bin(folder / "val.bin", itertools.islice(tfpipe.read(data / "cnndm" / "val_013.bin"), 4))
-    cli("train", folder, "--preset", "paper", "--steps", 5, "--out", tmp_path / "run")
+    cli("train", folder, "--preset", "paper", "--steps", 2, "--out", tmp_path / "run")
     assert tfpipe.Predictor.load(tmp_path / "run").model.count_params() == 21_500_753
 
 

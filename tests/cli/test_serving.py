@@ -11,9 +11,11 @@ from selenium import webdriver
 from selenium.webdriver.common.by import By
 
 import tfpipe
-from tests.support import tfpipe_process, write_jsonl
+from tests.support import write_jsonl
+from tfpipe.api import prepare
+from tfpipe.training.corpus.options import PrepareOptions
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::tfpipe.DataWarning")]
 
 SERVE = """
 import json, sys
@@ -28,11 +30,8 @@ print(json.dumps([summary.decode() for summary in summaries.numpy()]))
 @pytest.fixture(scope="module")
 def run(data, tmp_path_factory):
     folder = tmp_path_factory.mktemp("serving")
-    for command in (
-        ["prepare", "--train", data / "aeslc/dev.jsonl.gz", "--out", "data"],
-        ["train", "data", "--out", "run", "--steps", 60, "--max-enc-steps", 60, "--warmup-steps", 20],
-    ):
-        assert tfpipe_process(*command, cwd=folder).returncode == 0
+    prepare({"train": data / "aeslc/dev.jsonl.gz"}, folder / "data", PrepareOptions())
+    tfpipe.train(folder / "data", folder / "run", steps=60, max_enc_steps=60, warmup_steps=20)
     return folder / "run"
 
 

@@ -226,12 +226,20 @@ def test_the_papers_weight_counts():
     assert counts == [21_499_600, 21_499_600 + 1153, 21_499_600 + 1153 + 512]
 
 
+def in_memory(dataset):
+    """Each pass over a loader's dataset optimises its graph again, which takes longer than a tiny epoch."""
+    batches = list(dataset)
+    return tf.data.Dataset.from_generator(lambda: batches, output_signature=dataset.element_spec).apply(
+        tf.data.experimental.assert_cardinality(len(batches))
+    )
+
+
 @pytest.mark.filterwarnings("error:.*mask")
 @pytest.mark.slow
 def test_fit_save_and_load(tmp_path, loader):
     model, dataset = tiny(coverage=True, dropout=0.1, **SMALL), loader().dataset()
     model.compile(keras.optimizers.Adam(0.05))
-    losses = model.fit(dataset, epochs=20, shuffle=False, verbose=0).history["loss"]
+    losses = model.fit(in_memory(dataset), epochs=20, shuffle=False, verbose=0).history["loss"]
     assert losses[-1] < 0.7 * losses[0]
     model.save(tmp_path / "model.keras")
 
@@ -282,7 +290,7 @@ def test_mixed_precision_stays_finite_with_a_float32_loss(loader, task, policy):
     exact, mixed = (log_probs(each, next(iter(dataset))) for each in (tiny(**options), model))
     assert (mixed.dtype, mixed) == (np.float32, pytest.approx(exact, abs=0.2))
     model.compile(keras.optimizers.Adam(0.01))
-    losses = model.fit(dataset, epochs=20, shuffle=False, verbose=0).history["loss"]
+    losses = model.fit(in_memory(dataset), epochs=20, shuffle=False, verbose=0).history["loss"]
     assert 0 < losses[-1] < losses[0]
     assert all(tfpipe.Predictor(model, task)(["a x", "q"]))
 

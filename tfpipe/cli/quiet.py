@@ -1,5 +1,6 @@
-"""Keeps TensorFlow's own logs out of a command's output."""
+"""Keeps TensorFlow's own logs out of a command's output, and shortens its import."""
 
+import gc
 import logging
 import os
 import re
@@ -34,9 +35,12 @@ class _Loader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
         with tempfile.TemporaryFile() as held, open(os.dup(2), "wb") as stderr:
             os.dup2(held.fileno(), 2)
+            gc.disable()  # Walking through its objects, which live to the end, takes a fifth of the start-up.
             try:
                 super().exec_module(module)
             finally:
+                gc.freeze()
+                gc.enable()
                 os.dup2(stderr.fileno(), 2)
                 held.seek(0)
                 stderr.writelines(line for line in held if not _NATIVE_LOG.match(line))
