@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from benchmarks.memory import peak_megabytes
@@ -9,6 +11,7 @@ from benchmarks.throughput import Runner
 @pytest.mark.slow
 def test_all_pipelines_agree_and_a_wrong_one_is_caught(tmp_path):
     write_newslike(tmp_path / "data", 96)
+    shutil.copy(tmp_path / "data/train.tfrecord", tmp_path / "data/test.tfrecord")  # As real folders have.
     pipelines = Pipelines(tmp_path / "data", tmp_path, 96)
     check_same_ids(pipelines)
     assert 0 < Runner(pipelines[LOOP], 16).figures["padding_share"] < 0.3

@@ -48,7 +48,7 @@ class IndexedSource(Source):
 
 
 def source_of(scan: Scan, spec: RecordSpec) -> Source:
-    """All the good records in order. Neighbouring files that are alike are read together."""
+    """Indexes all the good records, in order. Neighbouring files that are alike are read together."""
     with scan.progress:
         parts = [part for part in _parts(scan) if len(part.file.spans)]
     scan.found = sum(len(part.file.spans) for part in parts)

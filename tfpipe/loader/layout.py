@@ -9,6 +9,8 @@ from tfpipe.core.ports import EXAMPLE_MASK, SAMPLE_WEIGHT, Axis, Port
 from tfpipe.data.records import Records
 from tfpipe.data.task import Task, Tensors
 
+_PADDING: dict[tf.DType, int | str] = {tf.string: "", tf.bool: False}
+
 
 class Layout:
     """A task with the kept fields added. A kept list is padded, and its lengths come as `NAME_lens`.
@@ -56,7 +58,7 @@ class Layout:
 
 def _ports_of(name: str, spec: tf.TypeSpec) -> list[Port]:
     axes = tuple(f"{name} {number}" for number in range(1, spec.shape.rank))
-    padding = {tf.string: "", tf.bool: False}.get(spec.dtype, 0)
+    padding = _PADDING.get(spec.dtype, 0)
     port = Port(name, spec.dtype.name, axes, "A kept field", padding)
     if not isinstance(spec, tf.RaggedTensorSpec):
         return [port]

@@ -31,7 +31,7 @@ class Handler(ABC):
 
     Attributes:
         task: Its name in `--task` and in a manifest.
-        holds: That of its sources.
+        holds: The kind of record that its sources hold, as in `Stream.holds`.
         subject: What its models give.
         models: Their names in `--model`.
         settings: What `tfpipe train` takes for them.

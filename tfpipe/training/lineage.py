@@ -34,6 +34,8 @@ class Job(NamedTuple):
 
 
 class Lineage(NamedTuple):
+    """What a job inherits from the run that it resumes or fine-tunes."""
+
     settings: Settings
     task: Any = None  # One whose vocabulary must be kept.
     parent: keras.Model | None = None  # The model to start from.
