@@ -125,6 +125,8 @@ def stream(
     keep: Sequence[str] = (),
     weight_field: str | None = None,
     compression: str | None = None,
+    on_error: str = "fail",
+    shuffle_megabytes: int | None = None,
 ) -> "Stream":
     """Reads records as they are needed, with no pass over them first, no cache, and flat memory.
 
@@ -144,6 +146,10 @@ def stream(
         keep: Further fields, which travel with each record into the batch.
         weight_field: The field with each record's weight, which the batch gets as `sample_weight`.
         compression: "GZIP", "ZLIB" or "". By default each file's first bytes tell.
+        on_error: "fail" raises a `DataError` when a bad record is reached. "skip" names it, counts it in
+            `skipped` and `errors`, and goes on, unless most records are bad.
+        shuffle_megabytes: How much of the files a loader shuffles at once, by default 64. More mixes better,
+            and takes about four times that in memory.
 
     Returns:
         A `Stream`, for a `Loader` or a `Predictor`. Iterating over it gives each record as a dict.
@@ -155,8 +161,8 @@ def stream(
     """
     from tfpipe.pairs.reading import stream_pairs
 
-    fields = {"source_field": source_field, "target_field": target_field}
-    return stream_pairs(data, compression, keep=keep, weight_field=weight_field, **fields)
+    fields = {"source_field": source_field, "target_field": target_field, "weight_field": weight_field}
+    return stream_pairs(data, compression, shuffle_megabytes, on_error=on_error, keep=keep, **fields)
 
 
 def load(

@@ -67,7 +67,7 @@ def summarize(
 
     With --keep, each line is a JSON object of those fields and `summary`.
     """
-    from tfpipe.pairs.reading import stream_remote
+    from tfpipe.pairs.reading import stream_to_show
     from tfpipe.summarize.page import attention_page
 
     options = ReadOptions(format, source_field, encoding=encoding, on_error=on_error, keep=keep or ())
@@ -91,7 +91,7 @@ def summarize(
     if file == "-":
         records = ({"article": line} for line in articles.from_standard_input(encoding))
     elif is_remote(file):
-        records = stream_remote([file], options)
+        records = stream_to_show([file], options)
     else:
         records = articles.from_files(file, options)
     typing = file == "-" and sys.stdin.isatty()

@@ -14,10 +14,10 @@ import tensorflow as tf
 from tfpipe.core.errors import ConfigError, DataError
 from tfpipe.data.alarms import Alarm
 from tfpipe.data.mapping import FieldMapping
-from tfpipe.data.records import Records, count_records, requiring_records, select_rows
+from tfpipe.data.records import Records, no_records, select_rows
 from tfpipe.data.seeds import key
 from tfpipe.data.source import Concatenated, Source, require_source
-from tfpipe.data.stream import CHUNK_RECORDS, Epoch, Stream
+from tfpipe.data.stream import CHUNK_RECORDS, PLACE_SIZE, Chunk, Epoch, Stream, has_records, positioned
 from tfpipe.files.fields import ALTERNATIVES, Texts
 
 T = TypeVar("T", bound=Stream)
@@ -25,6 +25,7 @@ T = TypeVar("T", bound=Stream)
 _NO_RECORDS = "it gives no records to the blend", "Check the data and its filters."
 _MIN_PERIOD = 2**14
 _MAX_PERIOD = 2**20
+_POSITION_SIZE = 2 + PLACE_SIZE  # Of a part: its cycle, the row in a chunk, and that chunk's place.
 
 
 @overload
@@ -114,8 +115,6 @@ class _Blended(Stream):
         self.parts = self.parents = parts
         self.schedule = schedule
         self.name = f"the blend of {' and '.join(part.name for part in parts)}"
-        self.skipped = sum(part.skipped for part in parts)
-        self.errors = [error for part in parts for error in part.errors]
         self.alarms = [alarm for part in parts for alarm in part.alarms]
 
     def _transformed(self, method: str, function: Callable[..., Any]) -> Stream:
@@ -128,6 +127,8 @@ class Blend(_Blended, Source):
     def __init__(self, parts: Sequence[Source], schedule: Schedule) -> None:
         super().__init__(parts, schedule)
         self._all = Concatenated(parts)
+        self.skipped = sum(part.skipped for part in parts)
+        self.errors = [error for part in parts for error in part.errors]
 
     def __len__(self) -> int:
         return len(self._all)
@@ -147,10 +148,14 @@ class Blend(_Blended, Source):
 
 
 class StreamBlend(_Blended):
-    """Each part starts again when it ends. A pass is over when the last of them does."""
+    """Each part starts again when it ends. A pass is over when the last of them does.
+
+    A place is the number of the chunk, and then each part's position after its latest record.
+    """
 
     def __init__(self, parts: Sequence[Stream], schedule: Schedule) -> None:
         super().__init__(parts, schedule)
+        self.place_size = 1 + _POSITION_SIZE * len(parts)
         self._is_drawn = [share > 0 for share in schedule.shares]
         self.is_endless = any(part.is_endless for part in itertools.compress(parts, self._is_drawn))
         self._empty = Alarm(lambda number: DataError(parts[number].name, *_NO_RECORDS))
@@ -160,47 +165,65 @@ class StreamBlend(_Blended):
     def fingerprint(self) -> str:
         return "; ".join(part.fingerprint for part in self.parts)
 
+    def earliest(self, places: Sequence[Sequence[int]]) -> Sequence[int]:
+        place = [0]
+        for at, part in zip(range(1, self.place_size, _POSITION_SIZE), self.parts, strict=True):
+            cycle = min(each[at] for each in places)
+            own = [each[at + 2 : at + _POSITION_SIZE] for each in places if each[at] == cycle]
+            place += [cycle, 0, *part.earliest(own)]
+        return place
+
     def chunks(self, epoch: Epoch) -> tf.data.Dataset:
-        steps = tf.data.Dataset.counter().batch(CHUNK_RECORDS)
+        start = tf.cast(epoch.start, tf.int64)
+        start = tf.pad(start, [[0, self.place_size - start.shape[0]]])
+        positions = tf.reshape(start[1:], [-1, _POSITION_SIZE])
+        steps = tf.data.Dataset.counter(start[0] * CHUNK_RECORDS).batch(CHUNK_RECORDS)
         choices = steps.map(lambda steps: self.schedule(steps)[0]).unbatch()
         shared = set.intersection(*(set(part.fields) for part in self.parts))
         if epoch.with_references:
             shared.add(ALTERNATIVES)
-        cycles = [self._cycles(number, epoch, shared) for number in range(len(self.parts))]
-        drawn = tf.data.Dataset.choose_from_datasets(cycles, choices).batch(CHUNK_RECORDS)
+        cycles = [self._cycles(number, epoch, positions[number], shared) for number in range(len(self.parts))]
+        drawn = tf.data.Dataset.choose_from_datasets(cycles, choices).batch(CHUNK_RECORDS, True)
 
-        def until_all_restart(
-            before: tf.Tensor, chunk: tuple[Records, tf.Tensor]
-        ) -> tuple[tf.Tensor, Records]:
-            records, restarts = chunk  # [n]: the part, if the record is of a later cycle, or else -1
-            marks = tf.one_hot(restarts, len(self.parts), dtype=tf.int32)  # [n, parts]
-            has_restarted = before | (tf.cumsum(marks) > 0)
-            return has_restarted[-1], select_rows(records, ~tf.reduce_all(has_restarted, 1))
+        def until_all_restart(place: tf.Tensor, chunk: tuple[tf.Tensor, Records]) -> tuple[tf.Tensor, Chunk]:
+            (after, records), before = chunk, tf.reshape(place[1:], [-1, _POSITION_SIZE])
+            rows = tf.range(CHUNK_RECORDS, dtype=tf.int64)
+            parts, _ = self.schedule(place[0] * CHUNK_RECORDS + rows)  # [n]
+            is_of = parts[:, None] == tf.range(len(self.parts), dtype=tf.int64)  # [n, parts]
+            restarts = tf.cumsum(tf.cast(is_of & (after[:, :1] > 0), tf.int64)) + before[:, 0]
+            is_over = tf.reduce_all((restarts > 0) | ~tf.constant(self._is_drawn), 1)  # [n]
+            last = tf.reduce_max(tf.where(is_of, rows[:, None], -1), 0)  # [parts]
+            now = tf.where(last[:, None] < 0, before, tf.gather(after, tf.maximum(last, 0)))
+            following = tf.concat([place[:1] + 1, tf.reshape(now, [-1])], 0)
+            return following, Chunk(place, select_rows(records, ~is_over))
 
-        chunks = drawn.scan(~tf.constant(self._is_drawn), until_all_restart)
-        return chunks.take_while(lambda records: count_records(records) > 0)
+        return drawn.scan(start, until_all_restart).take_while(has_records)
 
-    def _cycles(self, number: int, epoch: Epoch, fields: set[str]) -> tf.data.Dataset:
-        """One part's records without end, each beside the part's number once it has started again."""
+    def _cycles(self, number: int, epoch: Epoch, start: tf.Tensor, fields: set[str]) -> tf.data.Dataset:
+        """One part's records from the position `start` on, without end, each beside the position after it."""
         part = self.parts[number]
         message = str(DataError(part.name, *_NO_RECORDS))
 
+        def is_wanted(count: tf.Tensor, chunk: Chunk) -> tf.Tensor:
+            return self._empty.unless(has_records(chunk) | (count > 0), message, number) & has_records(chunk)
+
         def one_cycle(cycle: tf.Tensor) -> tf.data.Dataset:
-            def marked(_: tf.Tensor, records: Records) -> tuple[Records, tf.Tensor]:
-                marks = tf.fill([count_records(records)], tf.where(cycle > 0, number, -1))
-                none = tf.RaggedTensor.from_row_lengths(
-                    tf.zeros([0], tf.string), tf.zeros_like(marks, tf.int64)
-                )
-                return {name: records.get(name, none) for name in sorted(fields)}, marks
+            def marked(positions: tf.Tensor, records: Records) -> tuple[tf.Tensor, Records]:
+                rows, zeros = positions[:, :1], tf.zeros_like(positions[:, 0])
+                none = tf.RaggedTensor.from_row_lengths(tf.zeros([0], tf.string), zeros)
+                after = tf.concat([zeros[:, None] + cycle, rows + 1, positions[:, 1:]], 1)
+                return after, {name: records.get(name, none) for name in sorted(fields)}
 
-            chunks = (
-                part.chunks(epoch._replace(key=key(epoch.key, number, cycle))).unbatch().batch(CHUNK_RECORDS)
+            position = tf.where(cycle == start[0], start, 0)
+            own = epoch._replace(
+                key=key(epoch.key, number, cycle), start=position[2:], share=self.schedule.shares[number]
             )
-            return requiring_records(
-                chunks, lambda has_any: self._empty.unless(has_any, message, number)
-            ).map(marked)
+            chunks = part.chunks(own).filter(has_records)
+            end = tf.data.Dataset.from_tensors(Chunk(own.start, no_records(chunks.element_spec.records)))
+            checked = chunks.concatenate(end).enumerate().filter(is_wanted)  # Endless cycles of nothing hang.
+            return checked.map(lambda _, chunk: marked(*positioned(chunk))).unbatch().skip(position[1])
 
-        return tf.data.Dataset.counter().flat_map(one_cycle).unbatch()
+        return tf.data.Dataset.counter(start[0]).flat_map(one_cycle)
 
 
 def blend_of(parts: Sequence[Any], schedule: Schedule) -> Stream:

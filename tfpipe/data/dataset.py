@@ -1,7 +1,6 @@
 """A user's `tf.data.Dataset` as a stream."""
 
 import hashlib
-import itertools
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,7 +10,6 @@ from typing import Any
 import tensorflow as tf
 
 from tfpipe.core.errors import ConfigError, DataError, DataWarning
-from tfpipe.data.alarms import Gauge
 from tfpipe.data.example_parser import (
     ExampleParser,
     all_utf8,
@@ -20,9 +18,10 @@ from tfpipe.data.example_parser import (
     join_items,
     references_in,
 )
+from tfpipe.data.first_pass import FirstPass
 from tfpipe.data.records import Records, as_dicts
 from tfpipe.data.spec import RecordSpec
-from tfpipe.data.stream import CHUNK_RECORDS, Epoch, Stream, dataset_options, without_autograph
+from tfpipe.data.stream import CHUNK_RECORDS, Chunk, Epoch, Stream, without_autograph
 from tfpipe.files.example import from_any_example
 from tfpipe.files.fields import ALTERNATIVES, BadRecordError, choose_available, recognised
 from tfpipe.files.kept import WEIGHT, KeptField, choose_kept
@@ -39,6 +38,7 @@ class DatasetStream(Stream):
     """A user's Dataset of serialised examples, texts, dicts or pairs, in its own order."""
 
     name = "the Dataset"
+    seeks = False
 
     @without_autograph
     def __init__(self, dataset: tf.data.Dataset, wanted: Wanted, spec: RecordSpec) -> None:
@@ -59,17 +59,21 @@ class DatasetStream(Stream):
                 )
             self._parser = self._example_parser()
             self._names = self._parser.names if self._parser else self._choose(specs)
-            self.spec = spec.with_tensors(
-                self.chunks(Epoch()).element_spec, (it.key for it in self._wanted.kept)
-            )
+            tensors = self._chunks_of(dataset, with_references=False).element_spec
+            self.spec = spec.with_tensors(tensors, (it.key for it in self._wanted.kept))
         except BadRecordError as bad:
             raise DataError(self.name, bad.cause, bad.fix_for_all) from None
 
     def chunks(self, epoch: Epoch) -> tf.data.Dataset:
+        """A place counts the elements before it, of all ranks."""
         if epoch.is_a_look:
-            return self._chunks_of(self._head(), epoch.with_references)
-        dataset = self._first_pass.or_else(self._dataset) if self._first_pass else self._dataset
-        return self._chunks_of(dataset.shard(epoch.shards, epoch.shard), epoch.with_references)
+            dataset = self._head()
+        else:
+            dataset = self._first_pass.or_else(self._dataset) if self._first_pass else self._dataset
+        stride = CHUNK_RECORDS * epoch.shards
+        chunks = self._chunks_of(dataset.shard(epoch.shards, epoch.shard), epoch.with_references)
+        placed = chunks.enumerate().map(lambda at, records: Chunk(tf.stack([at * stride, 0, 0]), records))
+        return epoch.skip(placed, epoch.start[0] // stride)
 
     def require_repeatable(self, user: str) -> None:
         if self._repeats:
@@ -106,7 +110,8 @@ class DatasetStream(Stream):
     def _head(self) -> tf.data.Dataset:
         if self._repeats or self._dataset.cardinality() >= 0:
             return self._dataset
-        self._first_pass = self._first_pass or FirstPass(self._dataset)  # It may be unable to start again.
+        # It may be unable to start again.
+        self._first_pass = self._first_pass or FirstPass(self._dataset, CHUNK_RECORDS)
         return self._first_pass.head
 
     def _chunks_of(self, dataset: tf.data.Dataset, with_references: bool) -> tf.data.Dataset:
@@ -209,32 +214,3 @@ def _whole(arguments: tuple[Any, ...]) -> Any:
 
 def _is_weight(part: Any) -> bool:
     return isinstance(part, tf.Tensor | tf.TensorSpec) and part.dtype.is_floating
-
-
-class FirstPass:
-    """Holds a Dataset's first elements as `head`, and the iterator with the rest, for the first reader."""
-
-    def __init__(self, dataset: tf.data.Dataset) -> None:
-        spec = dataset.element_spec
-        self._is_batched = isinstance(spec, tf.TensorSpec) and spec.shape.rank == 0  # Which is far faster.
-        pieces, count = (dataset.batch(CHUNK_RECORDS), 1) if self._is_batched else (dataset, CHUNK_RECORDS)
-        self._rest = iter(pieces.with_options(dataset_options()))
-        first = list(itertools.islice(self._rest, count))
-        self.head = self._elements(tf.data.experimental.from_list(first) if first else pieces.take(0))
-        self._is_taken = Gauge()
-
-    def or_else(self, dataset: tf.data.Dataset) -> tf.data.Dataset:
-        """Returns a Dataset that gives the first pass when it is first read, and later `dataset`."""
-
-        def one_pass(_: tf.Tensor) -> tf.data.Dataset:
-            is_taken = self._is_taken.get()
-            self._is_taken.set(1)
-            pieces = tf.data.Dataset.counter().map(lambda _: self._rest.get_next_as_optional())
-            rest = pieces.take_while(lambda piece: piece.has_value()).map(lambda piece: piece.get_value())
-            held = self.head.concatenate(self._elements(rest))
-            return held.take(is_taken - 1).concatenate(dataset.take(-is_taken))  # To take -1 is to take all.
-
-        return tf.data.Dataset.range(1).flat_map(one_pass)
-
-    def _elements(self, pieces: tf.data.Dataset) -> tf.data.Dataset:
-        return pieces.unbatch() if self._is_batched else pieces

@@ -32,6 +32,14 @@ def digests_of(examples: tf.Tensor) -> tf.Tensor:
     return tf.bitcast(tf.fingerprint(examples), tf.int64)
 
 
+def records_from(paths: tf.Tensor, bytes: tf.Tensor, buffer_bytes: int) -> tf.data.Dataset:
+    """The public `TFRecordDataset` is this operation without the offsets."""
+    variant = tf.raw_ops.TFRecordDatasetV2(
+        filenames=paths, byte_offsets=bytes, compression_type="", buffer_size=buffer_bytes
+    )
+    return tf.data.experimental.from_variant(variant, tf.TensorSpec([], tf.string))
+
+
 def own_files(paths: Iterable[Path], spec: RecordSpec) -> "ExampleFiles":
     """Opens files that we wrote."""
     return ExampleFiles([IndexedFile(path, spans_in(path)) for path in paths], spec)
@@ -101,14 +109,7 @@ class ExampleFiles:
         """[n] serialised Examples, given their runs and each one's file. A lost one rings the alarm."""
 
         def read_run(path: tf.Tensor, run: _Run) -> tf.data.Dataset:
-            # The public TFRecordDataset is this operation without the offsets.
-            variant = tf.raw_ops.TFRecordDatasetV2(
-                filenames=[path, _NO_FILE],
-                byte_offsets=[run.start, 0],
-                compression_type="",
-                buffer_size=_BUFFER_BYTES,
-            )
-            return tf.data.experimental.from_variant(variant, tf.TensorSpec([], tf.string)).take(run.records)
+            return records_from([path, _NO_FILE], [run.start, 0], _BUFFER_BYTES).take(run.records)
 
         examples = tf.data.Dataset.from_tensor_slices((tf.gather(self._paths, runs.file), runs)).flat_map(
             read_run

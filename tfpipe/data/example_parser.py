@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 import tensorflow as tf
 
+from tfpipe.core.limits import MAX_RECORD_BYTES, over_the_limit
 from tfpipe.data.spec import feature_for
 from tfpipe.files.example import from_any_example
 from tfpipe.files.fields import ALTERNATIVES, BadRecordError, Field, choose_available
@@ -59,7 +60,8 @@ class ExampleParser:
     def __call__(self, examples: tf.Tensor, with_references: bool = False) -> dict[str, tf.Tensor]:
         """[n] strings → a tensor for each key. It fails on a record that `check` refuses."""
         with tf.name_scope("parse"):
-            parsed = self._parse(examples)
+            is_short = tf.reduce_all(tf.strings.length(examples) <= MAX_RECORD_BYTES)
+            parsed = self._parse(asserted(examples, is_short, f"A record is bad: {over_the_limit()}."))
             records = {field.key: self._text(field, parsed) for field in self._texts}
             if with_references and self._target:
                 records[ALTERNATIVES] = self._further_references(examples, parsed[self._target])
@@ -67,6 +69,8 @@ class ExampleParser:
 
     def check(self, payload: bytes) -> None:
         """Raises a `BadRecordError` that says why the graph cannot parse it, if it cannot."""
+        if len(payload) > MAX_RECORD_BYTES:
+            raise BadRecordError(over_the_limit(), "Split it")
         values, _ = from_any_example(payload)
         if not values:
             raise BadRecordError(_NOT_AN_EXAMPLE, "Copy the file again")

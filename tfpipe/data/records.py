@@ -1,7 +1,7 @@
 """Many records as one dict of tensors, each with the record axis first."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -50,17 +50,6 @@ def no_records(specs: Specs) -> Records:
         return tf.zeros(shape, spec.dtype)
 
     return {name: empty(spec) for name, spec in specs.items()}
-
-
-def requiring_records(chunks: tf.data.Dataset, check: Callable[[tf.Tensor], tf.Tensor]) -> tf.data.Dataset:
-    """Numbers the chunks, and leaves out the empty ones. `check` hears whether any remain."""
-
-    def is_wanted(number: tf.Tensor, records: Records) -> tf.Tensor:
-        has_records = count_records(records) > 0
-        return check(has_records | (number > 0)) & has_records
-
-    end = tf.data.Dataset.from_tensors(no_records(chunks.element_spec))
-    return chunks.concatenate(end).enumerate().filter(is_wanted)
 
 
 def as_dicts(records: Records) -> Iterator[Texts]:

@@ -32,6 +32,12 @@ def permute(numbers: tf.Tensor, sizes: tf.Tensor, keys: tf.Tensor) -> tf.Tensor:
     return numbers
 
 
+def shuffled(count: tf.Tensor, own_key: tf.Tensor) -> tf.Tensor:
+    """All of range(count), in the order that the key chooses."""
+    keys = key(own_key, tf.range(count))
+    return tf.cast(tf.math.top_k(keys, tf.size(keys)).indices, tf.int64)
+
+
 def _fold(values: tf.Tensor, shift: tf.Tensor | int, mask: tf.Tensor | int) -> tf.Tensor:
     """Brings high bits down, where multiplying only carries low ones up."""
     values = tf.bitwise.bitwise_and(values, mask)

@@ -13,7 +13,7 @@ from tfpipe.core.errors import DataError, DataWarning, counted
 from tfpipe.data.alarms import Gauge
 from tfpipe.data.records import Records, select_rows
 from tfpipe.data.source import Source, Subset
-from tfpipe.data.stream import Epoch, Stream
+from tfpipe.data.stream import Chunk, Epoch, Stream
 
 Usable = Callable[[Records], tf.Tensor]
 
@@ -52,7 +52,8 @@ class UsableStream(Stream):
         """The most that any pass has met so far."""
         return int(self._unusable.get())
 
-    def warn(self) -> None:
+    def warn_of_skipped(self) -> None:
+        super().warn_of_skipped()
         if count := self.unusable:
             message = f"{self.name}: skipped {counted(count, 'record')} with {self._fault}."
             warnings.warn(message, DataWarning, stacklevel=2)
@@ -62,15 +63,17 @@ class UsableStream(Stream):
         return self._stream.fingerprint
 
     def chunks(self, epoch: Epoch) -> tf.data.Dataset:
-        def select(records: Records) -> tuple[Records, tf.Tensor]:
-            is_usable = self._is_usable(records)
-            return select_rows(records, is_usable), tf.math.count_nonzero(~is_usable)
+        def select(chunk: Chunk) -> tuple[Chunk, tf.Tensor]:
+            is_usable = self._is_usable(chunk.records)
+            return Chunk(chunk.place, select_rows(chunk.records, is_usable)), tf.math.count_nonzero(
+                ~is_usable
+            )
 
-        def count(before: tf.Tensor, chunk: tuple[Records, tf.Tensor]) -> tuple[tf.Tensor, Records]:
-            total, known = before + chunk[1], self._unusable.get()
+        def count(before: tf.Tensor, selected: tuple[Chunk, tf.Tensor]) -> tuple[tf.Tensor, Chunk]:
+            total, known = before + selected[1], self._unusable.get()
             tf.cond((known == 0) & (total > 0), self._tell, tf.no_op)
             self._unusable.set(tf.maximum(total, known))
-            return total, chunk[0]
+            return total, selected[0]
 
         return self._stream.chunks(epoch).map(select, num_parallel_calls=2).scan(np.int64(0), count)
 

@@ -1,6 +1,8 @@
-"""A TFRecord file that TensorFlow reads from start to end: local or remote, and plain, GZIP or ZLIB."""
+"""The TFRecord files of a stream, in Python: local or remote, and plain, GZIP or ZLIB."""
 
 import gzip
+import hashlib
+import math
 import os
 import posixpath
 import re
@@ -10,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
+import google_crc32c
 import tensorflow as tf
 
 from tfpipe.core.errors import DataError
@@ -25,15 +28,23 @@ from tfpipe.files.paths import (
     require_training_apart,
 )
 from tfpipe.files.scan import warn_of_empty
-from tfpipe.files.tfrecord import FRAMING_BYTES, frames, starts_with_header
+from tfpipe.files.tfrecord import FRAMING_BYTES, find_next_record, frames, starts_with_header
 
 _GZIP_MAGIC = b"\x1f\x8b\x08"
-_HEAD_BYTES, _TAIL_BYTES = 2**16, 8
+HEAD_BYTES, _TAIL_BYTES = 2**16, 8
 _LISTING_THREADS = 32  # Remote storage is slow to answer, but answers many at once.
 # What writers leave beside them.
 _NOT_SHARDS = re.compile(r"[._].*|vocab|LICENSE|README|.*\.(json|md|txt|idx|index|ya?ml|log)")
-_COPY_AGAIN = "Copy the file again, or leave it out. `tfpipe prepare --on-error skip` can use the rest."
+_COPY_AGAIN = "Copy the file again, or pass --on-error skip to use the rest."
+_COMPARED_BYTES, _COMPARED_BLOCK_BYTES = 2**28, 2**16
+_MARGIN_BYTES = 2**20
 _UNPACKERS: dict[str, Callable[[Any], Any]] = {"": lambda file: file, "GZIP": gzip.open, "ZLIB": ZLIB.open}
+
+
+class Found(NamedTuple):
+    number: int | None  # From 1, if the records before it were counted.
+    byte: int
+    payload: bytes
 
 
 class Shard(NamedTuple):
@@ -48,43 +59,84 @@ class Shard(NamedTuple):
     def open(cls, path: str) -> "Shard":
         with _opened(path) as file:
             size = file.size() if is_remote(path) else os.path.getsize(path)
-            head = file.read(_HEAD_BYTES) if size else b""
+            head = file.read(HEAD_BYTES) if size else b""
             file.seek(max(0, size - _TAIL_BYTES))
             tail = file.read(_TAIL_BYTES) if size else b""
-        return cls(path, size, tail, int(_digest(head)), _compression(head))
+        return cls(path, size, tail, int(digest_of(head)), _compression(head))
 
     @property
     def gzip_size(self) -> int:
         """What a gzip file's last member unpacks to. In a cut file it is noise, and so too large."""
-        return int.from_bytes(self.tail[-4:], "little")
+        return int.from_bytes(self.tail[-4:], "little") if self.compression == "GZIP" else 0
 
-    def records(self, given: str | None) -> Iterator[tuple[int, int, bytes]]:
-        """Each record's number, byte and payload, in Python. `given` is the user's `compression`."""
-        if (compression := self.compression) is None:
+    @property
+    def is_on_gcs(self) -> bool:
+        """There, TensorFlow fetches and holds 64 MiB for any read, however small."""
+        return self.path.startswith("gs://")
+
+    @property
+    def can_be_cut(self) -> bool:
+        """A promised count can only be checked by reading from the start."""
+        return not self.compression and self.promised < 0 and not self.is_on_gcs
+
+    def records(
+        self, start: int = 0, end: float = math.inf, counts: bool = True
+    ) -> Iterator[Found | DataError]:
+        """The records that start in a stretch, and the damage from there up to the next good one.
+
+        Args:
+            counts: Reads from the file's start, to number them.
+        """
+        if self.compression is None and start == 0:
             fix = "Copy it again if it is one. Give other formats to tfpipe.read or `tfpipe prepare`."
-            raise DataError(self.path, "it is not TFRecord, or its start is damaged", fix)
-        if given not in (None, compression):
-            raise DataError(
-                self.path, f"it is {compression or 'plain'}, not {given or 'plain'}", "Leave compression out."
-            )
-        number, byte = 1, 0
+            yield DataError(self.path, "it is not TFRecord, or its start is damaged", fix)
         with _opened(self.path) as file:
-            stream = _UNPACKERS[compression](file)
+            stream, count = _UNPACKERS[self.compression or ""](file), 0
+            counts = counts or start <= _MARGIN_BYTES
+            if (byte := 0 if counts else find_next_record(stream, start - _MARGIN_BYTES)) < 0:
+                return
             try:
-                for frame in frames(stream):
+                for count, frame in enumerate(frames(stream, byte), 1):
+                    number, byte = count if counts else None, frame.end
+                    if frame.start < start or (self.compression is None and frame.start == 0):
+                        continue
                     if frame.problem:
-                        raise self.error(frame.problem, _COPY_AGAIN, number, byte)
-                    yield number, byte, frame.payload
-                    number, byte = number + 1, frame.end
+                        yield self.error(frame.problem, _COPY_AGAIN, number, frame.start)
+                    elif frame.start < end:
+                        yield Found(number, frame.start, frame.payload)
+                    else:
+                        return
             except (EOFError, zlib.error, gzip.BadGzipFile) as error:
                 fault = "cut short" if isinstance(error, EOFError) else "corrupt"
-                cause = f"the {compression.lower()} data is {fault}"
-                raise self.error(cause, _COPY_AGAIN, number, byte) from None
-        if self.promised not in (-1, number - 1):
-            raise DataError(self.path, miscount(number - 1, self.promised), "Copy the file again.")
+                yield self.error(f"the {self.compression} data is {fault}".lower(), _COPY_AGAIN, count + 1, byte)
+                return
+        if self.promised not in (-1, count):
+            yield DataError(self.path, miscount(count, self.promised), _COPY_AGAIN)
 
-    def error(self, cause: str, fix: str, number: int, byte: int) -> DataError:
+    def error(self, cause: str, fix: str, number: int | None, byte: int) -> DataError:
         return DataError(self.path, cause, fix, number, byte, "record")
+
+
+def content_digest(shards: Sequence[Shard]) -> str:
+    """Covers all of the files if they are small, and otherwise an even sample of each.
+
+    The tail of a compressed file is a checksum of all of it already.
+    """
+    plain = [shard for shard in shards if not shard.compression and not shard.is_on_gcs]
+    step = max(1, -(-sum(shard.size for shard in plain) // _COMPARED_BYTES)) * _COMPARED_BLOCK_BYTES
+
+    def checksum(shard: Shard) -> int:
+        crc = 0
+        with _opened(shard.path) as file:
+            for start in range(step, shard.size, step):
+                file.seek(start)
+                crc = google_crc32c.extend(crc, file.read(_COMPARED_BLOCK_BYTES))
+        return crc
+
+    with ThreadPoolExecutor(_LISTING_THREADS) as pool:
+        checksums = list(pool.map(checksum, (shard for shard in plain if shard.size > step)))
+    listed = [(shard.size, shard.head_digest, shard.tail) for shard in shards]
+    return hashlib.sha256(repr((listed, checksums)).encode()).hexdigest()
 
 
 @contextmanager
@@ -94,21 +146,7 @@ def _opened(path: str) -> Iterator[Any]:
         yield file
 
 
-def is_whole(compression: tf.Tensor, size: tf.Tensor, gzip_size: tf.Tensor, read: tf.Tensor) -> tf.Tensor:
-    """Whether the bytes that were `read` are all. TensorFlow takes some cuts for the end of a file."""
-    return tf.where(compression == "", read == size, (compression != "GZIP") | (gzip_size <= read))
-
-
-def starts_as_before(path: tf.Tensor, size: tf.Tensor, head_digest: tf.Tensor) -> tf.Tensor:
-    """Whether the file still has the first bytes that it had when it was listed."""
-    length = tf.minimum(size, _HEAD_BYTES)
-    head = tf.data.FixedLengthRecordDataset(path, length, footer_bytes=size - length, buffer_size=length)
-    once = tf.data.Dataset.zip(tf.data.Dataset.range(1), head).ignore_errors()
-    nothing = tf.data.Dataset.from_tensors((tf.zeros([], tf.int64), ""))
-    return _digest(once.concatenate(nothing).take(1).get_single_element()[1]) == head_digest
-
-
-def _digest(head: tf.Tensor | bytes) -> tf.Tensor:
+def digest_of(head: tf.Tensor | bytes) -> tf.Tensor:
     return tf.strings.to_hash_bucket_fast(head, 2**63 - 1)
 
 

@@ -3,173 +3,225 @@
 import hashlib
 import itertools
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import tensorflow as tf
 
-from tfpipe.core.errors import ConfigError, DataError, DataWarning
+from tfpipe.core.errors import DataError, DataWarning
+from tfpipe.core.processes import default_threads
 from tfpipe.data.alarms import Alarm
+from tfpipe.data.deck import Card, Splits
 from tfpipe.data.example_parser import ExampleParser
-from tfpipe.data.records import Records, count_records, no_records, specs_of
-from tfpipe.data.seeds import key, permute
-from tfpipe.data.shard_files import Shard, find_shards, is_whole, starts_as_before
+from tfpipe.data.pools import SHUFFLE_MEGABYTES, Piece, PooledStream
+from tfpipe.data.records import no_records, select_rows, specs_of
+from tfpipe.data.shard_faults import ShardFaults, check
+from tfpipe.data.shard_files import Found, Shard, content_digest, find_shards
+from tfpipe.data.shard_graph import Examples, ShardTensors, framed_sizes, read_file, read_split
 from tfpipe.data.spec import RecordSpec
-from tfpipe.data.stream import CHUNK_RECORDS, Epoch, Stream
+from tfpipe.data.stream import CHUNK_RECORDS, Epoch
 from tfpipe.files.example import from_any_example
 from tfpipe.files.fields import BadRecordError, Field
 from tfpipe.files.kept import WEIGHT
+from tfpipe.files.scan import Faults
 from tfpipe.files.tfrecord import FRAMING_BYTES
 from tfpipe.files.wanted import Wanted, require_no_better, sampled_files
 
-OPEN_FILES = 8  # They take turns, a chunk each. It decides the order, so it cannot follow the machine.
-
+_SPLIT_BYTES = 2**19
+_UNPACKED = 3  # What text usually gains. It only decides which files are read together.
+_OPEN_ON_GCS = 8
 _SAMPLED_RECORDS = 100
-_ERROR, _END = np.int64(-1), np.int64(-2)
-_BUFFER_BYTES = 2**16
-_MEND = "Mend it. Or try tfpipe.read or `tfpipe prepare`, which widen types and can skip records."
 _FAULT = (
     ": it is damaged or cut short, was changed, or a record's fields differ from the first records'. "
-    "Copy the file again. To find the record, run `tfpipe cat` on it."
+    "Copy the file again, or skip bad records with on_error. To find the record, run `tfpipe cat` on it."
 )
 
-_Placed = tuple[Shard, int, int, bytes]  # A record's file, number, byte and payload.
-_Read = tuple[tf.Tensor, tf.Tensor]  # The bytes and the records of a file so far.
 
-
-class ShardStream(Stream):
-    """TFRecord files as a stream. Only the first few records are read now; other faults show later."""
+class ShardStream(PooledStream):
+    """Only the first few records are read now; other faults show later."""
 
     def __init__(
         self,
         patterns: Sequence[str],
         wanted: Wanted,
         spec: RecordSpec,
+        on_error: str = "fail",
         compression: str | None = None,
+        megabytes: int = SHUFFLE_MEGABYTES,
         may_mix_splits: bool = False,
     ) -> None:
         self.name = patterns[0] + (f" and {len(patterns) - 1:,} more" if len(patterns) > 1 else "")
-        self._shards, self._compression = find_shards(patterns, may_mix_splits), compression
-        sample = list(itertools.islice(self._records(self._shards), _SAMPLED_RECORDS))
-        if not sample:
-            raise DataError(self.name, "it has no records", "Check that it was written in full.")
-        first, guesses = sample[0][0].path, dict[str, None]()
-        try:
-            self._parser = ExampleParser([payload for *_, payload in sample], wanted, guesses.setdefault)
-        except BadRecordError as bad:
-            raise DataError(first, bad.cause, bad.fix_for_all) from None
-        self._check(sample)
-        self._require_no_better_fields(wanted.texts)
-        tensors = specs_of(self._parser(tf.constant([sample[0][-1]])))
-        self.spec = spec.with_tensors(tensors, (field.key for field in wanted.kept))
-        for guess in guesses:
-            warnings.warn(f"{first}: {guess}.", DataWarning, stacklevel=3)
-        self._damage = Alarm(self._diagnose)
-        self.alarms = [self._damage]
+        self._shards = shards = find_shards(patterns, may_mix_splits)
+        _require_compression(shards, compression)
+        self._can_be_cut = [shard.can_be_cut for shard in shards]
+        self._splits = splits = Splits.of([shard.size for shard in shards], self._can_be_cut, _SPLIT_BYTES)
+        self._split_table = tf.constant(np.stack([*splits, np.array(self._can_be_cut)[splits.file]], 1))
+        self._file_table = ShardTensors.of(shards)
 
-    def chunks(self, epoch: Epoch) -> tf.data.Dataset:
-        if len(self._shards) < epoch.shards:
-            raise ConfigError(
-                f'{len(self._shards)} files are too few for {epoch.shards} ranks. Use sharding="batch".'
-            )
-        own = [
-            (number, it.path, it.size, it.gzip_size, it.head_digest, self._compression_of(it), it.promised)
-            for number, it in enumerate(self._shards)
-        ]
-        own = own[epoch.shard :: epoch.shards]
-        order = tf.range(len(own), dtype=tf.int64)
-        if epoch.shuffle:
-            order = permute(order, tf.zeros_like(order) + len(own), key(epoch.key)[None])
-        files = tuple(tf.gather(np.array(column), order) for column in zip(*own, strict=True))
-        return tf.data.Dataset.from_tensor_slices(files).interleave(
-            lambda *file: self._read_file(epoch.with_references, *file),
-            cycle_length=OPEN_FILES if epoch.shuffle else 1,
-            name="read",
+        sample = self._set_parser(wanted, on_error)
+        self._require_no_better_fields(wanted.texts)
+        tensors = specs_of(self._parser(tf.constant(sample[:1])))
+        self.spec = spec.with_tensors(tensors, (field.key for field in wanted.kept))
+        gains = np.array([_UNPACKED if shard.compression else 1 for shard in shards])
+        super().__init__(
+            (splits.end - splits.start) * gains[splits.file],
+            sum(map(len, sample)) // len(sample) + FRAMING_BYTES,
+            megabytes,
+            Faults(on_error),
+            _OPEN_ON_GCS if any(shard.is_on_gcs for shard in shards) else None,
         )
+        self._in_python = ShardFaults(shards, splits, self._parser, self._skip)
+        self._damage = Alarm(self._in_python.diagnose)
+        self.alarms = [*self.alarms, self._damage]
 
     @property
+    def seeks(self) -> bool:
+        return all(self._can_be_cut)
+
+    @cached_property
     def fingerprint(self) -> str:
-        """A digest of each file's size and last checksum. Files may move, if their order stays."""
+        """Files may move, if their order stays."""
         read = {
             key: name for key, name in self._parser.names.items() if key == WEIGHT or key not in self.kept
         }
-        content = [(shard.size, shard.tail) for shard in self._shards], read, OPEN_FILES, CHUNK_RECORDS
+        content = content_digest(self._shards), self._can_be_cut, read, _SPLIT_BYTES, self._most_open
         digest = hashlib.sha256(repr(content).encode()).hexdigest()[:16]
-        return f"{len(self._shards):,} files with digest {digest}"
+        return f"{len(self._shards):,} files with digest {digest}, in pools of {self._megabytes:,} MB"
 
-    def _read_file(
-        self,
-        with_references: bool,
-        number: tf.Tensor,
-        path: tf.Tensor,
-        size: tf.Tensor,
-        gzip_size: tf.Tensor,
-        head_digest: tf.Tensor,
-        compression: tf.Tensor,
-        promised: tf.Tensor,
-    ) -> tf.data.Dataset:
-        """Each file has a thread, which reads, unpacks and parses a chunk ahead."""
-        is_same = starts_as_before(path, size, head_digest)
-
-        def parse(examples: tf.Tensor) -> tuple[Records, tf.Tensor]:
-            sizes = tf.cast(tf.strings.length(examples), tf.int64) + FRAMING_BYTES
-            return self._parser(examples, with_references), tf.reduce_sum(sizes)
-
-        def check(before: _Read, chunk: tuple[Records, tf.Tensor]) -> tuple[_Read, Records]:
-            (read, count), (records, mark) = before, chunk  # The mark is its bytes, or else what it marks.
-            has_all = is_whole(compression, size, gzip_size, read) & ((promised < 0) | (promised == count))
-            is_fine = is_same & ((mark >= 0) | ((mark == _END) & has_all))
-            with tf.control_dependencies([self._damage.unless(is_fine, path + _FAULT, number)]):
-                return (read + mark, count + tf.cast(count_records(records), tf.int64)), records
-
-        chunks = tf.data.TFRecordDataset(path, compression, _BUFFER_BYTES).batch(CHUNK_RECORDS).map(parse)
-        # TensorFlow's error would name no file, and tf.data can only drop it. So chunks take turns with
-        # marks, and every other element is used: after a drop, that is a mark.
-        nothing = no_records(chunks.element_spec[0])
-        errors, end = (tf.data.Dataset.from_tensors((nothing, mark)) for mark in (_ERROR, _END))
-        turns = tf.data.Dataset.choose_from_datasets(
-            [chunks, errors.repeat()], tf.data.Dataset.range(2).repeat()
+    def pieces(self, hand: Card, open_files: int, epoch: Epoch, passed: tf.Tensor) -> tf.data.Dataset:
+        cards, threads = tf.data.Dataset.from_tensor_slices(hand), default_threads()
+        if all(self._can_be_cut):
+            read = self._salvaged(cards.map(self._read_split, threads))
+        else:
+            read = cards.interleave(self._read_in_turns, open_files)
+        if not epoch.shuffle:  # Then the records before a bad one are given.
+            read = read.flat_map(_in_chunks)
+        return epoch.skip(read, passed).interleave(
+            lambda card, examples: self._parsed(card, examples, epoch.with_references), threads, 1, threads
         )
-        marked = turns.ignore_errors().shard(2, 0).concatenate(end)
-        return marked.scan((np.int64(0), np.int64(0)), check).prefetch(1)
 
-    def _compression_of(self, shard: Shard) -> str:
-        """If it is no TFRecord, reading it as plain will say so."""
-        return (shard.compression or "") if self._compression is None else self._compression
+    def _split(self, card: Card) -> tuple[ShardTensors, tf.Tensor, tf.Tensor, tf.Tensor]:
+        """Its file, start and end, and 1 if the file is cut."""
+        file, start, end, is_cut = tf.unstack(tf.gather(self._split_table, card.split))
+        # Given to `take` straight from `unstack`, it crashes TensorFlow's optimiser.
+        return ShardTensors(*(tf.gather(column, file) for column in self._file_table)), start, end, is_cut + 0
+
+    def _read_split(self, card: Card) -> tuple[Card, Examples]:
+        return card, read_split(*self._split(card)[:3])
+
+    def _read_in_turns(self, card: Card) -> tf.data.Dataset:
+        """Each open file unpacks a turn ahead, on a thread of its own."""
+        (shard, _, _, is_cut), cards = self._split(card), tf.data.Dataset.from_tensors(card)
+        read = tf.data.Dataset.zip(cards.repeat(), read_file(shard, card.turn))
+        if any(self._can_be_cut):  # To take -1 is to take all.
+            read = cards.take(is_cut).map(self._read_split).concatenate(read.take(is_cut - 1))
+        return self._salvaged(read, ends_at_damage=True).prefetch(1)
+
+    def _salvaged(self, read: tf.data.Dataset, ends_at_damage: bool = False) -> tf.data.Dataset:
+        """TensorFlow cannot go on after damage, so Python reads the rest of such a split."""
+        if self._faults.on_error == "fail":
+            return read
+
+        def or_else(card: Card, examples: Examples) -> tf.data.Dataset:
+            rest = tf.data.Dataset.from_generator(
+                self._in_python.salvage,
+                args=(card.split, examples.rows_before, card.turn),
+                output_signature=read.element_spec[1],
+            )
+            is_whole = tf.cast(examples.is_whole, tf.int64)
+            either = (
+                tf.data.Dataset.from_tensors(examples).take(is_whole).concatenate(rest.take(is_whole - 1))
+            )
+            return tf.data.Dataset.zip(tf.data.Dataset.from_tensors(card).repeat(), either)
+
+        if ends_at_damage:
+            read = read.scan(True, lambda is_whole, it: (is_whole & it[1].is_whole, (is_whole, it)))
+            read = read.take_while(lambda was_whole, _: was_whole).map(lambda _, it: it)
+        return read.flat_map(or_else)
+
+    def _parsed(self, card: Card, examples: Examples, with_references: bool) -> tf.data.Dataset:
+        """One `Piece`. If parsing fails, the error is dropped, and the fault is looked into."""
+        is_own = card.owns(examples.places[:, 0])
+        size = tf.reduce_sum(tf.where(is_own, framed_sizes(examples.payloads), 0))
+
+        def parse(is_wanted: tf.Tensor) -> Piece:
+            payloads = select_rows({"": examples.payloads}, is_wanted)[""]
+            bad = examples.bad + tf.math.count_nonzero(is_own & ~is_wanted)
+            return Piece(self._parser(payloads, with_references), size, bad)
+
+        def look_into(is_own: tf.Tensor) -> Piece:
+            skips, message = self._faults.on_error == "skip", self._split(card)[0].path + _FAULT
+            with tf.control_dependencies(
+                [self._damage.unless(examples.is_whole & skips, message, card.split)]
+            ):
+                if not skips:
+                    return Piece(no_records(tried.element_spec.records), tf.identity(size), size)
+                arguments = [card.split, examples.payloads, examples.places, is_own]
+                return parse(
+                    tf.ensure_shape(tf.numpy_function(self._in_python.sift, arguments, tf.bool), [None])
+                )
+
+        own = tf.data.Dataset.from_tensors(is_own)
+        tried = own.take(tf.cast(examples.is_whole, tf.int64)).map(parse).ignore_errors()
+        return tried.concatenate(own.map(look_into)).take(1)
+
+    def _set_parser(self, wanted: Wanted, on_error: str) -> list[bytes]:
+        """Chooses the fields by the first records, and returns the good ones among them."""
+        faults, sample, guesses = Faults(on_error), list[tuple[Shard, Found]](), dict[str, None]()
+        first = ((shard, item) for shard in self._shards for item in shard.records())
+        for shard, item in itertools.islice(first, _SAMPLED_RECORDS):
+            if isinstance(item, DataError):
+                faults.add([item])
+            else:
+                sample.append((shard, item))
+        if not sample:
+            raise (
+                faults.errors[0]
+                if faults.errors
+                else DataError(self.name, "it has no records", "Check that it was written in full.")
+            )
+        path = sample[0][0].path
+        try:
+            self._parser = ExampleParser([found.payload for _, found in sample], wanted, guesses.setdefault)
+        except BadRecordError as bad:
+            raise DataError(path, bad.cause, bad.fix_for_all) from None
+        errors = [check(self._parser, shard, found) for shard, found in sample]
+        faults.add([error for error in errors if error])
+        if all(errors):
+            raise faults.errors[0]
+        for guess in guesses:
+            warnings.warn(f"{path}: {guess}.", DataWarning, stacklevel=4)
+        return [found.payload for (_, found), error in zip(sample, errors, strict=True) if not error]
 
     def _require_no_better_fields(self, texts: Sequence[Field]) -> None:
         """Titles were chosen if the first records have nothing better, but those of other files may."""
         if not any(field.is_last_resort(self._parser.names.get(field.key, "")) for field in texts):
             return
         for shard in sampled_files(self._shards):
-            sample = []
-            with suppress(DataError):  # Damage is reported when it is reached.
-                sample = list(itertools.islice(shard.records(self._compression), _SAMPLED_RECORDS))
-            for number, byte, payload in sample:
+            for item in itertools.islice(shard.records(), _SAMPLED_RECORDS):
+                if isinstance(item, DataError):  # Damage is reported when it is reached.
+                    break
                 try:
-                    require_no_better(texts, self._parser.names, from_any_example(payload)[0])
+                    require_no_better(texts, self._parser.names, from_any_example(item.payload)[0])
                 except BadRecordError as bad:
-                    raise shard.error(bad.cause, bad.fix_for_all, number, byte) from None
+                    raise shard.error(bad.cause, bad.fix_for_all, item.number, item.byte) from None
 
-    def _records(self, shards: Iterable[Shard]) -> Iterator[_Placed]:
-        return ((shard, *record) for shard in shards for record in shard.records(self._compression))
 
-    def _check(self, records: Iterable[_Placed]) -> None:
-        for shard, number, byte, payload in records:
-            try:
-                self._parser.check(payload)
-            except BadRecordError as bad:
-                raise shard.error(bad.cause, _MEND, number, byte) from None
+def _require_compression(shards: Sequence[Shard], given: str | None) -> None:
+    for shard in shards:
+        if given is not None and shard.compression not in (None, given):
+            cause = f"it is {shard.compression or 'plain'}, not {given or 'plain'}"
+            raise DataError(shard.path, cause, "Leave compression out.")
 
-    def _diagnose(self, number: int) -> DataError:
-        """Reads the file again, in Python, to name the record."""
-        try:
-            now = Shard.open(self._shards[number].path)._replace(promised=self._shards[number].promised)
-            self._check(self._records([now]))
-        except DataError as error:
-            return error
-        if now != self._shards[number]:
-            return DataError(now.path, "it was changed after the stream began", "Put it back, or start anew.")
-        cause = "it could not be read, though it can be now"
-        return DataError(self._shards[number].path, cause, "Check its storage, and resume.")
+
+def _in_chunks(card: Card, examples: Examples) -> tf.data.Dataset:
+    def chunk(start: tf.Tensor) -> tuple[Card, Examples]:
+        rows, bad = slice(start, start + CHUNK_RECORDS), tf.where(start == 0, examples.bad, 0)
+        return card, examples._replace(
+            payloads=examples.payloads[rows], places=examples.places[rows], bad=bad
+        )
+
+    return tf.data.Dataset.range(0, tf.maximum(tf.size(examples.payloads, tf.int64), 1), CHUNK_RECORDS).map(
+        chunk
+    )

@@ -14,7 +14,7 @@ import numpy.typing as npt
 import tensorflow as tf
 
 from tfpipe.core.cache import cached_by_content
-from tfpipe.core.errors import ConfigError
+from tfpipe.core.errors import ConfigError, DataError
 from tfpipe.core.progress import Progress
 from tfpipe.data.alarms import explained
 from tfpipe.data.example_files import ExampleFiles, own_files
@@ -22,7 +22,7 @@ from tfpipe.data.mapping import FieldMapping
 from tfpipe.data.records import Records, as_dicts
 from tfpipe.data.seeds import key, permute
 from tfpipe.data.spec import RecordSpec
-from tfpipe.data.stream import CHUNK_RECORDS, Epoch, Stream
+from tfpipe.data.stream import CHUNK_RECORDS, Chunk, Epoch, Stream
 from tfpipe.data.transform import Transform
 from tfpipe.files.fields import Field, Texts
 from tfpipe.files.kept import WEIGHT
@@ -49,6 +49,8 @@ class Source(Stream):
     """
 
     length_ports: tuple[str, ...] = ()  # The ports that `lengths` gives, in a source that a task has made.
+    skipped: int = 0
+    errors: Sequence[DataError] = ()
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -116,14 +118,16 @@ class Source(Stream):
         share = share_of(range(len(self)), epoch.shard, epoch.shards)
         count = -(-len(share) // BLOCK_SIZE)
 
-        def read(blocks: tf.Tensor) -> Records:
+        def read(number: tf.Tensor) -> Chunk:
+            blocks = tf.range(number * _BLOCKS_AT_ONCE, tf.minimum((number + 1) * _BLOCKS_AT_ONCE, count))
             if epoch.shuffle:
                 blocks = permute(blocks, tf.zeros_like(blocks) + count, key(epoch.key)[None])
             starts = share.start + blocks * BLOCK_SIZE
-            return self.gather(tf.ragged.range(starts, tf.minimum(starts + BLOCK_SIZE, share.stop)).values)
+            numbers = tf.ragged.range(starts, tf.minimum(starts + BLOCK_SIZE, share.stop)).values
+            return Chunk(tf.stack([0, 0, number]), self.gather(numbers))
 
-        blocks = tf.data.Dataset.range(count).batch(_BLOCKS_AT_ONCE)
-        return blocks.map(read, num_parallel_calls=2, name="read")
+        chunks = tf.data.Dataset.range(epoch.start[2], -(-count // _BLOCKS_AT_ONCE))
+        return chunks.map(read, num_parallel_calls=2, name="read")
 
     def first_records(self) -> Records:
         with explained(self.alarms):
@@ -171,6 +175,10 @@ class Source(Stream):
 
     def __repr__(self) -> str:
         return f"<Source of {len(self):,} records: {self.name}>"
+
+    def _follow(self, parent: Stream) -> None:
+        super()._follow(parent)
+        self.skipped, self.errors = parent.skipped, parent.errors
 
     def _transformed(self, method: str, function: Callable[..., Any]) -> Stream:
         if method == "random_map":  # Its records differ from epoch to epoch, so they have no numbers.

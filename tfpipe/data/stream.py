@@ -12,12 +12,14 @@ from tfpipe.core.errors import ConfigError, DataError
 from tfpipe.core.processes import require_unforked
 from tfpipe.data.alarms import Alarm, explained
 from tfpipe.data.records import Records, as_dicts, count_records, no_records, select_rows
+from tfpipe.data.replay import Replay
 from tfpipe.data.seeds import key
 from tfpipe.data.spec import RecordSpec
 from tfpipe.data.transform import Transform
 from tfpipe.files.fields import ALTERNATIVES, Texts
 
 CHUNK_RECORDS = 256  # Enough to make the cost of calling an operation small.
+PLACE_SIZE = 3
 
 # Our graph code has no Python control flow on tensors, and rewriting it would only delay the first batch.
 # The decorator covers every function that a dataset traces below it.
@@ -44,6 +46,22 @@ class Epoch(NamedTuple):
     shards: int = 1
     with_references: bool = False  # Adds any further references, which only scoring wants.
     is_a_look: bool = False  # Only its start is wanted, and the next pass must not lack that.
+    start: Any = (0,) * PLACE_SIZE  # The place of the first chunk to give: int64, and all 0 at the start.
+    share: float = 1  # Its weight in a blend, whose parts share their memory.
+    replay: Replay | None = None  # Watches what must be read to get to `start`.
+
+    def skip(self, elements: tf.data.Dataset, count: tf.Tensor) -> tf.data.Dataset:
+        return self.replay.skip(elements, count) if self.replay else elements.skip(count)
+
+
+class Chunk(NamedTuple):
+    """Some records, and the place from which a pass gives them and the rest again.
+
+    The first number of a place means the same to any number of ranks. The others count on from it.
+    """
+
+    place: tf.Tensor  # [PLACE_SIZE] int64. A blend's holds those of its parts.
+    records: Records  # The record axis is first, and a list is ragged. There may be none.
 
 
 class Stream(ABC):
@@ -64,22 +82,19 @@ class Stream(ABC):
         kept: The fields that travel into the batch, `sample_weight` among them.
         is_endless: Whether it is known never to end.
         is_opaque: Whether its records are packed, in the graph, in a form that only a task can read.
-        skipped: The number of bad records that were left out.
-        errors: What is wrong with them, for the first 10,000.
         alarms: Those that reading it can ring.
         parents: The streams whose records it passes on.
     """
 
     name = "the source"
     is_endless = False
-    skipped = 0
-    errors: Sequence[DataError] = ()
     alarms: Sequence[Alarm] = ()
     parents: Sequence["Stream"] = ()
+    place_size = PLACE_SIZE
 
     @abstractmethod
     def chunks(self, epoch: Epoch) -> tf.data.Dataset:
-        """One pass, as dicts of tensors with the record axis first. A list is ragged. Some may be empty."""
+        """One pass, as `Chunk`s."""
 
     @property
     @abstractmethod
@@ -90,9 +105,8 @@ class Stream(ABC):
     @without_autograph
     def spec(self) -> RecordSpec:
         """Our own streams set it. A user's may set the three views below, and its fields are traced."""
-        self.spec = RecordSpec.of_plain(
-            self.chunks(Epoch()).element_spec
-        )  # For the views that it left alone.
+        # For the views that it left alone.
+        self.spec = RecordSpec.of_plain(self.chunks(Epoch()).element_spec.records)
         return replace(self.spec, holds=self.holds, kept=tuple(self.kept), is_opaque=self.is_opaque)
 
     @cached_property
@@ -110,6 +124,21 @@ class Stream(ABC):
     @cached_property
     def fields(self) -> tuple[str, ...]:
         return tuple(self.spec.tensors)
+
+    @property
+    def skipped(self) -> int:
+        """The number of bad records that were left out; of a stream, those that it has met so far."""
+        return sum(parent.skipped for parent in self.parents)
+
+    @property
+    def errors(self) -> Sequence[DataError]:
+        """What is wrong with them, for the first 10,000."""
+        return [error for parent in self.parents for error in parent.errors]
+
+    @property
+    def seeks(self) -> bool:
+        """Whether it gets to any place without reading much that lies before it."""
+        return all(parent.seeks for parent in self.parents)
 
     def filter(self, function: Callable[[Records], tf.Tensor]) -> "Stream":
         """Leaves out some records.
@@ -175,8 +204,23 @@ class Stream(ABC):
 
     def __iter__(self) -> Iterator[Texts]:
         """The records in file order, as dicts of Python values."""
-        chunks = self.scanned(dict, Epoch(with_references=True))
-        return (record for chunk in chunks for record in as_dicts(chunk))
+        for records in self.scanned(dict, Epoch(with_references=True)):
+            yield from as_dicts(records)
+        self.warn_of_skipped()
+
+    def warn_of_skipped(self) -> None:
+        """Counts what reading has left out so far. A source has said that when it was made."""
+        for parent in self.parents:
+            parent.warn_of_skipped()
+
+    def earliest(self, places: Sequence[Sequence[int]]) -> Sequence[int]:
+        """Returns a place from which any number of ranks get all that lies after these, one of each rank."""
+        return min(place[0] for place in places), 0, 0
+
+    def require_portable(self) -> None:
+        """Raises a `ConfigError` if a service's workers could not read it."""
+        for parent in self.parents:
+            parent.require_portable()
 
     def require_repeatable(self, user: str) -> None:
         """Raises a `ConfigError` if two passes with one key might give other records."""
@@ -191,7 +235,7 @@ class Stream(ABC):
     def scanned(self, function: Callable[[Records], Any], epoch: Epoch = Epoch()) -> Iterator[Any]:
         """What graph code makes of each chunk of one pass, as eager tensors. Damage is a `DataError`."""
         require_unforked()
-        results = without_autograph(lambda: self.chunks(epoch).map(lambda chunk: function(chunk), 2))()
+        results = without_autograph(lambda: self.chunks(epoch).map(lambda it: function(it.records), 2))()
         with explained(self.alarms):
             yield from results.with_options(dataset_options())
 
@@ -211,7 +255,6 @@ class Stream(ABC):
         """Makes it a stream that passes on the records of `parent`."""
         self.name, self.spec, self.parents = parent.name, parent.spec, [parent]
         self.is_endless, self.alarms = parent.is_endless, parent.alarms
-        self.skipped, self.errors = parent.skipped, parent.errors
 
 
 class _Transformed(Stream):
@@ -222,8 +265,8 @@ class _Transformed(Stream):
         self._depth: int = parent._depth + 1 if isinstance(parent, _Transformed) else 1
 
     def chunks(self, epoch: Epoch) -> tf.data.Dataset:
-        def transform(number: tf.Tensor, records: Records) -> Records:
-            seed = key(epoch.key, epoch.shard, self._depth, number, tf.range(2, dtype=tf.int64))
+        def transform(place: tf.Tensor, records: Records) -> Records:
+            seed = key(epoch.key, epoch.shard, self._depth, *tf.unstack(place), tf.range(2, dtype=tf.int64))
             fields = {name: records[name] for name in self._parent.fields}
             has_references = ALTERNATIVES in records.keys() - fields.keys()
             if not has_references or self.spec.changes_target(self._transform.changed):
@@ -232,12 +275,23 @@ class _Transformed(Stream):
                 return select_rows(records, self._transform.graph(fields))
             return self._transform(fields, seed) | {ALTERNATIVES: records[ALTERNATIVES]}
 
-        chunks = self._parent.chunks(epoch).filter(lambda records: count_records(records) > 0)
-        return chunks.enumerate().map(transform, num_parallel_calls=2, name="transform")
+        chunks = self._parent.chunks(epoch).filter(has_records)
+        return chunks.map(lambda it: Chunk(it.place, transform(*it)), num_parallel_calls=2, name="transform")
 
     @property
     def fingerprint(self) -> str:
         return f"{self._parent.fingerprint}, {self._transform.fingerprint}"
+
+
+def has_records(chunk: Chunk) -> tf.Tensor:
+    return count_records(chunk.records) > 0
+
+
+def positioned(chunk: Chunk) -> tuple[tf.Tensor, Records]:
+    """Gives each record a position, which outlasts `unbatch`: its row in the chunk, and the chunk's place."""
+    count = count_records(chunk.records)
+    rows = tf.cast(tf.range(count), tf.int64)
+    return tf.concat([rows[:, None], tf.tile(chunk.place[None], [count, 1])], 1), chunk.records
 
 
 def require_kind(source: Stream, holds: str, user: str, fix: str) -> None:

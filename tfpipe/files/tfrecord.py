@@ -22,11 +22,12 @@ from tfpipe.files.format import Entry, Format, damage
 from tfpipe.files.wanted import Wanted
 
 _LENGTH = struct.Struct("<Q")
-_HEADER_BYTES, _CHECKSUM_BYTES = 12, 4
+HEADER_BYTES, _CHECKSUM_BYTES = 12, 4
 # A short length, a checksum, an Example's first byte.
 _LIKELY_HEADER = re.compile(rb"(?s)(?=.{4}\0{4}.{4}\n)")
 
-FRAMING_BYTES = _HEADER_BYTES + _CHECKSUM_BYTES
+FRAMING_BYTES = HEADER_BYTES + _CHECKSUM_BYTES
+CHECKSUM_MASK = 0xA282EAD8
 
 
 class Frame(NamedTuple):
@@ -44,11 +45,11 @@ def frames(stream: BinaryIO, start: int = 0) -> Iterator[Frame]:
 
     TensorFlow's own errors name no file, and it misses some cuts. So this is the one reader in Python.
     """
-    while header := stream.read(_HEADER_BYTES):
+    while header := stream.read(HEADER_BYTES):
         if problem := _header_problem(header):
             ends_file = problem == CUT or not stream.seekable()
             yield Frame(start, start, problem=problem, ends_file=ends_file)
-            if ends_file or (start := _find_next_record(stream, start + 1)) < 0:
+            if ends_file or (start := find_next_record(stream, start + 1)) < 0:
                 return
             continue
         (length,) = _LENGTH.unpack_from(header)
@@ -94,16 +95,16 @@ def framed(payload: bytes) -> bytes:
 
 def starts_with_header(head: bytes) -> bool:
     """Whether a file that starts with these bytes is plain TFRecord, with a first record of a sane size."""
-    return not _header_problem(head[:_HEADER_BYTES])
+    return not _header_problem(head[:HEADER_BYTES])
 
 
 def _matches(file: File, head: bytes) -> bool:
-    if len(head) < _HEADER_BYTES:
+    if len(head) < HEADER_BYTES:
         return False
     # Any sign is enough, so that damage to another is reported as damage.
-    if _checksum_matches(head) or starts_example(head[_HEADER_BYTES:], _LENGTH.unpack_from(head)[0]):
+    if _checksum_matches(head) or starts_example(head[HEADER_BYTES:], _LENGTH.unpack_from(head)[0]):
         return True
-    later = (head[match.start() : match.start() + _HEADER_BYTES] for match in _LIKELY_HEADER.finditer(head))
+    later = (head[match.start() : match.start() + HEADER_BYTES] for match in _LIKELY_HEADER.finditer(head))
     return head[: _LENGTH.size].count(0) >= 3 and any(map(_checksum_matches, later))
 
 
@@ -116,21 +117,22 @@ def _scan(file: File, wanted: Wanted) -> Iterator[Entry]:
                 yield from_example(frame.payload, number, frame.start, frame.end)
 
 
-def _find_next_record(stream: BinaryIO, start: int) -> int:
+def find_next_record(stream: BinaryIO, start: int) -> int:
     """Moves to the next undamaged header, and returns its place: -1 if there is none."""
     stream.seek(start)
     window = b""
     while chunk := stream.read(2**20):
-        kept = window[-_HEADER_BYTES:]
+        kept = window[-HEADER_BYTES:]
         start, window = start + len(window) - len(kept), kept + chunk
         for match in _LIKELY_HEADER.finditer(window):
-            if not _header_problem(window[match.start() : match.start() + _HEADER_BYTES]):
-                return stream.seek(start + match.start())
+            if not _header_problem(window[match.start() : match.start() + HEADER_BYTES]):
+                stream.seek(start + match.start())
+                return start + match.start()
     return -1
 
 
 def _header_problem(header: bytes) -> str:
-    if len(header) < _HEADER_BYTES:
+    if len(header) < HEADER_BYTES:
         return CUT
     if not _checksum_matches(header):
         return "its header is corrupt (its checksum does not match)"
@@ -139,13 +141,13 @@ def _header_problem(header: bytes) -> str:
 
 
 def _checksum_matches(header: bytes) -> bool:
-    return header[_LENGTH.size : _HEADER_BYTES] == _checksum(header[: _LENGTH.size])
+    return header[_LENGTH.size : HEADER_BYTES] == _checksum(header[: _LENGTH.size])
 
 
 def _checksum(data: bytes) -> bytes:
     """The format's masked CRC-32C."""
     crc = google_crc32c.value(data)
-    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+    return struct.pack("<I", ((crc >> 15 | crc << 17) + CHECKSUM_MASK) & 0xFFFFFFFF)
 
 
 TFRECORD = Format("tfrecord", _matches, _scan, "record")

@@ -1,7 +1,7 @@
 """The public face of `pipeline.py`."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from functools import cached_property
@@ -22,11 +22,12 @@ from tfpipe.data.stream import Stream, dataset_options, without_autograph
 from tfpipe.data.task import as_task
 from tfpipe.loader import arrays, pipeline
 from tfpipe.loader.arrays import Arrays
-from tfpipe.loader.order import ORDER_VERSION, Sampler, Start
+from tfpipe.loader.order import ORDER_VERSION, STREAM_ORDER_VERSION, Sampler, Start
 from tfpipe.loader.plans.buckets import Unbatcher
 from tfpipe.loader.plans.plan import FOREVER, choose_plan
 from tfpipe.loader.service import require_dispatcher
 from tfpipe.loader.settings import LoaderSettings
+from tfpipe.loader.state import Place, load_state, state_of
 
 
 class Loader(LoaderSettings):
@@ -55,7 +56,7 @@ class Loader(LoaderSettings):
         world_size: The number of processes that share each batch. It must be given under a launcher that
             starts several, such as torchrun.
         sharding: With "batch", every rank makes the whole batch and keeps its slice. With "files", each
-            reads only its own stretch of the files, which is faster but ties the order to `world_size`.
+            reads only its own part of the data, which is faster but ties the order to `world_size`.
         service: The HOST:PORT of a tf.data service's dispatcher, whose workers then do the encoding.
         keep_text: Adds the task's string ports, which XLA and `MirroredStrategy` cannot take.
         parallel_calls: The windows that are encoded at once. By default one for each core, up to 8.
@@ -120,11 +121,15 @@ class Loader(LoaderSettings):
             self.source.require_repeatable("ranks")
         if service is not None:
             self.source.require_repeatable("a service")
+            self.source.require_portable()
             require_dispatcher(service)
         if keep_text and not any(port.dtype == "string" for port in task.ports):
             warnings.warn(f"{type(task).__name__} has no text for keep_text.", DataWarning, stacklevel=3)
         self._plan = choose_plan(self.source, self._task, settings, self._sampler_for(settings))
         super().__init__(**vars(self._plan.settings))  # The plan has settled what the task decides.
+        self._loaded: int | None = None  # Where the next reader starts, after `load_state_dict`.
+        self._given: int | None = None  # The batch that the latest loop has come to.
+        self._is_counted = True  # Whether that is known: a Dataset's reader is out of sight.
 
     @property
     def steps_per_epoch(self) -> int | None:
@@ -148,7 +153,7 @@ class Loader(LoaderSettings):
         Bad ones are in `source.skipped`.
         """
         if self._plan.order.steps is None:
-            return sum(part.unusable for part in self._counting_parts)
+            return sum(part.unusable for part in self.usable if isinstance(part, UsableStream))
         if self._plan.layout.is_fixed:  # Its rows are not the source's records.
             return sum(part.skipped for part in self.usable)
         return len(self.source) - sum(map(len, self.usable))
@@ -165,7 +170,67 @@ class Loader(LoaderSettings):
         Args:
             batch: Its number. Earlier batches can no longer be asked for.
         """
-        self._plan.order_start = batch
+        self._plan.start_new_order(batch)
+        self._loaded, self._given, self._is_counted = None, None, True
+
+    def state_dict(self, batches: int | None = None) -> dict[str, Any]:
+        """Gives the place after the latest batch of a loop over the loader.
+
+        Example:
+            ```python
+            for batch in loader:
+                train_on(batch)
+                state = loader.state_dict()
+            ```
+
+        Args:
+            batches: Gives the place after this many instead, counted across epochs. Use it if the batches
+                come from `dataset()`, or are fetched ahead of training.
+
+        Returns:
+            JSON values, with none of the data's text.
+
+        Raises:
+            ConfigError: If the batches came from `dataset()`, and `batches` is None.
+        """
+        if batches is None and not self._is_counted:
+            raise ConfigError(
+                "The loader cannot see how many batches of its dataset() were used.\n"
+                "Give their number, as in state_dict(1000), or use tfpipe.callbacks.Resume."
+            )
+        return state_of(
+            self.place(self._first(self._given if batches is None else batches)), self.fingerprint
+        )
+
+    def load_state_dict(self, state: Mapping[str, Any] | Sequence[Mapping[str, Any]]) -> None:
+        """Makes the next loop, or the next `dataset()`, go on from a place.
+
+        Args:
+            state: What `state_dict` gave. With `sharding="files"` it is this rank's own, or the list of all
+                ranks', which another `world_size` needs.
+
+        Raises:
+            ConfigError: If it is of other data or settings, or of another rank.
+        """
+        self._loaded = self._given = load_state(state, self._plan, self.fingerprint)
+        self._is_counted = True
+
+    def place(self, batches: int) -> Place:
+        """The part of `state_dict` that a checkpoint holds, since that compares fingerprints itself."""
+        return Place.after(batches, self._plan)
+
+    def restore(self, place: Place) -> None:
+        """Lets `start_batch` seek that place."""
+        place.restore(self._plan)
+
+    def share_bookmarks(self, other: "Loader") -> None:
+        """For two loaders of one stream whose tasks take the same records into each batch."""
+        self._plan.share_bookmarks(other._plan)
+
+    def warn_of_skipped(self) -> None:
+        """Counts the records that a stream has left out so far. A loop does so at its end."""
+        for part in self._plan.parts:
+            part.warn_of_skipped()
 
     @cached_property
     def fingerprint(self) -> dict[str, Any]:
@@ -184,7 +249,7 @@ class Loader(LoaderSettings):
             **self.task.fingerprint,
             **{name: np.asarray(getattr(self, name)).tolist() for name in (*names, "boundaries")},
             "world_size": self.world_size if self.sharding == "files" else None,
-            "order": {"version": ORDER_VERSION} | sizes,
+            "order": {"version": ORDER_VERSION if self._plan.order.steps else STREAM_ORDER_VERSION} | sizes,
         }
 
     @without_autograph
@@ -199,8 +264,10 @@ class Loader(LoaderSettings):
         Returns:
             A `tf.data.Dataset` of flat dicts, with a tensor for each of the task's ports and each kept field.
         """
-        first_epoch = self._advancing_epoch() if start_batch is None else tf.data.Dataset.range(1)
-        start = self._start(start_batch)
+        advances = start_batch is None and not (self._loaded or self.first_batch)
+        first_epoch = self._advancing_epoch() if advances else tf.data.Dataset.range(1)
+        start = self._seek(self._first(start_batch))
+        self._loaded, self._is_counted = None, False
         batches = pipeline.batches(self._plan, first_epoch, start, as_supervised)
         if self.epochs is None or self.source.is_endless:
             batches = batches.apply(tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY))
@@ -224,10 +291,11 @@ class Loader(LoaderSettings):
         Raises:
             DataError: When it reaches a damaged record.
         """
-        return self._reporting(arrays.batches(self._plan, self._start(start_batch)))
+        first = self._first(start_batch)
+        return self._reporting(arrays.batches(self._plan, self._seek(first)), first)
 
     def __iter__(self) -> Iterator[Arrays]:
-        """`batches()`. Each loop starts at the first epoch, so for more of them give `epochs`."""
+        """`batches()`. A loop starts at the first epoch or a loaded state, so for more give `epochs`."""
         return self.batches()
 
     def __reduce__(self) -> NoReturn:
@@ -254,7 +322,7 @@ class Loader(LoaderSettings):
         if self.drop_remainder and self.steps_per_epoch is None:  # A stream's order would drop it unread.
             plan = choose_plan(self.source, self._task, replace(plan.settings, drop_remainder=False))
         require_one_reader()
-        start = plan.seek(plan.order_start)
+        start = plan.seek(plan.bookmarks.origin.batch if plan.bookmarks else plan.order_start)
         plan = replace(plan, settings=settings, batcher=Unbatcher(plan.layout))
         examples = pipeline.batches(plan, self._advancing_epoch(), start, as_supervised=False)
         return examples.with_options(dataset_options())
@@ -277,26 +345,30 @@ class Loader(LoaderSettings):
         """A subclass can put another order in the place of ours."""
         return None
 
-    @property
-    def _counting_parts(self) -> list[UsableStream]:
-        return [part for part in self.usable if isinstance(part, UsableStream)]
-
-    def _start(self, start_batch: int | None) -> Start:
-        require_one_reader()
+    def _first(self, start_batch: int | None) -> int:
+        """Returns the batch at which a new reader starts."""
+        bookmarks = self._plan.bookmarks
+        least = bookmarks.origin.batch if bookmarks else self.order_start
         if start_batch is None:
-            return self._plan.seek(self.order_start)
-        start_batch = check("start_batch", start_batch, Annotated[int, whole(self.order_start, FOREVER)])
-        if start_batch > self.order_start:
+            return max(least, self.first_batch) if self._loaded is None else self._loaded
+        return check("start_batch", start_batch, Annotated[int, whole(least, FOREVER)])
+
+    def _seek(self, batch: int) -> Start:
+        require_one_reader()
+        if batch > self.order_start:
             self.source.require_repeatable("a resumed run")
-        return self._plan.seek(start_batch)
+        return self._plan.seek(batch)
 
     def _advancing_epoch(self) -> tf.data.Dataset:
         # An iterator, unlike a variable, counts atomically and is not mirrored by a strategy.
         iterations = iter(tf.data.Dataset.counter().with_options(dataset_options()))
         return tf.data.Dataset.range(1).map(lambda _: iterations.get_next() * (self.epochs or 1))
 
-    def _reporting(self, batches: Iterator[Arrays]) -> Iterator[Arrays]:
+    def _reporting(self, batches: Iterator[Arrays], first: int) -> Iterator[Arrays]:
+        self._loaded = None  # Only now, since some trainers make an iterator that they never read.
+        self._given, self._is_counted = first, True
         with self.explaining_errors():
-            yield from batches
-        for part in self._counting_parts:
-            part.warn()
+            for given, batch in enumerate(batches, first + 1):
+                self._given, self._is_counted = given, True
+                yield batch
+        self.warn_of_skipped()

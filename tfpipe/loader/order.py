@@ -13,10 +13,13 @@ import numpy as np
 import tensorflow as tf
 
 from tfpipe.data.blend import Schedule
+from tfpipe.data.replay import Replay
 from tfpipe.data.seeds import key, permute
 from tfpipe.data.source import BLOCK_SIZE, Source
+from tfpipe.loader.bookmarks import Bookmark
 
-ORDER_VERSION = 1  # Raise it whenever the same data and settings would give other batches.
+# Raise them whenever the same data and settings would give other batches.
+ORDER_VERSION, STREAM_ORDER_VERSION = 1, 2
 
 _WINDOW_BATCHES = 128
 _WINDOW_RECORDS = (1024, 8192)  # The least and the most, where batches allow.
@@ -31,7 +34,6 @@ class Window(NamedTuple):
     lanes: tf.Tensor | None = None  # [n]: records may swap places within a lane. None for a final order.
     key: tf.Tensor | None = None  # Decides how they swap.
     passes: tf.Tensor | None = None  # [n]: the key of each record's pass over its source, if shuffled
-    first_batch: tf.Tensor | int = 0  # Those before it were given before the loader's start.
 
 
 class Encoded(NamedTuple):
@@ -39,7 +41,8 @@ class Encoded(NamedTuple):
 
     tensors: dict[str, tf.Tensor]
     batch_ends: tf.Tensor  # [batches]
-    first_batch: tf.Tensor | int = 0
+    first_batch: tf.Tensor | int = 0  # Those before it were given before the loader's start.
+    position: tf.Tensor | int = 0  # In a stream: a `Bookmark`'s numbers after the first.
 
 
 class Start(NamedTuple):
@@ -48,6 +51,8 @@ class Start(NamedTuple):
     epoch: int = 0
     unread: int = 0  # Those that the order passes over,
     dropped: int = 0  # and those that must be made and dropped.
+    bookmark: Bookmark | None = None  # In a stream, `unread` counts from here.
+    replay: Replay | None = None  # If that is a long way.
 
 
 class Numbering(Protocol):

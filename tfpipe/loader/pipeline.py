@@ -3,6 +3,7 @@
 `choose_plan` in plans/plan.py picks the parts. For TFRecord shards they are:
 
     read, parse      data/shards.py      (tfpipe.read: data/example_files.py)
+    shuffle          data/deck.py and data/pools.py
     order, windows   plans/streamed.py   (tfpipe.read: plans/indexed.py)
     encode           the task, whose `select` has left out the records that it cannot use
     bucket, cut      plans/windows.py    (batching="bucket": plans/buckets.py)
@@ -25,9 +26,10 @@ def windows(plan: Plan, epochs: tf.data.Dataset, start: Start) -> tf.data.Datase
     def encode(raw: Any) -> Encoded:
         window, records = plan.order.records_of(raw, plan.batcher)  # Here a source reads, by number.
         tensors = plan.layout.encode(records)  # Tokenize, look up, extend ids, and pad to the longest.
-        return plan.batcher.arrange(window, tensors)  # Shuffle, and bring similar lengths together.
+        arranged = plan.batcher.arrange(window, tensors)  # Shuffle, and bring similar lengths together.
+        return plan.order.placed(arranged, raw)  # A stream notes where it is, to resume there.
 
-    return plan.map(encode, raw_windows)
+    return plan.order.from_start(plan.map(encode, raw_windows), plan.batcher, start)
 
 
 def batches(plan: Plan, first_epoch: tf.data.Dataset, start: Start, as_supervised: bool) -> tf.data.Dataset:

@@ -1,14 +1,16 @@
 """From files, Python objects or a Dataset to a source or a stream of pairs."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import tensorflow as tf
 
+from tfpipe.core.checks import check, whole
 from tfpipe.core.errors import ConfigError
 from tfpipe.core.processes import require_unforked
 from tfpipe.data.dataset import DatasetStream
 from tfpipe.data.indexing import source_of
+from tfpipe.data.pools import SHUFFLE_MEGABYTES
 from tfpipe.data.shards import ShardStream
 from tfpipe.data.source import Source
 from tfpipe.data.stream import Stream
@@ -27,13 +29,21 @@ def read_pairs(data: Any, **options: Any) -> Source:
     return source_of(scan_pairs(data, ReadOptions(**options)), PAIRS)
 
 
-def stream_pairs(data: Any, compression: str | None = None, **options: Any) -> Stream:
+def stream_pairs(
+    data: Any, compression: str | None = None, shuffle_megabytes: int | None = None, **given: Any
+) -> Stream:
     """What `tfpipe.stream` does."""
     require_unforked()
-    wanted = _streamed(ReadOptions(**options))
+    wanted = _streamed(options := ReadOptions(**given))
     if isinstance(data, tf.data.Dataset):
         if compression is not None:
             raise ConfigError("compression is for files, and a Dataset has read its own. Leave it out.")
+        if shuffle_megabytes is not None:
+            raise ConfigError(
+                "shuffle_megabytes is for files, and a Dataset has its own order. Leave it out."
+            )
+        if options.on_error != "fail":
+            raise ConfigError("on_error is for files. Leave a Dataset's bad records out with its own filter.")
         return DatasetStream(data, wanted, PAIRS)
     if not (paths := as_paths(data)):
         raise ConfigError(
@@ -42,21 +52,15 @@ def stream_pairs(data: Any, compression: str | None = None, **options: Any) -> S
         )
     if compression is not None and (compression := _COMPRESSIONS.get(str(compression).upper())) is None:
         raise ConfigError('compression must be "GZIP", "ZLIB" or "". Leave it out, and each file tells.')
-    return ShardStream(paths, wanted, PAIRS, compression)
-
-
-def stream_remote(paths: Sequence[str], options: ReadOptions) -> Stream:
-    """Streams files in the place of `read`, which cannot take remote ones."""
-    if options.on_error != "fail":
-        raise ConfigError("These files are streamed, which takes no --on-error.")
-    return stream_to_show(paths, options)
+    megabytes = check("shuffle_megabytes", shuffle_megabytes, Annotated[int, whole(1, 2**20)] | None)
+    return ShardStream(paths, wanted, PAIRS, options.on_error, compression, megabytes or SHUFFLE_MEGABYTES)
 
 
 def stream_to_show(paths: Sequence[str], options: ReadOptions) -> Stream:
     """Streams records that are not trained on, and so may be of any splits."""
     if options.format not in (None, "tfrecord") or options.target_list or options.encoding:
         raise ConfigError("These files are streamed, which takes no --format, --target-list or --encoding.")
-    return ShardStream(paths, _streamed(options), PAIRS, may_mix_splits=True)
+    return ShardStream(paths, _streamed(options), PAIRS, options.on_error, may_mix_splits=True)
 
 
 def _streamed(options: ReadOptions) -> WantedPairs:

@@ -48,9 +48,9 @@ class SummaryHandler(Handler):
     def records(self, paths: Sequence[str], options: ReadOptions) -> Iterable[Texts]:
         if not any(map(is_remote, paths)):
             return scan_pairs(paths, options, label=None).texts()
-        from tfpipe.pairs.reading import stream_remote
+        from tfpipe.pairs.reading import stream_to_show
 
-        return stream_remote(paths, options)
+        return stream_to_show(paths, options)
 
     def prepare(self, splits: Splits, out: Path, options: PrepareOptions) -> Manifest:
         from tfpipe.summarize.prepare.prepare import SummaryPreparation
@@ -74,14 +74,8 @@ class SummaryHandler(Handler):
 
         given = {name: value for name, value in settings.given.items() if name in FOR_SHARDS}
         if self._are_shards(data):
-            if on_error != "fail":
-                raise ConfigError(
-                    "Streamed shards cannot skip bad records.\n"
-                    "Run `tfpipe prepare --on-error skip`, and train on that."
-                )
-            return ShardCorpus(
-                data, vocab_size=settings.vocab_size, weight_field=settings.weight_field, **given
-            )
+            options = {"vocab_size": settings.vocab_size, "weight_field": settings.weight_field}
+            return ShardCorpus(data, on_error=on_error, **options, **given)
         if not local(data).exists() and any(sign in data for sign in "*?["):
             find_files([data])  # It says so if the glob matches nothing.
             raise ConfigError(
@@ -126,9 +120,8 @@ class SummaryHandler(Handler):
     def open_to_score(self, path: str, options: ReadOptions) -> "Stream":
         from tfpipe.summarize.shard_corpus import open_records
 
-        if options.on_error != "fail":
-            return self.open(path, options)
-        return open_records(path, source_field=options.source_field, target_field=options.target_field)
+        fields = {"source_field": options.source_field, "target_field": options.target_field}
+        return open_records(path, on_error=options.on_error, **fields)
 
     def _names_a_corpus(self, path: str) -> bool:
         return not is_remote(path) and self.is_corpus(local(path))

@@ -13,7 +13,7 @@ from tfpipe.training.run import Run
 from tfpipe.training.settings import Settings, setting
 
 SUMMARISER = "pointer-generator"
-FOR_SHARDS = ("val", "vocab", "tokenizer", "source_field", "target_field")
+FOR_SHARDS = ("val", "vocab", "tokenizer", "source_field", "target_field", "shuffle_megabytes")
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ class SummarySettings(Settings):
     tokenizer: Text | None = setting("For shards: as for `tfpipe prepare`.")
     source_field: Text | None = setting("For shards: the article's field. Usual names are found.")
     target_field: Text | None = setting("For shards: the same for the summary.")
+    shuffle_megabytes: Positive | None = setting("For shards: the data that is shuffled at once.", "free")
     xla: Flag | None = setting("Compile the step, on one device, for a few fixed shapes.")
     max_enc_steps: Positive | None = setting("The words kept of an article.")
     max_dec_steps: Positive | None = setting("The words kept of an abstract.")

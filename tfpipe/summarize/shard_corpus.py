@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from functools import cache, cached_property, partial
+from functools import cached_property
 from typing import Any
 
 from tfpipe.core.errors import ConfigError, DataWarning
@@ -30,7 +30,7 @@ class ShardCorpus(Corpus):
     """`corpus["train"]` is a stream. `corpus["val"]` is a source: at most a sample's worth of it.
 
     Attributes:
-        sample: The first records of the shards, taken from several at once.
+        sample: The first records of a shuffled pass over the shards.
     """
 
     task = "summarize"
@@ -43,6 +43,7 @@ class ShardCorpus(Corpus):
         vocab: str | None = None,
         tokenizer: str | None = None,
         vocab_size: int | None = None,
+        shuffle_megabytes: int | None = None,
         **fields: Any,
     ) -> None:
         if val and (shared := set(shard_paths(shards)).intersection(shard_paths(val))):
@@ -50,7 +51,7 @@ class ShardCorpus(Corpus):
         self._shards, self.splits = shards, ("train", "val") if val else ("train",)
         self._val, self._vocab, self._tokenizer, self._fields = val, vocab, tokenizer, fields
         self._vocab_size = max(vocab_size or 0, _VOCAB_SIZE)
-        self._train = stream_pairs(shards, **fields)
+        self._train = stream_pairs(shards, shuffle_megabytes=shuffle_megabytes, **fields)
         self.sample = sample_of(self._train)
 
     @cached_property
@@ -65,10 +66,17 @@ class ShardCorpus(Corpus):
         return absolute(self._shards)
 
     def epoch_size(self, loader: Loader, batch_size: int) -> EpochSize:
-        count = cache(partial(self._count_usable, loader.task))
-        records = count() if self.sample.is_whole else len(self.sample)
+        records = _count_usable(self.sample, loader.task) if self.sample.is_whole else len(self.sample)
         steps = max(1, -(-records // batch_size))
-        return EpochSize(records, steps, self.sample.is_whole, lambda: max(1, -(-count() // batch_size)))
+
+        def steps_in_a_pass(counted: dict[str, int]) -> int:
+            if self.sample.is_whole:
+                return steps
+            if (data := self._train.fingerprint) not in counted:
+                counted[data] = _count_usable(self._train, loader.task)
+            return max(1, -(-counted[data] // batch_size))
+
+        return EpochSize(records, steps, self.sample.is_whole, steps_in_a_pass)
 
     def __getitem__(self, split: str) -> Any:
         if split == "train" or self._val is None:
@@ -77,13 +85,13 @@ class ShardCorpus(Corpus):
         opened = open_records(self._val, **fields)
         return opened if isinstance(opened, Source) else sample_of(opened)
 
-    def _count_usable(self, task: Any) -> int:
-        """Counts the usable training records. It reads all the shards, unless the sample has them."""
-        records, count = self.sample if self.sample.is_whole else self._train, 0
-        with Progress(f"Counting {records.name}", None) as progress:
-            for usable in records.scanned(task.usable):
-                progress.update(count := count + int(usable.numpy().sum()))
-        return count
+
+def _count_usable(records: Stream, task: Any) -> int:
+    count = 0
+    with Progress(f"Counting {records.name}", None) as progress:
+        for usable in records.scanned(task.usable):
+            progress.update(count := count + int(usable.numpy().sum()))
+    return count
 
 
 def sample_of(records: Stream) -> Head:

@@ -17,7 +17,7 @@ from tfpipe.core.storage import atomic
 
 State = dict[str, Any]  # JSON, in which NumPy arrays may stand too.
 
-_FORMAT_VERSION = 2
+_FORMAT_VERSION = 3
 _KEPT = 2
 _ARRAY = "$array"
 _MEANING_OF_IDS = ("vocabulary", "labels", "tokenizer")
@@ -61,7 +61,7 @@ class Checkpoints:
                     f"{newer} is damaged, so training resumes from {path.name}.", DataWarning, stacklevel=3
                 )
                 newer.replace(newer.with_suffix(".damaged"))
-            return {"order_start": 0} | state  # Version 2 added it.
+            return {"order_start": 0, "stream": {}} | state  # Versions 2 and 3 added them.
         if damaged:
             raise DataError(
                 self.folder, "every checkpoint is damaged", "Copy them again, or start a new run."

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,7 +13,7 @@ from tfpipe.training.checkpoints import Checkpoints
 
 T = TypeVar("T")
 
-_FORMAT_VERSION = 5
+_FORMAT_VERSION = 6
 _CHECKPOINTS = "checkpoints"
 _FIX = "Give the whole folder that `tfpipe train --out` wrote."
 
@@ -30,6 +30,7 @@ class Run:
         lead_sentences: The length of the lead baseline.
         training: Every setting of `tfpipe train`.
         reader: The name under which Keras knows the model's class, if that is a user's own.
+        counted: The usable records of streamed data, by its fingerprint, so that they are counted only once.
     """
 
     folder: Path
@@ -40,6 +41,7 @@ class Run:
     lead_sentences: int
     training: dict[str, Any]
     reader: str | None = None
+    counted: dict[str, int] = field(default_factory=dict)
 
     @classmethod
     def open(cls, folder: Path) -> "Run":

@@ -1,5 +1,6 @@
 """From a corpus to a run folder, through Keras's own `fit`."""
 
+import itertools
 import math
 import warnings
 import zipfile
@@ -108,14 +109,12 @@ class Training:
 
     def batches(self, start: int) -> tf.data.Dataset:
         """The training batches from number `start` on, without end."""
-        parts = []
-        for end, loader in self._stages:
-            if start < end:
-                parts.append(loader.dataset(start).take(end - start))
-                start = end
-        batches = self.loader.dataset(start)
-        for part in reversed(parts):
-            batches = part.concatenate(batches)
+        ends = [(end, loader) for end, loader in [*self._stages, (math.inf, self.loader)] if start < end]
+        batches = ends[0][1].dataset(start)
+        for (end, _), (_, loader) in itertools.pairwise(ends):
+            # Made inside the graph, a stream's dataset reads its way to `end` only when it is reached.
+            later = tf.data.Dataset.range(1).flat_map(lambda _: loader.dataset(end))  # noqa: B023
+            batches = batches.take(end - start).concatenate(later)
         return self._on_devices(batches)
 
     def run(self, out: Path, new_order: bool = False) -> Outcome:
@@ -124,7 +123,8 @@ class Training:
         most_epochs = self.recipe.most_epochs if unlimited and self._epoch.is_a_pass else None
         passes = settings.epochs or most_epochs
         steps = min(
-            settings.steps or math.inf, passes * self._epoch.steps_in_a_pass() if passes else math.inf
+            settings.steps or math.inf,
+            passes * self._epoch.steps_in_a_pass(run.counted) if passes else math.inf,
         )
         if unlimited and not (most_epochs or self._validation):
             raise ConfigError(
@@ -155,7 +155,7 @@ class Training:
 
         start = resume.restore(self.model)
         for _, loader in self._stages:
-            loader.start_new_order(self.loader.order_start)
+            loader.share_bookmarks(self.loader)
         if resume.has_other_validation:  # Scores on other records cannot be compared.
             best.set_state((-1, -1, {}))
         if not zipfile.is_zipfile(run.model_path) and best.logs:
@@ -238,6 +238,7 @@ class Training:
             decoding=decoding,
             lead_sentences=self.recipe.lead_sentences,
             reader=self._job.own_name,
+            counted=Run.open(out).counted if (out / "run.json").is_file() else {},
             training={name: value for name, value in vars(self._settings).items() if name not in decoded},
         )
 
@@ -282,8 +283,7 @@ class Training:
                 f"Interrupted. Step {resume.batches_saved:,} is saved. The same command resumes the run."
             )
             raise
-        if self.loader.steps_per_epoch is None and (skipped := self.loader.skipped):
-            _warn(f"{self.loader.source.name}: skipped {skipped:,} records with {self.recipe.task.unusable}.")
+        self.loader.warn_of_skipped()
 
 
 def _warn(message: str) -> None:

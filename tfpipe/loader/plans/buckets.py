@@ -1,6 +1,6 @@
 """The conventional batcher, on `bucket_by_sequence_length` and `padded_batch`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,6 +29,7 @@ from tfpipe.loader.settings import check_budget
 BUCKETED_TOGETHER = 8  # Rows to a batch, when windows only feed `bucket_by_sequence_length`.
 
 _NUM_BUCKETS = 10
+_WINDOW_BATCHES, _WINDOW_RECORDS = 512, (8192, 16_384)
 
 
 @checked
@@ -100,6 +101,11 @@ class Buckets:
         rows = [batch_size or (max_tokens or 0) // (length + sum(others)) for length in lengths]
         return cls(task, lengths, rows, drop_remainder)
 
+    @property
+    def window_records(self) -> int:
+        """How many of a stream's records are bucketed together: enough that few batches are short."""
+        return max(int(np.clip(_WINDOW_BATCHES * self.rows[-1], *_WINDOW_RECORDS)), sum(self.rows))
+
     def steps(self, lengths: npt.NDArray[np.int64]) -> int:
         sizes, rows = np.bincount(np.searchsorted(self.lengths, lengths), minlength=len(self.rows)), self.rows
         return int(np.sum(sizes // rows if self.drop_remainder else -(-sizes // rows)))
@@ -118,6 +124,8 @@ class Buckets:
 class Unbatcher(Batcher):
     """Gives single examples, shuffled within each window."""
 
+    makes_batches = False
+
     def cut(self, windows: tf.data.Dataset) -> tf.data.Dataset:
         return windows.flat_map(self._examples_of, name="unbatch")
 
@@ -129,20 +137,31 @@ class Unbatcher(Batcher):
 
 
 class BucketBatcher(Unbatcher):
-    """Puts those examples through `buckets`. `checked` is applied to the batches of each epoch."""
+    """Puts those examples through `buckets`, which are emptied when the windows end."""
 
-    def __init__(
-        self,
-        layout: Layout,
-        buckets: Buckets,
-        checked: Callable[[tf.data.Dataset], tf.data.Dataset] | None = None,
-    ) -> None:
+    makes_batches = True
+
+    def __init__(self, layout: Layout, buckets: Buckets) -> None:
         super().__init__(layout)
-        self._buckets, self._checked = buckets, checked
+        self._buckets = buckets
 
     def cut(self, windows: tf.data.Dataset) -> tf.data.Dataset:
-        batches = self._buckets.batches(super().cut(windows))
-        return self._checked(batches) if self._checked else batches
+        return self._buckets.batches(super().cut(windows))
+
+
+class WindowBucketBatcher(BucketBatcher):
+    """Empties the buckets after each window. A stream could not go back for what was left in them."""
+
+    def count(self, window: Encoded) -> tf.Tensor:
+        buckets, lengths = self._buckets, window.tensors[self._layout.axes[0].lengths]
+        numbers = tf.searchsorted(tf.constant(buckets.lengths, lengths.dtype), lengths)
+        sizes = tf.math.bincount(numbers, minlength=len(buckets.rows), dtype=tf.int64)
+        return tf.reduce_sum(sizes // buckets.rows if buckets.drop_remainder else -(-sizes // buckets.rows))
+
+    def cut(self, windows: tf.data.Dataset) -> tf.data.Dataset:
+        return windows.flat_map(
+            lambda window: self._buckets.batches(self._examples_of(window)).skip(window.first_batch)
+        )
 
 
 def _padding_values(examples: tf.data.Dataset, task: Shapes) -> Tensors:

@@ -10,7 +10,7 @@ from tfpipe.data.blend import Schedule
 from tfpipe.data.records import Records
 from tfpipe.data.source import Concatenated, Source, share_of
 from tfpipe.loader.layout import Layout
-from tfpipe.loader.order import BlockOrder, Numbering, Sampler, Start, Window, rows_of_rank
+from tfpipe.loader.order import BlockOrder, Encoded, Numbering, Sampler, Start, Window, rows_of_rank
 from tfpipe.loader.padding import padded_lengths
 from tfpipe.loader.plans.buckets import BUCKETED_TOGETHER, Buckets
 from tfpipe.loader.plans.token_budget import Lengths, TokenBudgetOrder, lengths_of
@@ -94,6 +94,13 @@ class IndexedOrder:
         if window.passes is None:
             return window, self._records.gather(window.records)
         return window, self._records.draw(window.records, window.passes)
+
+    def placed(self, window: Encoded, raw: tf.Tensor) -> Encoded:
+        return window
+
+    def from_start(self, windows: tf.data.Dataset, batcher: Batcher, start: Start) -> tf.data.Dataset:
+        """Its windows begin at the start already."""
+        return windows
 
     @property
     def _seed(self) -> int | None:

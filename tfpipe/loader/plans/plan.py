@@ -13,9 +13,10 @@ from tfpipe.data.source import Source
 from tfpipe.data.stream import Stream
 from tfpipe.data.task import Task, Tensors
 from tfpipe.loader import padding, service
+from tfpipe.loader.bookmarks import Bookmarks
 from tfpipe.loader.layout import Layout
 from tfpipe.loader.order import Encoded, Sampler, Start
-from tfpipe.loader.plans.buckets import BucketBatcher, Buckets
+from tfpipe.loader.plans.buckets import BucketBatcher, Buckets, WindowBucketBatcher
 from tfpipe.loader.plans.indexed import IndexedOrder, first_records
 from tfpipe.loader.plans.streamed import StreamedOrder
 from tfpipe.loader.plans.token_budget import BudgetBatcher
@@ -51,10 +52,27 @@ class Plan:
         finished = self.order_start // self.order.steps if self.order.steps else 0
         return self.order_start + max(1, (self.settings.epochs or 2 * FOREVER) - finished)
 
+    @property
+    def bookmarks(self) -> Bookmarks | None:
+        """A source needs none."""
+        return self.order.bookmarks if isinstance(self.order, StreamedOrder) else None
+
+    def share_bookmarks(self, other: "Plan") -> None:
+        """Buckets follow the task's lengths, so there only the order's start can be shared."""
+        self.start_new_order(other.order_start)
+        if isinstance(self.order, StreamedOrder) and other.bookmarks and self.batcher.follows_order:
+            self.order.bookmarks = other.bookmarks
+
+    def start_new_order(self, batch: int) -> None:
+        self.order_start = batch
+        if isinstance(self.order, StreamedOrder):
+            self.order.start_at(batch)
+
     def seek(self, batch: int) -> Start:
         """Finds a batch by its number, counted across epochs."""
-        batch -= self.order_start
-        epoch, batch = divmod(batch, self.order.steps) if self.order.steps else (0, batch)
+        if isinstance(self.order, StreamedOrder):
+            return self.order.seek(batch)
+        epoch, batch = divmod(batch - self.order_start, self.order.steps)
         unread = self.order.skippable(batch) if self.batcher.follows_order else 0
         return Start(self.order_start + epoch, unread, batch - unread)
 
@@ -66,7 +84,7 @@ class Plan:
         def epochs(first: tf.Tensor) -> tf.data.Dataset:
             return tf.data.Dataset.range(first + start.epoch, first + self.end_epoch)
 
-        if isinstance(self.batcher, BucketBatcher):  # Buckets are emptied after each epoch.
+        if isinstance(self.batcher, BucketBatcher) and self.order.steps:  # They are emptied after each epoch.
             return first_epoch.flat_map(epochs).flat_map(
                 lambda epoch: run(tf.data.Dataset.from_tensors(epoch))
             )
@@ -143,9 +161,9 @@ def choose_plan(
     if all(isinstance(part, Source) for part in parts):
         indexed = IndexedOrder(parts, schedule, layout, settings, buckets, sampler)
         return Plan(settings, parts, indexed, layout, BucketBatcher(layout, buckets) if buckets else batcher)
-    streamed = StreamedOrder(parts, schedule, settings, bool(buckets))
+    streamed = StreamedOrder(parts, schedule, settings, buckets)
     if buckets:
-        batcher = BucketBatcher(layout, buckets, streamed.requiring_batches)
+        batcher = WindowBucketBatcher(layout, buckets)
     elif budget is not None:
         batcher = BudgetBatcher(layout, budget, settings.boundaries)
     return Plan(settings, parts, streamed, layout, batcher)

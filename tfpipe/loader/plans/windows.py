@@ -20,9 +20,10 @@ class Batcher(ABC):
 
     Attributes:
         follows_order: Whether the batches are those that the order has marked.
+        makes_batches: Whether it gives batches, and not single examples.
     """
 
-    follows_order = False
+    follows_order, makes_batches = False, True
 
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
@@ -35,7 +36,11 @@ class Batcher(ABC):
     def arrange(self, window: Window, tensors: Tensors) -> Encoded:
         if window.lanes is not None:
             tensors = take_rows(tensors, self.rows(window, tensors))
-        return Encoded(with_example_mask(tensors), window.batch_ends, window.first_batch)
+        return Encoded(with_example_mask(tensors), window.batch_ends)
+
+    def count(self, window: Encoded) -> tf.Tensor:
+        """The number of batches that `cut` makes of a whole window."""
+        return tf.size(window.batch_ends, tf.int64)
 
     @abstractmethod
     def cut(self, windows: tf.data.Dataset) -> tf.data.Dataset: ...

@@ -96,13 +96,13 @@ class ConfiguredLoader(Loader):
     def dataset(self, start_batch: int | None = None, as_supervised: bool = False) -> tf.data.Dataset:
         if self.collate:
             raise ConfigError(f"A collate_fn and a provider's samples run in Python, {NO_DATASET}")
-        start = max(self.first_batch, self.order_start) if start_batch is None else start_batch
+        start = self._first(start_batch)
         # Each evaluation is of the same batches, whereas training moves on when it is read again.
         batches = super().dataset(start if self.eval_iters else start or start_batch, as_supervised)
         return batches if (count := self._batches_from(start)) is None else batches.take(count)
 
     def batches(self, start_batch: int | None = None) -> Iterator[Any]:
-        start = max(self.first_batch, self.order_start) if start_batch is None else start_batch
+        start = self._first(start_batch)
         batches = itertools.islice(super().batches(start), self._batches_from(start))
         return (self.collate(batch) if self.collate else batch for batch in batches)
 

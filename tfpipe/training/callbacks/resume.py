@@ -11,6 +11,7 @@ from tfpipe.core.checks import Flag, Positive, check, checked
 from tfpipe.core.errors import ConfigError, Error
 from tfpipe.core.storage import PathLike, local
 from tfpipe.loader.loader import Loader
+from tfpipe.loader.state import Place
 from tfpipe.training.callbacks.interrupts import Interrupts
 from tfpipe.training.checkpoints import Checkpoints, State, changed_settings, require_resumable
 
@@ -114,8 +115,10 @@ class Resume(keras.callbacks.Callback):
         self._carried = {"metrics": state["metrics"], "callbacks": state["callbacks"]}
         self.batches_trained = self.batches_saved = state["batches_trained"]
         self.changes = [change.name for change in changes]
-        has_other_batches = any(name in self._loader.fingerprint for name in self.changes)
-        self._loader.start_new_order(self.batches_trained if has_other_batches else state["order_start"])
+        if any(name in self._loader.fingerprint for name in self.changes):
+            self._loader.start_new_order(self.batches_trained)
+        else:
+            self._loader.restore(Place(self.batches_trained, state["order_start"], **state["stream"]))
         return self.batches_trained
 
     def remaining(
@@ -238,9 +241,11 @@ class Resume(keras.callbacks.Callback):
             if not all(np.isfinite(value).all() for value in values):
                 batch = self.batches_trained - 1
                 self._stop(f"After batch {batch:,} some weights are not finite", batch)
+            place = self._loader.place(self.batches_trained)
             state = {
                 "batches_trained": self.batches_trained,
-                "order_start": self._loader.order_start,
+                "order_start": place.order_start,
+                "stream": {"shard": place.shard, "origin": place.origin, "bookmark": place.bookmark},
                 "settings": self._settings,
                 "variables": values,
             }

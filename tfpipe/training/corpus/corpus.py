@@ -22,7 +22,9 @@ class EpochSize:
     records: int
     steps: int
     is_a_pass: bool
-    steps_in_a_pass: Callable[[], int]  # For large shards, it reads them all.
+    steps_in_a_pass: Callable[
+        [dict[str, int]], int
+    ]  # Large shards are counted into that dict, unless it has them.
 
     def __str__(self) -> str:
         if self.is_a_pass:
@@ -72,7 +74,7 @@ class Corpus(ABC):
 
     def epoch_size(self, loader: Loader, batch_size: int) -> EpochSize:
         steps = loader.steps_per_epoch or 0
-        return EpochSize(len(loader.source) - loader.skipped, steps, True, lambda: steps)
+        return EpochSize(len(loader.source) - loader.skipped, steps, True, lambda counted: steps)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.splits)

@@ -1,0 +1,209 @@
+"""Files of any format as a stream that is shuffled widely, shared among ranks, and resumed at once.
+
+The splits of a hand (see deck.py) are read in pieces, in turns. Pieces are gathered into a pool, which is
+permuted whole. A place is the hand's in the deck, the pieces before the pool, and the chunk within it.
+"""
+
+import threading
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+import tensorflow as tf
+
+from tfpipe.core.errors import ConfigError, DataError
+from tfpipe.core.progress import log
+from tfpipe.data.alarms import Alarm
+from tfpipe.data.deck import Card, Deck
+from tfpipe.data.records import Records, count_records, no_records
+from tfpipe.data.seeds import key, shuffled
+from tfpipe.data.stream import Chunk, Epoch, Stream
+from tfpipe.files.scan import Faults
+
+SHUFFLE_MEGABYTES = 64
+
+_POOL_CHUNK_RECORDS = 1024
+_LEAST_SHARE = 1 / 8  # Of the pool's size, for a part of a blend.
+_OPEN_FILES = (4, 256)  # One for each megabyte of the pool, within these.
+_ENOUGH_TO_JUDGE = 1000
+_NAMED_AT_ONCE = 10
+_MOSTLY_BAD = "most of the records that were read together are bad"
+
+
+class Piece(NamedTuple):
+    """What one turn at a split gives."""
+
+    records: Records
+    bytes: tf.Tensor  # What they took, unpacked.
+    bad: tf.Tensor  # How many more were left out.
+
+
+class _Pool(NamedTuple):
+    hand: tf.Tensor
+    first_piece: tf.Tensor
+    records: Records
+
+
+class _Filling(NamedTuple):
+    """The pieces of the pool at hand, and the counts of the hand."""
+
+    columns: tuple[tf.TensorArray, ...]
+    first_piece: tf.Tensor
+    bytes: tf.Tensor
+    good: tf.Tensor
+    bad: tf.Tensor
+
+
+class PooledStream(Stream):
+    """A format's subclass reads the pieces.
+
+    Args:
+        sizes: The bytes that each split is expected to unpack to.
+        record_bytes: What a record is expected to take of them.
+        megabytes: The size of a pool.
+        most_open: Lowers the number of files that are open at once.
+    """
+
+    def __init__(
+        self,
+        sizes: npt.NDArray[np.int64],
+        record_bytes: int,
+        megabytes: int,
+        faults: Faults,
+        most_open: int | None = None,
+    ) -> None:
+        self._sizes, self._record_bytes = tf.constant(sizes), record_bytes
+        self._megabytes, self._most_open, self._faults = megabytes, most_open or _OPEN_FILES[1], faults
+        self._counted, self._counting = set[tuple[str, int | None]](), threading.Lock()
+        self._mostly_bad = Alarm(self._mostly_bad_error)
+        self.alarms = [self._mostly_bad]
+
+    @abstractmethod
+    def pieces(self, hand: Card, open_files: int, epoch: Epoch, passed: tf.Tensor) -> tf.data.Dataset:
+        """The `Piece`s of a hand but the first `passed`, with only the records that each card owns."""
+
+    @property
+    def skipped(self) -> int:
+        return self._faults.count
+
+    @property
+    def errors(self) -> Sequence[DataError]:
+        """In the order of the files, since threads meet them in any."""
+        return sorted(self._faults.errors, key=lambda error: (error.file, error.byte or 0))
+
+    def warn_of_skipped(self) -> None:
+        with self._counting:
+            self._faults.errors = list(self.errors)
+        self._faults.warn()
+
+    def require_portable(self) -> None:
+        if self._faults.on_error == "skip":
+            raise ConfigError(
+                "Bad records are skipped in Python, which a service's workers do not run.\n"
+                'Leave the service out, or on_error="skip".'
+            )
+
+    def chunks(self, epoch: Epoch) -> tf.data.Dataset:
+        pool_bytes = int(self._megabytes * 2**20 * max(epoch.share, _LEAST_SHARE))
+        open_files = (
+            min(int(np.clip(pool_bytes >> 20, *_OPEN_FILES)), self._most_open) if epoch.shuffle else 1
+        )
+        deck_key = key(epoch.key) if epoch.shuffle else None
+        deck = Deck(self._sizes, self._record_bytes, deck_key, pool_bytes, open_files)
+        start = tf.cast(epoch.start, tf.int64)
+
+        def pools_of(number: tf.Tensor, hand: Card) -> tf.data.Dataset:
+            passed = tf.where(number == start[0], start[1], 0)
+            pieces = self.pieces(hand, open_files, epoch, passed)
+            # A hand of small splits may be a little larger than planned, and is still one pool.
+            return self._pooled(pieces, number, passed, pool_bytes * 9 // 8 if epoch.shuffle else 0)
+
+        def chunks_of(pool: _Pool) -> tf.data.Dataset:
+            rows = tf.range(count := tf.cast(count_records(pool.records), tf.int64))
+            if epoch.shuffle:
+                rows = shuffled(count, key(epoch.key, epoch.shard, pool.hand, pool.first_piece))
+
+            def chunk(number: tf.Tensor) -> Chunk:
+                own = rows[number * _POOL_CHUNK_RECORDS :][:_POOL_CHUNK_RECORDS]
+                records = {name: tf.gather(values, own) for name, values in pool.records.items()}
+                return Chunk(tf.stack([pool.hand, pool.first_piece, number]), records)
+
+            first = tf.where((pool.hand == start[0]) & (pool.first_piece == start[1]), start[2], 0)
+            return tf.data.Dataset.range(first, -(-count // _POOL_CHUNK_RECORDS)).map(chunk)
+
+        pools = deck.hands(start[0], epoch.shard, epoch.shards).flat_map(pools_of, name="read")
+        return pools.prefetch(1).flat_map(chunks_of, name="shuffle")
+
+    def _skip(self, error: DataError) -> None:
+        """Counts a bad record, once however often it is met. Any thread may call it."""
+        with self._counting:
+            if (place := (error.file, error.byte)) in self._counted:
+                return
+            self._counted.add(place)
+            self._faults.add([error])
+            count = self._faults.count
+        if count <= _NAMED_AT_ONCE:
+            log.warning("Skipped %s", error.summary)
+        elif str(count).rstrip("0") == "1":
+            log.warning("%s: skipped %s bad records so far.", self.name, f"{count:,}")
+
+    def _pooled(
+        self, pieces: tf.data.Dataset, hand: tf.Tensor, passed: tf.Tensor, full_bytes: int
+    ) -> tf.data.Dataset:
+        nothing, zero = no_records(pieces.element_spec.records), tf.zeros([], tf.int64)
+
+        def no_columns() -> tuple[tf.TensorArray, ...]:
+            return tuple(
+                tf.TensorArray(each.dtype, 0, True, infer_shape=False, element_shape=[None, *each.shape[1:]])
+                for each in _columns(nothing)
+            )
+
+        def add(pool: _Filling, numbered: tuple[tf.Tensor, Piece]) -> tuple[_Filling, _Pool]:
+            number, piece = numbered
+            is_last, size = piece.bytes < 0, pool.bytes + piece.bytes
+            good, bad = pool.good + tf.cast(count_records(piece.records), tf.int64), pool.bad + piece.bad
+            if self._faults.on_error == "skip":
+                is_fine = bad <= tf.maximum(good, tf.where(is_last & (passed == 0), zero, _ENOUGH_TO_JUDGE))
+                self._mostly_bad.unless(
+                    is_fine, f"{self.name}: {_MOSTLY_BAD}. Check the files and the fields."
+                )
+            pairs = zip(pool.columns, _columns(piece.records), strict=True)
+            columns = tuple(column.write(column.size(), values) for column, values in pairs)
+            filling, records = tf.cond(
+                is_last | (size >= full_bytes),
+                lambda: (_Filling(no_columns(), number + 1, zero, good, bad), _joined(columns, nothing)),
+                lambda: (_Filling(columns, pool.first_piece, size, good, bad), nothing),
+            )
+            return filling, _Pool(hand, pool.first_piece, records)
+
+        end = tf.data.Dataset.from_tensors(Piece(nothing, zero - 1, zero))
+        pools = (
+            pieces.concatenate(end)
+            .enumerate(passed)
+            .scan(_Filling(no_columns(), passed, zero, zero, zero), add)
+        )
+        return pools.filter(lambda pool: count_records(pool.records) > 0)
+
+    def _mostly_bad_error(self, _: int) -> DataError:
+        return DataError(self.name, _MOSTLY_BAD, f"Check the files and the fields:{self._faults.listing()}")
+
+
+def _columns(records: Records) -> list[tf.Tensor]:
+    """Tensors that can be joined end to end: of a list, its items and its lengths."""
+    columns = []
+    for name in sorted(records):
+        values = records[name]
+        columns += [values.values, values.row_lengths()] if isinstance(values, tf.RaggedTensor) else [values]
+    return columns
+
+
+def _joined(columns: Sequence[tf.TensorArray], like: Records) -> Records:
+    joined = (column.concat() for column in columns)
+    return {
+        name: tf.RaggedTensor.from_row_lengths(next(joined), next(joined), validate=False)
+        if isinstance(like[name], tf.RaggedTensor)
+        else next(joined)
+        for name in sorted(like)
+    }
