@@ -32,6 +32,10 @@ def pytest_collection_modifyitems(items):
             if item.function in seen:
                 item.add_marker("slow")
             seen.add(item.function)
+    # The longest go first, or one worker would end alone with them.
+    items.sort(
+        key=lambda item: item.path.name not in ("test_docs.py", "test_processes.py", "test_package.py")
+    )
 
 
 @pytest.fixture(scope="session")

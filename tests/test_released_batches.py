@@ -2,10 +2,12 @@
 
 `stored/v3/batches.json` was recorded from commit 29bae5a, and is never written again.
 `stored/v8/batches.json` has the cases whose batches have been mended since. `stored/v9/batches.json` has
-those of streams, stored ids and `TextToText`, from commit b70a9a5.
+those of streams, stored ids and `TextToText`, from commit b70a9a5. `stored/v10/batches.json` has those of
+streams in the order of their pools.
 """
 
 import hashlib
+import itertools
 import json
 from pathlib import Path
 
@@ -86,7 +88,7 @@ SLOW_CASES = {
     "choices, negatives, budget": ("questions", "negatives", BUDGET | {"start": 2}),
     "choices, map_fields": ("mapped questions", "choices", IN_ORDER),
     "stream, budget": ("shards", "summarize", BUDGET),
-    "stream, bucket, files": ("shards", "summarize", BUCKET | FILES),
+    "stream, bucket, files": ("shards", "summarize", BUCKET | FILES | {"epochs": None, "take": 500}),
     "stream, blend, rank": ("stream blend", "summarize", RANK),
     "stream, transformed": ("transformed", "summarize", IN_ORDER),
     "dataset": ("dataset", "summarize", {}),
@@ -162,16 +164,17 @@ def make_inputs(folder):
 def observe(inputs, data, task, settings, with_arrays):
     settings = {"batch_size": 8, "epochs": 2} | settings
     start, supervised, examples = (settings.pop(name, None) for name in ("start", "supervised", "examples"))
+    take = settings.pop("take", None)
     loader = tfpipe.Loader(inputs[0][data], inputs[1][task], **settings)
     dataset = loader.examples() if examples else loader.dataset(start, as_supervised=bool(supervised))
     digest, count = hashlib.sha256(), 0
-    batches = list(dataset.as_numpy_iterator())
+    batches = list(itertools.islice(dataset.as_numpy_iterator(), take))
     for batch in batches:
         batch, count = batch[0] | {"y": batch[1], "weights": batch[2]} if supervised else batch, count + 1
         for name, values in sorted((name, np.asarray(values)) for name, values in batch.items()):
             digest.update(repr((name, values.dtype.kind, values.shape, values.tolist())).encode())
     if with_arrays and not (examples or supervised):
-        for arrays, batch in zip(loader.batches(start), batches, strict=True):
+        for arrays, batch in zip(itertools.islice(loader.batches(start), take), batches, strict=True):
             assert_same_arrays(arrays, batch)
     specs = dataset.element_spec[0] if supervised else dataset.element_spec
     return {
@@ -197,6 +200,7 @@ def test_the_releases_batches_and_fingerprints(inputs, name):
     released = json.loads((STORED / "v3" / "batches.json").read_text())
     mended = json.loads((STORED / "v8" / "batches.json").read_text())
     released |= json.loads((STORED / "v9" / "batches.json").read_text())
+    mended |= json.loads((STORED / "v10" / "batches.json").read_text())
     found = observe(inputs, *(CASES | SLOW_CASES)[name], with_arrays=name in SLOW_CASES)
     assert found == (released | mended)[name]
     assert (found["loader"] != released[name]["loader"]) == (name in mended)  # So that a checkpoint notices.

@@ -106,9 +106,25 @@ def test_an_upgrade_keeps_the_records_the_fingerprint_and_the_batches(cli, tmp_p
 
 
 @pytest.mark.slow
-def test_a_run_of_version_4_resumes_on_its_shards_to_the_loss_of_an_unbroken_one(cli, tmp_path):
-    run = shutil.copytree(V4 / "unfinished", tmp_path / "run")
-    assert "Epoch 2, step 6:  loss 2.491" in cli("train", V4 / "shards", "--out", run, "--steps", 6).err
+def test_a_run_of_version_4_goes_on_with_its_shards_in_a_new_order(cli, tmp_path):
+    command = (
+        "train",
+        V4 / "shards",
+        "--out",
+        shutil.copytree(V4 / "unfinished", tmp_path / "run"),
+        "--steps",
+        6,
+    )
+    assert "--new-order" in cli(*command, status=2).err
+    output = cli(*command, "--new-order").err
+    assert "Resuming after step 3, with a new pass" in output
+    assert "Epoch 2, step 6:" in output
+
+
+@pytest.mark.slow
+def test_a_run_of_version_6_resumes_from_its_bookmark_to_the_loss_of_an_unbroken_one(cli, tmp_path):
+    run = shutil.copytree(V1.with_name("v10") / "unfinished", tmp_path / "run")
+    assert "Epoch 3, step 9:  loss LOSS" in cli("train", V4 / "shards", "--out", run, "--steps", 9).err
 
 
 def test_a_run_of_version_5_with_a_model_of_version_4():

@@ -57,11 +57,14 @@ def test_the_numpy_loop_gives_our_batches(report, data):
 
 
 def test_the_streaming_benchmark_runs(report, data):
-    figures = report("streaming", data / "cnndm", "--copies", 2, "--examples", 2048, "--rounds", 1)
-    speeds = figures["examples_per_second_at_16"]
-    assert speeds["ratio"] == speeds["stream"] / speeds["read"] > 0
-    assert min(figures["first_batch_seconds"].values()) > 0
-    assert 100 < figures["peak_megabytes"]["small"] < 10_000
+    flags = "--megabytes", 2, "--examples", 256, "--rounds", 1, "--tiny-shards", 50, "--only", "plain", "tiny"
+    figures = report("streaming", data / "cnndm", *flags)
+    assert 90 < figures["tiny shards"]["records"] <= 100
+    resumed, start = (
+        figures["plain"][side]["first_batch_seconds"] for side in ("resumed near the end", "stream")
+    )
+    assert resumed["ratio"] == resumed["median"] / start["median"] > 0
+    assert 100 < figures["plain"]["stream"]["peak_megabytes"]["median"] < 10_000
 
 
 def test_the_scaling_benchmark_runs(report, data):

@@ -139,11 +139,16 @@ def test_two_ranks_rows_together_are_the_one_rank_batch(loader, options):
 @pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, BUDGET, {"batching": "bucket"}], ids=str)
 def test_ranks_with_files_of_their_own(loader, options):
-    ranks = [flat(ids(loader(rank=rank, world_size=2, sharding="files", **options))) for rank in range(2)]
+    def first_epoch(rank):
+        endless = loader(rank=rank, world_size=2, sharding="files", epochs=None, **options)
+        batches = iter(endless)
+        own = itertools.takewhile(lambda _: endless.state_dict()["place"]["bookmark"][1] == 0, batches)
+        return flat(ids(own))
+
+    ranks = [first_epoch(rank) for rank in range(2)]
     assert sorted(flat(ranks)) == list(range(COUNT))
-    assert [{number // 250 % 2 for number in numbers} for numbers in ranks] == [{0}, {1}]
-    with pytest.raises(tfpipe.ConfigError, match="too few for 12 ranks"):
-        list(loader(rank=0, world_size=12, sharding="files"))
+    assert abs(len(ranks[0]) - len(ranks[1])) < 0.05 * COUNT
+    assert max(len({number // 250 for number in numbers}) for numbers in ranks) <= 6
 
 
 @pytest.mark.slow

@@ -98,7 +98,7 @@ class PooledStream(Stream):
             self._faults.errors = list(self.errors)
         self._faults.warn()
 
-    def require_portable(self) -> None:
+    def make_portable(self) -> None:
         if self._faults.on_error == "skip":
             raise ConfigError(
                 "Bad records are skipped in Python, which a service's workers do not run.\n"

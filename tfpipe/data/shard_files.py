@@ -51,18 +51,19 @@ class Shard(NamedTuple):
     path: str
     size: int
     tail: bytes  # It ends with a checksum: the last record's, or that of all that was compressed.
-    head_digest: int
+    head_digest: int  # Of its first bytes, for the graph to compare,
+    head_checksum: int  # and for Python.
     compression: str | None  # "", "GZIP" or "ZLIB", by its first bytes. None if they are no TFRecord's.
     promised: int = -1  # Its number of records, if a dataset_info.json says.
 
     @classmethod
     def open(cls, path: str) -> "Shard":
-        with _opened(path) as file:
+        with opened(path) as file:
             size = file.size() if is_remote(path) else os.path.getsize(path)
             head = file.read(HEAD_BYTES) if size else b""
             file.seek(max(0, size - _TAIL_BYTES))
             tail = file.read(_TAIL_BYTES) if size else b""
-        return cls(path, size, tail, int(digest_of(head)), _compression(head))
+        return cls(path, size, tail, int(digest_of(head)), google_crc32c.value(head), _compression(head))
 
     @property
     def gzip_size(self) -> int:
@@ -90,7 +91,7 @@ class Shard(NamedTuple):
         if self.compression is None and start == 0:
             fix = "Copy it again if it is one. Give other formats to tfpipe.read or `tfpipe prepare`."
             yield DataError(self.path, "it is not TFRecord, or its start is damaged", fix)
-        with _opened(self.path) as file:
+        with opened(self.path) as file:
             stream, count = _UNPACKERS[self.compression or ""](file), 0
             counts = counts or start <= _MARGIN_BYTES
             if (byte := 0 if counts else find_next_record(stream, start - _MARGIN_BYTES)) < 0:
@@ -108,7 +109,9 @@ class Shard(NamedTuple):
                         return
             except (EOFError, zlib.error, gzip.BadGzipFile) as error:
                 fault = "cut short" if isinstance(error, EOFError) else "corrupt"
-                yield self.error(f"the {self.compression} data is {fault}".lower(), _COPY_AGAIN, count + 1, byte)
+                yield self.error(
+                    f"the {self.compression} data is {fault}".lower(), _COPY_AGAIN, count + 1, byte
+                )
                 return
         if self.promised not in (-1, count):
             yield DataError(self.path, miscount(count, self.promised), _COPY_AGAIN)
@@ -127,7 +130,7 @@ def content_digest(shards: Sequence[Shard]) -> str:
 
     def checksum(shard: Shard) -> int:
         crc = 0
-        with _opened(shard.path) as file:
+        with opened(shard.path) as file:
             for start in range(step, shard.size, step):
                 file.seek(start)
                 crc = google_crc32c.extend(crc, file.read(_COMPARED_BLOCK_BYTES))
@@ -140,7 +143,7 @@ def content_digest(shards: Sequence[Shard]) -> str:
 
 
 @contextmanager
-def _opened(path: str) -> Iterator[Any]:
+def opened(path: str) -> Iterator[Any]:
     opener: Any = tf.io.gfile.GFile if is_remote(path) else open  # A GFile reads 512 KB at the least.
     with reading(path), reading_remotely(path), opener(path, "rb") as file:
         yield file
@@ -172,8 +175,8 @@ def find_shards(patterns: Sequence[str], may_mix_splits: bool = True) -> list[Sh
             require_training_apart(pattern, found)
     promised = _promised(paths)
     with ThreadPoolExecutor(_LISTING_THREADS) as pool:
-        opened = pool.map(Shard.open, sorted(paths))
-        shards = [shard._replace(promised=promised.get(shard.path, -1)) for shard in opened]
+        listed = pool.map(Shard.open, sorted(paths))
+        shards = [shard._replace(promised=promised.get(shard.path, -1)) for shard in listed]
     for shard in shards:
         if not shard.size and shard.promised > 0:
             raise DataError(shard.path, miscount(0, shard.promised), "Copy the file again.")

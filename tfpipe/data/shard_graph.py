@@ -4,20 +4,15 @@ TensorFlow's errors name no file, and tf.data can only drop them. So what was re
 """
 
 from collections.abc import Sequence
-from functools import cache
 from typing import NamedTuple
 
-import google_crc32c
 import numpy as np
-import numpy.typing as npt
 import tensorflow as tf
 
-from tfpipe.core.limits import MAX_RECORD_BYTES
 from tfpipe.data.example_files import records_from
 from tfpipe.data.shard_files import HEAD_BYTES, Shard, digest_of
-from tfpipe.files.tfrecord import CHECKSUM_MASK, FRAMING_BYTES, HEADER_BYTES
+from tfpipe.files.tfrecord import FRAMING_BYTES
 
-_MARGIN_BYTES = 2**16  # Before a split, to see the record that reaches into it.
 _BUFFER_BYTES = 2**16
 _READ, _ERROR, _END = range(3)
 
@@ -50,31 +45,11 @@ class Examples(NamedTuple):
     bad: tf.Tensor  # The damaged records that were left out.
 
 
-def read_split(shard: ShardTensors, start: tf.Tensor, end: tf.Tensor) -> Examples:
-    """The records whose headers start in this stretch. Their lengths are checked before any is read."""
-    origin, stop = tf.maximum(start - _MARGIN_BYTES, 0), tf.minimum(end + HEADER_BYTES - 1, shard.size)
-    block = _bytes(shard, origin, stop - origin)
-    starts, ends = (origin + places for places in _outer_records(block))
-    first = tf.math.count_nonzero(starts < start)
-    linked = tf.maximum(first - 1, 0)
-
-    # Each record must end where the next starts, also in the next split, or some would be lost in silence.
-    last = tf.reduce_max(tf.pad(ends, [[0, 1]]))
-    is_followed = (last == shard.size) | (_lengths(_bytes(shard, last, HEADER_BYTES)[None])[0] >= 0)
-    is_chain = tf.reduce_all(ends[linked:-1] == starts[linked + 1 :]) & (last >= end) & is_followed
-    is_fine = (
-        (is_chain | (tf.size(starts) == 0))  # It may lie inside one long record.
-        & ((start > 0) | tf.reduce_any(starts == 0))
-        & tf.reduce_all(ends[first:] - starts[first:] <= MAX_RECORD_BYTES + FRAMING_BYTES)
-        & (tf.cast(tf.strings.length(block), tf.int64) == stop - origin)
-        & _starts_as_before(shard)
-    )
-    count = tf.where(is_fine, tf.size(starts, tf.int64) - first, 0)
-    byte = tf.pad(starts, [[0, 1]])[first]
-    records = records_from(shard.path[None], byte[None], _BUFFER_BYTES).take(count)
+def read_split(path: tf.Tensor, byte: tf.Tensor, count: tf.Tensor) -> Examples:
+    """The records that `locate` has found."""
+    records = records_from(path[None], byte[None], _BUFFER_BYTES).take(tf.maximum(count, 0))
     payloads = _first_or(records.batch(tf.maximum(count, 1)), tf.zeros([0], tf.string))
-    is_whole = is_fine & (tf.size(payloads, tf.int64) == count)
-    return _examples(payloads, tf.zeros_like(count), byte, is_whole, start == 0)
+    return _examples(payloads, tf.zeros_like(count), byte, tf.size(payloads, tf.int64) == count, byte == 0)
 
 
 def read_file(shard: ShardTensors, turn: tf.Tensor) -> tf.data.Dataset:
@@ -115,60 +90,11 @@ def _examples(
     return Examples(payloads, places, is_whole, row, tf.zeros_like(row))
 
 
-def _outer_records(block: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """Where the records start and end whose headers are in these bytes, and not inside another of them."""
-    size = tf.strings.length(block)
-    # The upper half of a length is zero, so it holds two zero bytes at an even place.
-    zeros = 2 * tf.where(tf.io.decode_raw(block, tf.int16, fixed_length=size // 2 * 2 + 2) == 0)
-    places = tf.reshape(zeros - [5, 4], [-1])
-    places = tf.gather(
-        places, tf.where((places >= 0) & (places + HEADER_BYTES <= tf.cast(size, tf.int64)))[:, 0]
-    )
-    lengths = _lengths(tf.strings.substr(block, places, tf.zeros_like(places) + HEADER_BYTES))
-    headers = tf.where(lengths >= 0)[:, 0]
-    starts, ends = (tf.gather(values, headers) for values in (places, places + lengths + FRAMING_BYTES))
-    rising = tf.reverse(tf.math.top_k(ends, tf.size(ends)).values, [0])
-    outer = tf.where(tf.searchsorted(rising, starts, side="right") == tf.range(tf.size(starts)))[:, 0]
-    return tf.gather(starts, outer), tf.gather(ends, outer)
-
-
-def _lengths(headers: tf.Tensor) -> tf.Tensor:
-    """[n] strings → the length that each gives, or -1 if it is no header."""
-    words = tf.cast(tf.io.decode_raw(headers, tf.int32, fixed_length=HEADER_BYTES), tf.int64) % 2**32
-    length, upper, stored = tf.unstack(words, 3, axis=1)
-    terms = tf.gather(
-        _checksum_terms(), length[:, None] // [1, 2**8, 2**16, 2**24] % 256 + [0, 256, 512, 768]
-    )
-    a, b, c, d = tf.unstack(terms, 4, axis=1)
-    crc = tf.bitwise.bitwise_xor(tf.bitwise.bitwise_xor(a, b), tf.bitwise.bitwise_xor(c, d))
-    masked = (crc // 2**15 + crc * 2**17 + CHECKSUM_MASK) % 2**32
-    return tf.where((upper == 0) & (masked == stored), length, -1)
-
-
-@cache
-def _checksum_terms() -> npt.NDArray[np.int64]:
-    """[4 · 256]. A CRC is linear, so that of a length is the XOR of a term for each of its bytes."""
-    terms = np.array(
-        [
-            google_crc32c.value((byte << 8 * at).to_bytes(8, "little"))
-            for at in range(4)
-            for byte in range(256)
-        ]
-    )
-    return np.concatenate([terms[:256], terms[256:] ^ terms[0]])
-
-
 def _starts_as_before(shard: ShardTensors) -> tf.Tensor:
-    return (
-        digest_of(_bytes(shard, tf.zeros([], tf.int64), tf.minimum(shard.size, HEAD_BYTES)))
-        == shard.head_digest
-    )
-
-
-def _bytes(shard: ShardTensors, start: tf.Tensor, length: tf.Tensor | int) -> tf.Tensor:
-    """They are "" if they cannot be read, or if the file no longer has its size."""
-    after = tf.maximum(shard.size - start - length, 0)
-    return _first_or(tf.data.FixedLengthRecordDataset(shard.path, length, start, after, length), "")
+    """Reading fails too if the file has another size."""
+    length = tf.minimum(shard.size, HEAD_BYTES)
+    head = tf.data.FixedLengthRecordDataset(shard.path, length, 0, shard.size - length, length)
+    return digest_of(_first_or(head, "")) == shard.head_digest
 
 
 def _first_or(dataset: tf.data.Dataset, otherwise: tf.Tensor | str) -> tf.Tensor:

@@ -4,13 +4,14 @@ import hashlib
 import itertools
 import warnings
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import tensorflow as tf
 
 from tfpipe.core.errors import DataError, DataWarning
 from tfpipe.core.processes import default_threads
+from tfpipe.core.progress import Progress
 from tfpipe.data.alarms import Alarm
 from tfpipe.data.deck import Card, Splits
 from tfpipe.data.example_parser import ExampleParser
@@ -19,6 +20,7 @@ from tfpipe.data.records import no_records, select_rows, specs_of
 from tfpipe.data.shard_faults import ShardFaults, check
 from tfpipe.data.shard_files import Found, Shard, content_digest, find_shards
 from tfpipe.data.shard_graph import Examples, ShardTensors, framed_sizes, read_file, read_split
+from tfpipe.data.shard_splits import locate
 from tfpipe.data.spec import RecordSpec
 from tfpipe.data.stream import CHUNK_RECORDS, Epoch
 from tfpipe.files.example import from_any_example
@@ -56,7 +58,9 @@ class ShardStream(PooledStream):
         _require_compression(shards, compression)
         self._can_be_cut = [shard.can_be_cut for shard in shards]
         self._splits = splits = Splits.of([shard.size for shard in shards], self._can_be_cut, _SPLIT_BYTES)
-        self._split_table = tf.constant(np.stack([*splits, np.array(self._can_be_cut)[splits.file]], 1))
+        self._split_table = tf.constant(np.stack([splits.file, np.array(self._can_be_cut)[splits.file]], 1))
+        self._locate = partial(locate, shards, splits)
+        self._located: tf.Tensor | None = None
         self._file_table = ShardTensors.of(shards)
 
         sample = self._set_parser(wanted, on_error)
@@ -89,6 +93,17 @@ class ShardStream(PooledStream):
         digest = hashlib.sha256(repr(content).encode()).hexdigest()[:16]
         return f"{len(self._shards):,} files with digest {digest}, in pools of {self._megabytes:,} MB"
 
+    def make_portable(self) -> None:
+        """Workers run no Python, so every split is located now."""
+        super().make_portable()
+        if self._located is None and any(self._can_be_cut):
+            files, found = self._splits.file, []
+            with Progress(f"Indexing {self.name} for the service", len(files)) as progress:
+                for split, file in enumerate(files):
+                    found.append(self._locate(split) if self._can_be_cut[file] else np.zeros(2, np.int64))
+                    progress.update(split)
+            self._located = tf.constant(np.array(found))
+
     def pieces(self, hand: Card, open_files: int, epoch: Epoch, passed: tf.Tensor) -> tf.data.Dataset:
         cards, threads = tf.data.Dataset.from_tensor_slices(hand), default_threads()
         if all(self._can_be_cut):
@@ -101,18 +116,23 @@ class ShardStream(PooledStream):
             lambda card, examples: self._parsed(card, examples, epoch.with_references), threads, 1, threads
         )
 
-    def _split(self, card: Card) -> tuple[ShardTensors, tf.Tensor, tf.Tensor, tf.Tensor]:
-        """Its file, start and end, and 1 if the file is cut."""
-        file, start, end, is_cut = tf.unstack(tf.gather(self._split_table, card.split))
-        # Given to `take` straight from `unstack`, it crashes TensorFlow's optimiser.
-        return ShardTensors(*(tf.gather(column, file) for column in self._file_table)), start, end, is_cut + 0
+    def _file(self, card: Card) -> tuple[ShardTensors, tf.Tensor]:
+        """The split's file, and 1 if that is cut."""
+        row = tf.gather(
+            self._split_table, card.split
+        )  # A count from `unstack` would crash tf.data's optimiser.
+        return ShardTensors(*(tf.gather(column, row[0]) for column in self._file_table)), row[1]
 
     def _read_split(self, card: Card) -> tuple[Card, Examples]:
-        return card, read_split(*self._split(card)[:3])
+        if self._located is None:
+            found = tf.ensure_shape(tf.numpy_function(self._locate, [card.split], tf.int64), [2])
+        else:
+            found = tf.gather(self._located, card.split)
+        return card, read_split(self._file(card)[0].path, found[0], found[1])
 
     def _read_in_turns(self, card: Card) -> tf.data.Dataset:
         """Each open file unpacks a turn ahead, on a thread of its own."""
-        (shard, _, _, is_cut), cards = self._split(card), tf.data.Dataset.from_tensors(card)
+        (shard, is_cut), cards = self._file(card), tf.data.Dataset.from_tensors(card)
         read = tf.data.Dataset.zip(cards.repeat(), read_file(shard, card.turn))
         if any(self._can_be_cut):  # To take -1 is to take all.
             read = cards.take(is_cut).map(self._read_split).concatenate(read.take(is_cut - 1))
@@ -151,7 +171,7 @@ class ShardStream(PooledStream):
             return Piece(self._parser(payloads, with_references), size, bad)
 
         def look_into(is_own: tf.Tensor) -> Piece:
-            skips, message = self._faults.on_error == "skip", self._split(card)[0].path + _FAULT
+            skips, message = self._faults.on_error == "skip", self._file(card)[0].path + _FAULT
             with tf.control_dependencies(
                 [self._damage.unless(examples.is_whole & skips, message, card.split)]
             ):

@@ -217,10 +217,10 @@ class Stream(ABC):
         """Returns a place from which any number of ranks get all that lies after these, one of each rank."""
         return min(place[0] for place in places), 0, 0
 
-    def require_portable(self) -> None:
-        """Raises a `ConfigError` if a service's workers could not read it."""
+    def make_portable(self) -> None:
+        """Lets a service's workers read it, or raises a `ConfigError` if they cannot."""
         for parent in self.parents:
-            parent.require_portable()
+            parent.make_portable()
 
     def require_repeatable(self, user: str) -> None:
         """Raises a `ConfigError` if two passes with one key might give other records."""

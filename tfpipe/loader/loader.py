@@ -121,7 +121,7 @@ class Loader(LoaderSettings):
             self.source.require_repeatable("ranks")
         if service is not None:
             self.source.require_repeatable("a service")
-            self.source.require_portable()
+            self.source.make_portable()
             require_dispatcher(service)
         if keep_text and not any(port.dtype == "string" for port in task.ports):
             warnings.warn(f"{type(task).__name__} has no text for keep_text.", DataWarning, stacklevel=3)

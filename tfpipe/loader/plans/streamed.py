@@ -159,5 +159,8 @@ class StreamedOrder:
         order = key(settings.seed, epoch), settings.shuffle, settings.shard, settings.shards
         chunks = self._stream.chunks(Epoch(*order, start=place, replay=start.replay))
         windows = chunks.map(positioned).unbatch().skip(row).batch(self.window_batches * self._rows)
-        nothing = tf.zeros([0, 1 + self._stream.place_size], tf.int64), no_records(chunks.element_spec.records)
+        nothing = (
+            tf.zeros([0, 1 + self._stream.place_size], tf.int64),
+            no_records(chunks.element_spec.records),
+        )
         return windows.concatenate(tf.data.Dataset.from_tensors(nothing)).enumerate(window).map(raw)
