@@ -114,7 +114,7 @@ def _start(checkout: str | None) -> None:
 
 
 def alone(job: Callable[[], Any], checkout: str | None = None) -> Any:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start, [checkout]) as process:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start, (checkout,)) as process:
         return process.submit(job).result()
 
 
@@ -164,7 +164,12 @@ def main() -> None:
             tenth = write_shards(flags.data, Path(scratch, f"{kind}-tenth"), flags.megabytes / 10, suffix)
             near_the_end = round(0.95 * flags.megabytes * 1e6 / 4200 / 16)
             state = alone(partial(state_after, partial(loader, large, flags.data / "vocab"), near_the_end))
-            ranks = {"rank": 5, "world_size": _RANKS, "sharding": "files", "batch_size": 16 * _RANKS}
+            ranks: dict[str, Any] = {
+                "rank": 5,
+                "world_size": _RANKS,
+                "sharding": "files",
+                "batch_size": 16 * _RANKS,
+            }
             sides = {
                 "stream": side(large),
                 "a tenth of the data": side(tenth),

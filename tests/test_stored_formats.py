@@ -124,7 +124,7 @@ def test_a_run_of_version_4_goes_on_with_its_shards_in_a_new_order(cli, tmp_path
 @pytest.mark.slow
 def test_a_run_of_version_6_resumes_from_its_bookmark_to_the_loss_of_an_unbroken_one(cli, tmp_path):
     run = shutil.copytree(V1.with_name("v10") / "unfinished", tmp_path / "run")
-    assert "Epoch 3, step 9:  loss LOSS" in cli("train", V4 / "shards", "--out", run, "--steps", 9).err
+    assert "Epoch 3, step 9:  loss 2.186" in cli("train", V4 / "shards", "--out", run, "--steps", 9).err
 
 
 def test_a_run_of_version_5_with_a_model_of_version_4():

@@ -1,11 +1,13 @@
 """The commands, on TFRecord shards that nobody has prepared."""
 
 import json
+import shutil
 
 import pytest
 
 import tfpipe
-from tests.support import scanned, write_shards, write_tfrecord
+from tests.support import numbered, scanned, write_shards, write_tfrecord
+from tfpipe.training.checkpoints import Checkpoints
 
 pytestmark = pytest.mark.slow
 TINY = ["--hidden-dim", 8, "--emb-dim", 8, "--max-enc-steps", 30, "--max-dec-steps", 8, "--beams", 2]
@@ -58,8 +60,7 @@ def test_shards_that_are_larger_than_the_sample(cli, data, records, tmp_path, mo
     assert "first 64 records" in report["warnings"][-1]
 
 
-def test_damage_in_mid_run_is_a_short_message(cli, shards, tmp_path, monkeypatch):
-    monkeypatch.setattr("tfpipe.summarize.shard_corpus.SAMPLED_RECORDS", 10)
+def test_damage_is_a_short_message(cli, shards, tmp_path):
     for path in sorted(shards.iterdir())[1:]:
         path.write_bytes(path.read_bytes() * 3 + path.read_bytes()[:-5000])
     *_, where, fix = cli(
@@ -68,6 +69,22 @@ def test_damage_in_mid_run_is_a_short_message(cli, shards, tmp_path, monkeypatch
     assert where.startswith(f"Error: {shards}/part-00")
     assert ", record 39" in where
     assert fix.startswith("Copy the file again")
+
+
+def test_a_run_that_meets_a_bad_record_skips_it_or_takes_a_mended_shard(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("tfpipe.summarize.shard_corpus.SAMPLED_RECORDS", 1024)
+    good, path, run = numbered(48_000), tmp_path / "shard", tmp_path / "run"
+    write_tfrecord(path, [*good[:-9], good[-9] | {"article": b"caf\xe9"}, *good[-8:]], "GZIP")
+    flags = "--steps", 48, "--batch-size", 1024, "--checkpoint-every", 4, "--shuffle-megabytes", 1, *TINY
+    assert "record 47,992" in cli("train", path, "--out", run, *flags, status=2).err
+    mended = shutil.copytree(run, tmp_path / "mended")
+    output = cli("train", path, "--out", run, "--steps", 48, "--on-error", "skip").err
+    assert "Resuming after step" in output
+    assert "Skipped 1 bad record" in output
+    write_tfrecord(path, good, "GZIP")
+    steps = "--steps", Checkpoints(mended / "checkpoints").newest()["batches_trained"] + 1
+    assert "--new-order" in cli("train", path, "--out", mended, *steps, status=2).err
+    assert "with a new pass" in cli("train", path, "--out", mended, *steps, "--new-order").err
 
 
 def test_profile(cli, shards, tmp_path):

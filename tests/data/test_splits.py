@@ -98,3 +98,14 @@ def test_a_change_that_keeps_the_size_changes_the_fingerprint(tmp_path):
     assert tfpipe.stream(write_tfrecord(tmp_path / "moved", records)).fingerprint == before.fingerprint
     records[1500:1502] = records[1501], records[1500]
     assert tfpipe.stream(write_tfrecord(tmp_path / "b", records)).fingerprint != before.fingerprint
+
+
+@pytest.mark.slow
+def test_one_bad_shard_is_not_most_and_one_long_gap_may_be(tmp_path):
+    write_tfrecord(tmp_path / "a", [*RECORDS[:9], *(record | {"article": b"\xe9"} for record in RECORDS * 2)])
+    path = write_tfrecord(tmp_path / "b", RECORDS * 9)
+    with pytest.warns(tfpipe.DataWarning, match="Skipped 1,800 bad"):
+        assert len(list(tfpipe.stream(tmp_path, on_error="skip"))) == 8109
+    path.write_bytes(path.read_bytes()[:30_000].ljust(path.stat().st_size, b"x"))
+    with pytest.raises(tfpipe.DataError, match="most of the records"):
+        list(tfpipe.stream(path, on_error="skip"))

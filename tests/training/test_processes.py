@@ -11,9 +11,10 @@ import numpy as np
 import pytest
 
 import tfpipe
-from tests.support import isolated, write_jsonl, write_shards
+from tests.support import isolated, numbered, write_jsonl, write_shards, write_tfrecord
 from tfpipe.api import prepare
 from tfpipe.cli.demo_corpus import stories
+from tfpipe.training.checkpoints import Checkpoints
 from tfpipe.training.corpus.options import PrepareOptions
 
 pytestmark = pytest.mark.slow
@@ -77,7 +78,10 @@ def test_a_run_that_is_killed_in_a_save_and_terminated_ends_like_an_unbroken_one
 def test_a_streamed_run_that_is_killed_ends_like_an_unbroken_one(cli, prepared, tmp_path):
     shards = write_shards(tmp_path / "shards", list(tfpipe.load(prepared)["train"]), 3, "GZIP")
     runs = Runs(tmp_path, shards, "--val", prepared / "val_00000.tfrecord")
-    runs.stop(signal.SIGKILL, delay=0.3)
+    for _ in range(3):
+        runs.stop(signal.SIGKILL, delay=0.1)
+    state = Checkpoints(tmp_path / "broken" / "checkpoints").newest()
+    assert 0 < state["batches_trained"] - state["stream"]["bookmark"][0] <= 9  # It reads one window again.
     runs.assert_they_end_alike(cli)
 
 
@@ -91,3 +95,9 @@ def test_two_machines(prepared, tmp_path):
 
 def test_a_service(prepared, tmp_path):
     isolated(SCRIPTS / "service.py", prepared, tmp_path)
+
+
+def test_two_ranks_of_pytorch_on_uneven_shards(tmp_path):
+    for name, count in {"a": 400, "b": 90, "c": 7}.items():
+        write_tfrecord(tmp_path / f"part-{name}", numbered(count), "GZIP" if name == "b" else "")
+    isolated(SCRIPTS / "two_ranks.py", tmp_path / "part-*", tmp_path)

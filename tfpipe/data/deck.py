@@ -90,6 +90,9 @@ class Deck:
         rounds = tf.data.Dataset.counter().scan(first, next_round).take_while(lambda first, _: first < count)
         return rounds.map(lambda first, end: (first, self._hand(order[first:end], rank, ranks)))
 
+    def bytes_in(self, hand: Card) -> tf.Tensor:
+        return tf.reduce_sum(tf.gather(self.sizes, hand.split) * hand.part // _WHOLE)
+
     def _hand(self, splits: tf.Tensor, rank: int, ranks: int) -> Card:
         sizes = tf.gather(self.sizes, splits)
         total, before = tf.reduce_sum(sizes), tf.cumsum(sizes, exclusive=True)

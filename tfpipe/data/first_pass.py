@@ -5,6 +5,7 @@ import itertools
 import tensorflow as tf
 
 from tfpipe.data.alarms import Gauge
+from tfpipe.data.records import either
 from tfpipe.data.stream import dataset_options
 
 
@@ -29,7 +30,7 @@ class FirstPass:
             pieces = tf.data.Dataset.counter().map(lambda _: self._rest.get_next_as_optional())
             rest = pieces.take_while(lambda piece: piece.has_value()).map(lambda piece: piece.get_value())
             held = self.head.concatenate(self._elements(rest))
-            return held.take(is_taken - 1).concatenate(dataset.take(-is_taken))  # To take -1 is to take all.
+            return either(is_taken > 0, dataset, held)
 
         return tf.data.Dataset.range(1).flat_map(one_pass)
 

@@ -27,7 +27,6 @@ SHUFFLE_MEGABYTES = 64
 _POOL_CHUNK_RECORDS = 1024
 _LEAST_SHARE = 1 / 8  # Of the pool's size, for a part of a blend.
 _OPEN_FILES = (4, 256)  # One for each megabyte of the pool, within these.
-_ENOUGH_TO_JUDGE = 1000
 _NAMED_AT_ONCE = 10
 _MOSTLY_BAD = "most of the records that were read together are bad"
 
@@ -36,7 +35,7 @@ class Piece(NamedTuple):
     """What one turn at a split gives."""
 
     records: Records
-    bytes: tf.Tensor  # What they took, unpacked.
+    bytes: tf.Tensor  # What they took, unpacked. A piece of -1 ends the hand.
     bad: tf.Tensor  # How many more were left out.
 
 
@@ -47,13 +46,11 @@ class _Pool(NamedTuple):
 
 
 class _Filling(NamedTuple):
-    """The pieces of the pool at hand, and the counts of the hand."""
+    """The pieces of the pool at hand."""
 
     columns: tuple[tf.TensorArray, ...]
     first_piece: tf.Tensor
     bytes: tf.Tensor
-    good: tf.Tensor
-    bad: tf.Tensor
 
 
 class PooledStream(Stream):
@@ -117,6 +114,11 @@ class PooledStream(Stream):
         def pools_of(number: tf.Tensor, hand: Card) -> tf.data.Dataset:
             passed = tf.where(number == start[0], start[1], 0)
             pieces = self.pieces(hand, open_files, epoch, passed)
+            end = Piece(no_records(pieces.element_spec.records), np.int64(-1), np.int64(0))
+            pieces = pieces.concatenate(tf.data.Dataset.from_tensors(end))
+            if self._faults.on_error == "skip":
+                is_a_sample = epoch.shuffle | (tf.size(hand.split) == tf.size(self._sizes))
+                pieces = self._judged(pieces, deck.bytes_in(hand), passed == 0, is_a_sample)
             # A hand of small splits may be a little larger than planned, and is still one pool.
             return self._pooled(pieces, number, passed, pool_bytes * 9 // 8 if epoch.shuffle else 0)
 
@@ -149,6 +151,27 @@ class PooledStream(Stream):
         elif str(count).rstrip("0") == "1":
             log.warning("%s: skipped %s bad records so far.", self.name, f"{count:,}")
 
+    def _judged(
+        self, pieces: tf.data.Dataset, expected: tf.Tensor, is_whole: tf.Tensor, is_a_sample: tf.Tensor
+    ) -> tf.data.Dataset:
+        """Fails if most records of a hand are bad, or if damage has taken most of its `expected` bytes.
+
+        A few bad splits in a row must not stop a run, so it waits for half of the hand or for its end.
+        """
+        message = f"{self.name}: {_MOSTLY_BAD}. Check the files and the fields."
+
+        def judge(before: tf.Tensor, piece: Piece) -> tuple[tf.Tensor, Piece]:
+            totals = before + tf.stack(
+                [tf.cast(count_records(piece.records), tf.int64), piece.bad, piece.bytes]
+            )
+            (good, bad, size), is_over = tf.unstack(totals), is_whole & (piece.bytes < 0)
+            is_bad = (bad > good) & (is_over | (2 * bad * self._record_bytes > expected))
+            is_lost = is_over & is_a_sample & (bad > 0) & (4 * size < expected)
+            self._mostly_bad.unless(~(is_bad | is_lost), message)
+            return totals, piece
+
+        return pieces.scan(tf.zeros([3], tf.int64), judge)
+
     def _pooled(
         self, pieces: tf.data.Dataset, hand: tf.Tensor, passed: tf.Tensor, full_bytes: int
     ) -> tf.data.Dataset:
@@ -163,27 +186,16 @@ class PooledStream(Stream):
         def add(pool: _Filling, numbered: tuple[tf.Tensor, Piece]) -> tuple[_Filling, _Pool]:
             number, piece = numbered
             is_last, size = piece.bytes < 0, pool.bytes + piece.bytes
-            good, bad = pool.good + tf.cast(count_records(piece.records), tf.int64), pool.bad + piece.bad
-            if self._faults.on_error == "skip":
-                is_fine = bad <= tf.maximum(good, tf.where(is_last & (passed == 0), zero, _ENOUGH_TO_JUDGE))
-                self._mostly_bad.unless(
-                    is_fine, f"{self.name}: {_MOSTLY_BAD}. Check the files and the fields."
-                )
             pairs = zip(pool.columns, _columns(piece.records), strict=True)
             columns = tuple(column.write(column.size(), values) for column, values in pairs)
             filling, records = tf.cond(
                 is_last | (size >= full_bytes),
-                lambda: (_Filling(no_columns(), number + 1, zero, good, bad), _joined(columns, nothing)),
-                lambda: (_Filling(columns, pool.first_piece, size, good, bad), nothing),
+                lambda: (_Filling(no_columns(), number + 1, zero), _joined(columns, nothing)),
+                lambda: (_Filling(columns, pool.first_piece, size), nothing),
             )
             return filling, _Pool(hand, pool.first_piece, records)
 
-        end = tf.data.Dataset.from_tensors(Piece(nothing, zero - 1, zero))
-        pools = (
-            pieces.concatenate(end)
-            .enumerate(passed)
-            .scan(_Filling(no_columns(), passed, zero, zero, zero), add)
-        )
+        pools = pieces.enumerate(passed).scan(_Filling(no_columns(), passed, zero), add)
         return pools.filter(lambda pool: count_records(pool.records) > 0)
 
     def _mostly_bad_error(self, _: int) -> DataError:

@@ -67,3 +67,9 @@ def as_dicts(records: Records) -> Iterator[Texts]:
     columns = [column(name, values) for name, values in records.items()]
     for row in zip(*columns, strict=True):
         yield {name: it for name, it in zip(records, row, strict=True) if name != ALTERNATIVES or it}
+
+
+def either(condition: tf.Tensor, then: tf.data.Dataset, otherwise: tf.data.Dataset) -> tf.data.Dataset:
+    """Chooses in the graph. The other is never read."""
+    count = -tf.cast(condition, tf.int64)  # To take -1 is to take all.
+    return then.take(count).concatenate(otherwise.take(-1 - count))

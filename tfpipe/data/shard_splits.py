@@ -85,7 +85,7 @@ def _outer_records(block: bytes) -> tuple[Numbers, Numbers]:
     zeros = 2 * np.flatnonzero(np.frombuffer(block, np.int16, len(block) // 2) == 0)
     places = (zeros[:, None] - [5, 4]).ravel()
     places = places[(places >= 0) & (places + HEADER_BYTES <= len(block))]
-    headers = np.frombuffer(block, np.uint8)[places[:, None] + np.arange(HEADER_BYTES)]
+    headers = np.frombuffer(block, np.uint8)[np.add.outer(places, range(HEADER_BYTES))]
     lengths, upper, stored = headers.view("<u4").T.astype(np.int64)
     crc = np.bitwise_xor.reduce(_checksum_terms()[np.arange(4), headers[:, :4]], axis=1)
     is_header = (upper == 0) & (((crc >> 15 | crc << 17) + CHECKSUM_MASK) % 2**32 == stored)

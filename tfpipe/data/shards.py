@@ -16,7 +16,7 @@ from tfpipe.data.alarms import Alarm
 from tfpipe.data.deck import Card, Splits
 from tfpipe.data.example_parser import ExampleParser
 from tfpipe.data.pools import SHUFFLE_MEGABYTES, Piece, PooledStream
-from tfpipe.data.records import no_records, select_rows, specs_of
+from tfpipe.data.records import either, no_records, select_rows, specs_of
 from tfpipe.data.shard_faults import ShardFaults, check
 from tfpipe.data.shard_files import Found, Shard, content_digest, find_shards
 from tfpipe.data.shard_graph import Examples, ShardTensors, framed_sizes, read_file, read_split
@@ -118,9 +118,7 @@ class ShardStream(PooledStream):
 
     def _file(self, card: Card) -> tuple[ShardTensors, tf.Tensor]:
         """The split's file, and 1 if that is cut."""
-        row = tf.gather(
-            self._split_table, card.split
-        )  # A count from `unstack` would crash tf.data's optimiser.
+        row = tf.gather(self._split_table, card.split)
         return ShardTensors(*(tf.gather(column, row[0]) for column in self._file_table)), row[1]
 
     def _read_split(self, card: Card) -> tuple[Card, Examples]:
@@ -134,8 +132,8 @@ class ShardStream(PooledStream):
         """Each open file unpacks a turn ahead, on a thread of its own."""
         (shard, is_cut), cards = self._file(card), tf.data.Dataset.from_tensors(card)
         read = tf.data.Dataset.zip(cards.repeat(), read_file(shard, card.turn))
-        if any(self._can_be_cut):  # To take -1 is to take all.
-            read = cards.take(is_cut).map(self._read_split).concatenate(read.take(is_cut - 1))
+        if any(self._can_be_cut):
+            read = either(is_cut > 0, cards.map(self._read_split), read)
         return self._salvaged(read, ends_at_damage=True).prefetch(1)
 
     def _salvaged(self, read: tf.data.Dataset, ends_at_damage: bool = False) -> tf.data.Dataset:
@@ -149,11 +147,8 @@ class ShardStream(PooledStream):
                 args=(card.split, examples.rows_before, card.turn),
                 output_signature=read.element_spec[1],
             )
-            is_whole = tf.cast(examples.is_whole, tf.int64)
-            either = (
-                tf.data.Dataset.from_tensors(examples).take(is_whole).concatenate(rest.take(is_whole - 1))
-            )
-            return tf.data.Dataset.zip(tf.data.Dataset.from_tensors(card).repeat(), either)
+            own = either(examples.is_whole, tf.data.Dataset.from_tensors(examples), rest)
+            return tf.data.Dataset.zip(tf.data.Dataset.from_tensors(card).repeat(), own)
 
         if ends_at_damage:
             read = read.scan(True, lambda is_whole, it: (is_whole & it[1].is_whole, (is_whole, it)))

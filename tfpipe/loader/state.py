@@ -117,12 +117,13 @@ def _parsed(given: Any) -> _State:
 
 
 def _require_same(saved: Mapping[str, Any], now: Mapping[str, Any]) -> None:
-    is_resized = saved.get("world_size") != now.get("world_size")
-    free = ("world_size", "order") if is_resized else ()  # The windows follow from a rank's rows.
+    if saved.get("world_size") != now.get("world_size"):  # The windows follow from a rank's rows.
+        window = {name: size for name, size in now["order"].items() if name == "window"}
+        saved = {**saved, "world_size": now.get("world_size"), "order": saved.get("order", {}) | window}
     changes = [
         f"\n  {name} was {saved.get(name)}, and is now {now.get(name)}"
         for name in {**saved, **now}
-        if name not in free and saved.get(name) != now.get(name)
+        if saved.get(name) != now.get(name)
     ]
     if changes:
         raise ConfigError(

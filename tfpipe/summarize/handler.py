@@ -74,7 +74,10 @@ class SummaryHandler(Handler):
 
         given = {name: value for name, value in settings.given.items() if name in FOR_SHARDS}
         if self._are_shards(data):
-            options = {"vocab_size": settings.vocab_size, "weight_field": settings.weight_field}
+            options: dict[str, Any] = {
+                "vocab_size": settings.vocab_size,
+                "weight_field": settings.weight_field,
+            }
             return ShardCorpus(data, on_error=on_error, **options, **given)
         if not local(data).exists() and any(sign in data for sign in "*?["):
             find_files([data])  # It says so if the glob matches nothing.

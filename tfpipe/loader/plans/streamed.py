@@ -155,6 +155,7 @@ class StreamedOrder:
 
         numbers = tf.constant((start.bookmark or self.bookmarks.origin).numbers, tf.int64)
         numbers = tf.where(epoch == start.epoch, numbers, 0)
+        # A count that comes straight from `unstack` crashes tf.data's optimiser.
         window, row, place = numbers[2], numbers[3], numbers[4:]
         order = key(settings.seed, epoch), settings.shuffle, settings.shard, settings.shards
         chunks = self._stream.chunks(Epoch(*order, start=place, replay=start.replay))
