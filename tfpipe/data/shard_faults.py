@@ -11,6 +11,7 @@ import numpy.typing as npt
 from tfpipe.core.errors import DataError
 from tfpipe.data.deck import Splits
 from tfpipe.data.example_parser import ExampleParser
+from tfpipe.data.python_calls import called_by_the_graph
 from tfpipe.data.shard_files import Found, Shard
 from tfpipe.data.shard_graph import Examples
 from tfpipe.files.fields import BadRecordError
@@ -50,6 +51,14 @@ class ShardFaults:
 
     def salvage(self, split: int, row: int, turn: int) -> Iterator[Examples]:
         """A split's undamaged records, from this row on. A file that is gone or changed is not skipped."""
+        pieces = self._salvaged(split, row, turn)
+        while True:
+            with called_by_the_graph():
+                if (piece := next(pieces, None)) is None:
+                    return
+            yield piece
+
+    def _salvaged(self, split: int, row: int, turn: int) -> Iterator[Examples]:
         shard, start, end = self._stretch(split)
         taken, bad, first = list[Found](), 0, row
         try:
@@ -68,6 +77,7 @@ class ShardFaults:
             is_same = False
         yield _examples(taken, row, bad, is_same)
 
+    @called_by_the_graph()
     def sift(
         self,
         split: int,

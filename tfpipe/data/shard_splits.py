@@ -4,8 +4,6 @@ The graph cannot read from the middle of a file unless a record starts there. So
 each split, and tells `TFRecordDataset` where to start and how many records to take.
 """
 
-import atexit
-import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
@@ -17,6 +15,7 @@ import numpy.typing as npt
 from tfpipe.core.errors import DataError
 from tfpipe.core.limits import MAX_RECORD_BYTES
 from tfpipe.data.deck import Splits
+from tfpipe.data.python_calls import called_by_the_graph
 from tfpipe.data.shard_files import HEAD_BYTES, Shard, opened
 from tfpipe.files.tfrecord import CHECKSUM_MASK, FRAMING_BYTES, HEADER_BYTES
 
@@ -24,32 +23,14 @@ Numbers = npt.NDArray[np.int64]
 
 _MARGIN_BYTES = 2**16  # Before a split, to see the record that reaches into it.
 _DAMAGED = (0, -1)
-_MOST_CALLS = 64
 
 
-class _Calls:
-    """A thread of TensorFlow's that is in Python when Python ends can abort the process. So exit waits."""
-
-    def __init__(self) -> None:
-        self.running, self.is_ending = threading.Semaphore(_MOST_CALLS), False
-        atexit.register(self._end)
-
-    def _end(self) -> None:
-        self.is_ending = True
-        for _ in range(_MOST_CALLS):
-            self.running.acquire(timeout=1)
-        self.running.release(_MOST_CALLS)
-
-
-_calls = _Calls()
-
-
+@called_by_the_graph()
 def locate(shards: Sequence[Shard], splits: Splits, split: int) -> Numbers:
     """Returns the split's first record's byte, and its number of records: -1 if it is damaged or changed."""
     file, start, end = (int(column[split]) for column in splits)
-    with _calls.running, suppress(DataError):
-        if not _calls.is_ending:
-            return np.array(_locate(shards[file], start, end), np.int64)
+    with suppress(DataError):
+        return np.array(_locate(shards[file], start, end), np.int64)
     return np.array(_DAMAGED, np.int64)
 
 
