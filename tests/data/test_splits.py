@@ -49,6 +49,7 @@ def test_no_damage_to_a_header_goes_unnoticed(tmp_path):
         assert min(count for _, count in located(tmp_path / "a", 300)) == -1
 
 
+@pytest.mark.slow
 def test_a_record_past_the_limit_is_refused_by_its_header(tmp_path):
     path = write_tfrecord(tmp_path / "a", [*RECORDS, RECORDS[0] | {"article": "a " * 17_000_000}, *RECORDS])
     assert [count for _, count in located(path, 2**19)].count(-1) == 1

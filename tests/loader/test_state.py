@@ -90,7 +90,7 @@ WAYS = {
 
 
 @pytest.mark.parametrize("way", WAYS)
-@pytest.mark.slow_after_first
+@pytest.mark.slow
 def test_a_new_loader_goes_on_from_any_batch(files, way):
     make, options = WAYS[way]
     unbroken, batches, states = loader(make(files), **options), [], []
