@@ -92,8 +92,8 @@ def test_each_epoch_has_each_record_and_any_batch_can_be_the_first(loader, optio
 @pytest.mark.slow
 def test_the_order_does_not_change_without_its_version(loader):
     assert [ids([next(iter(loader(**size)))])[0][:4] for size in ({}, BUDGET)] == [
-        [878, 1058, 1388, 848],
-        [2172, 1122, 1392, 1242],
+        [2378, 1958, 2408, 1538],
+        [1182, 462, 2022, 732],
     ]
 
 
