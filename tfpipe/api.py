@@ -149,7 +149,7 @@ def stream(
         on_error: "fail" raises a `DataError` when a bad record is reached. "skip" names it, counts it in
             `skipped` and `errors`, and goes on, unless most records are bad.
         shuffle_megabytes: How much of the files a loader shuffles at once, by default 64. More mixes better,
-            and takes about four times that in memory.
+            and takes more memory.
 
     Returns:
         A `Stream`, for a `Loader` or a `Predictor`. Iterating over it gives each record as a dict.
