@@ -13,7 +13,7 @@ import pytest
 
 import tfpipe
 from tests.support import gzipped, pairs, scanned, write_jsonl, write_tfrecord
-from tfpipe.files import file, json_cursor, lines
+from tfpipe.files import columnar, file, json_cursor, lines
 
 RECORDS = pairs(*((f'Zoë said "{n}", ]}} twice \\', f"{n:03}") for n in range(5)))
 ARRAY = json.dumps(RECORDS, indent=1)
@@ -189,6 +189,17 @@ def test_damage_in_parquet_costs_its_row_group(tmp_path):
     path.write_bytes(path.read_bytes().replace(b"second", b"sekond"))
     with pytest.warns(tfpipe.DataWarning, match="record 2: it is damaged"):
         assert scanned(path, on_error="skip") == pairs(("first", "a"), ("third", "c"))
+
+
+@pytest.mark.parametrize(("rows", "cause"), [(1, "longer than the limit"), (50, "up to record 50, unpacks")])
+def test_parquet_refuses_a_huge_cell_without_unpacking_it(tmp_path, monkeypatch, rows, cause):
+    for name in ("MAX_RECORD_BYTES", "MAX_HELD_BYTES"):
+        monkeypatch.setattr(columnar, name, 2**20)
+    texts = ["a " * 2**22, *["short"] * rows]
+    columns = {"article": texts, "abstract": ["b"] * len(texts), "unused": texts[::-1]}
+    path = write_parquet(tmp_path / "a", columns, row_group_size=rows, compression="zstd")
+    with pytest.warns(tfpipe.DataWarning, match=f"record 1: .*{cause}"):
+        assert scanned(path, on_error="skip") == pairs(("short", "b"))
 
 
 def test_a_folder_of_stories_shares_one_copy(tmp_path, monkeypatch):

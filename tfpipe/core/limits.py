@@ -7,6 +7,7 @@ MAX_COLUMNS = 250_000
 MAX_BLANK_LINES = 2**20  # As many as a spreadsheet has rows.
 MAX_JSON_VALUES = 4 * 2**20
 MAX_HELD_BYTES = 256 * 2**20  # Of a layout that must be in memory whole.
+MAX_UNPACKING = 1000  # How many times a larger part of a Parquet file may grow. Text grows about three.
 
 
 def over_the_limit(limit: int = MAX_RECORD_BYTES) -> str:

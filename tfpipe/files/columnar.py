@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from tfpipe.core.errors import DataError, import_extra
+from tfpipe.core.limits import MAX_HELD_BYTES, MAX_RECORD_BYTES, MAX_UNPACKING, over_the_limit
 from tfpipe.files.fields import choose
 from tfpipe.files.file import File
-from tfpipe.files.format import Entry, Format, damage
+from tfpipe.files.format import Entry, Format, damage, too_large
 from tfpipe.files.kept import KeptField, choose_kept
 from tfpipe.files.wanted import Wanted
 
@@ -33,6 +34,10 @@ def _scan_parquet(file: File, wanted: Wanted) -> Iterator[Entry]:
         columns, number = _columns(wanted, names), 0
         for group in range(table.num_row_groups):
             end = number + table.metadata.row_group(group).num_rows
+            if problem := _oversize(table.metadata.row_group(group), columns, end):
+                yield too_large(number + 1, problem)
+                number = end
+                continue
             try:
                 for batch in table.iter_batches(_ROWS_AT_ONCE, [group], columns, use_threads=False):
                     for row in _rows(batch, names):
@@ -40,6 +45,22 @@ def _scan_parquet(file: File, wanted: Wanted) -> Iterator[Entry]:
             except faults:
                 yield damage(number + 1, f"it is damaged, up to record {end:,}", ends_file=False)
                 number = end
+
+
+def _oversize(group: Any, columns: Sequence[str], last: int) -> str:
+    """Judges a row group by the file's footer, since pyarrow unpacks a page whole, however large."""
+    for chunk in map(group.column, range(group.num_columns)):
+        size = chunk.total_uncompressed_size
+        if chunk.path_in_schema not in columns and chunk.path_in_schema.partition(".")[0] not in columns:
+            continue
+        if size > max(group.num_rows, 1) * MAX_RECORD_BYTES + _BUFFER_BYTES:
+            return over_the_limit() + (f", or one up to record {last:,} is" if group.num_rows > 1 else "")
+        if size > max(MAX_HELD_BYTES, chunk.total_compressed_size * MAX_UNPACKING):
+            return (
+                f"its row group, up to record {last:,}, unpacks to {size >> 20:,} MiB, past the limit "
+                f"of {MAX_HELD_BYTES >> 20} MiB for one that grows over {MAX_UNPACKING:,} times"
+            )
+    return ""
 
 
 def _scan_arrow(file: File, wanted: Wanted) -> Iterator[Entry]:
