@@ -160,7 +160,12 @@ def test_a_sources_state_and_what_is_refused():
         loader(source, seed=1).load_state_dict(first.state_dict())
     with pytest.raises(tfpipe.ConfigError, match="takes what state_dict"):
         second.load_state_dict({"batch": 3})
-    second.dataset()
+    second.load_state_dict(first.state_dict())
+    rest = second.dataset()
+    next(iter(rest))  # Keras takes such a look.
+    assert sorted(before + [number for batch in rest for number in batch["id"].numpy()]) == list(range(200))
+    with pytest.raises(tf.errors.InvalidArgumentError, match="rest of a run"):
+        next(iter(rest))
     with pytest.raises(tfpipe.ConfigError, match="cannot see how many"):
         second.state_dict()
 

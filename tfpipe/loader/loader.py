@@ -27,7 +27,7 @@ from tfpipe.loader.plans.buckets import Unbatcher
 from tfpipe.loader.plans.plan import FOREVER, choose_plan
 from tfpipe.loader.service import require_dispatcher
 from tfpipe.loader.settings import LoaderSettings
-from tfpipe.loader.state import Place, load_state, state_of
+from tfpipe.loader.state import Place, load_state, only_once, state_of
 
 
 class Loader(LoaderSettings):
@@ -222,6 +222,7 @@ class Loader(LoaderSettings):
     def restore(self, place: Place) -> None:
         """Lets `start_batch` seek that place."""
         place.restore(self._plan)
+        self._loaded = None
 
     def share_bookmarks(self, other: "Loader") -> None:
         """For two loaders of one stream whose tasks take the same records into each batch."""
@@ -267,10 +268,13 @@ class Loader(LoaderSettings):
         advances = start_batch is None and not (self._loaded or self.first_batch)
         first_epoch = self._advancing_epoch() if advances else tf.data.Dataset.range(1)
         start = self._seek(self._first(start_batch))
+        is_a_rest = start_batch is None and bool(self._loaded)
         self._loaded, self._is_counted = None, False
         batches = pipeline.batches(self._plan, first_epoch, start, as_supervised)
         if self.epochs is None or self.source.is_endless:
             batches = batches.apply(tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY))
+        elif is_a_rest:
+            batches = only_once(batches)
         elif steps := self._plan.order.steps:
             length = max(0, (self._plan.end_epoch - start.epoch) * steps - start.unread - start.dropped)
             batches = batches.apply(tf.data.experimental.assert_cardinality(length))
