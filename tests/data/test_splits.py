@@ -16,7 +16,7 @@ RECORDS = numbered(900)
 def located(path, split_bytes):
     shards = find_shards([str(path)])
     splits = Splits.of([shards[0].size], [True], split_bytes)
-    return [tuple(locate(shards, splits, split)) for split in range(len(splits.file))]
+    return locate(shards, splits, range(len(splits.file))).tolist()
 
 
 def starts_of(records):

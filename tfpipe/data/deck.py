@@ -41,16 +41,16 @@ class Splits(NamedTuple):
 
 
 class Card(NamedTuple):
-    """A split in a hand. With a [splits] axis on each member, it is the whole hand."""
+    """A split in a hand. With a [splits] axis on each member, it is several, or the whole hand."""
 
     split: tf.Tensor
     turn: tf.Tensor  # The records to take from it at a time.
     phase: tf.Tensor
     part: tf.Tensor  # Of `_WHOLE`. It is less where ranks share the split.
 
-    def owns(self, rows: tf.Tensor) -> tf.Tensor:
-        """Says which of the split's records, counted from 0, are this rank's."""
-        return (rows * _STRIDE + self.phase) % _WHOLE < self.part
+    def own(self, cards: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
+        """Says which records are this rank's, from their [n] cards, by number, and their rows in those."""
+        return (rows * _STRIDE + tf.gather(self.phase, cards)) % _WHOLE < tf.gather(self.part, cards)
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,8 @@ from tfpipe.data.deck import Splits
 from tfpipe.data.example_parser import ExampleParser
 from tfpipe.data.python_calls import called_by_the_graph
 from tfpipe.data.shard_files import Found, Shard
-from tfpipe.data.shard_graph import Examples
+from tfpipe.data.shard_graph import Examples, Places
+from tfpipe.data.shard_splits import Numbers
 from tfpipe.files.fields import BadRecordError
 
 # A record's number takes reading the file up to it. Further in, it is named by its byte alone.
@@ -33,43 +35,69 @@ class ShardFaults:
 
     def diagnose(self, split: int) -> DataError:
         """Reads the split again, to name the record."""
-        shard, start, end = self._stretch(split)
-        try:
-            now = Shard.open(shard.path)._replace(promised=shard.promised)
-            first = max(0, start - _LOOKS_BACK_BYTES)
-            for item in now.records(first, end, counts=first <= _NUMBERED_BYTES_TO_FAIL):
-                if error := item if isinstance(item, DataError) else check(self.parser, shard, item):
-                    return error
-        except DataError as error:
-            return error
-        if now != shard:
-            return DataError(
-                shard.path, "it was changed after the stream began", "Put it back, or start anew."
-            )
         fix = "Check its storage, and resume. If its records have TFRecord files inside them, compress it."
-        return DataError(shard.path, "it could not be read, though it can be now", fix)
+        return self._fault(split, _NUMBERED_BYTES_TO_FAIL) or DataError(
+            self._stretch(split)[0].path, "it could not be read, though it can be now", fix
+        )
 
-    def salvage(self, split: int, row: int, turn: int) -> Iterator[Examples]:
-        """A split's undamaged records, from this row on. A file that is gone or changed is not skipped."""
-        pieces = self._salvaged(split, row, turn)
+    @called_by_the_graph()
+    def suspects(self, splits: Numbers) -> Numbers:
+        """The first that has a fault, or all if none has one now."""
+        return next((split[None] for split in splits if self._fault(split, 0)), splits)
+
+    def salvage(self, splits: Numbers, row: int, turn: int) -> Iterator[Examples]:
+        """Their undamaged records, from this row on. A file that is gone or changed is not skipped."""
+        pieces = self._salvaged(splits, row, turn)
         while True:
             with called_by_the_graph():
                 if (piece := next(pieces, None)) is None:
                     return
             yield piece
 
-    def _salvaged(self, split: int, row: int, turn: int) -> Iterator[Examples]:
+    @called_by_the_graph()
+    def sift(
+        self, splits: Numbers, payloads: npt.NDArray[Any], is_own: npt.NDArray[np.bool_], *columns: Numbers
+    ) -> npt.NDArray[np.bool_]:
+        """Says which of the rank's own records can be parsed. The `columns` are their `Places`."""
+        places, is_good, numbers = Places(*columns), is_own.copy(), cache(self._numbers)
+        for at in np.flatnonzero(is_own):
+            split, byte = splits[places.card[at]], int(places.byte[at])
+            try:
+                self.parser.check(payloads[at])
+            except BadRecordError as bad:
+                number = int(places.number[at]) or numbers(split).get(byte)
+                self.skip(self._stretch(split)[0].error(bad.cause, _MEND, number, byte))
+                is_good[at] = False
+        return is_good
+
+    def _fault(self, split: int, numbered_bytes: int) -> DataError | None:
         shard, start, end = self._stretch(split)
-        taken, bad, first = list[Found](), 0, row
         try:
-            if is_same := Shard.open(shard.path)._replace(promised=shard.promised) == shard:
+            now, first = shard.reopened(), max(0, start - _LOOKS_BACK_BYTES)
+            for item in now.records(first, end, counts=first <= numbered_bytes):
+                if error := item if isinstance(item, DataError) else check(self.parser, shard, item):
+                    return error
+        except DataError as error:
+            return error
+        changed = DataError(
+            shard.path, "it was changed after the stream began", "Put it back, or start anew."
+        )
+        return None if now == shard else changed
+
+    def _salvaged(self, splits: Numbers, first_row: int, turn: int) -> Iterator[Examples]:
+        taken, bad, row = list[tuple[int, int, Found]](), 0, first_row
+        try:
+            for card, (shard, start, end) in enumerate(map(self._stretch, splits)):
+                if not (is_same := shard.reopened() == shard):
+                    break
+                rows = itertools.count(first_row)
                 items = shard.records(start, end, counts=start <= _NUMBERED_BYTES_TO_SKIP)
-                for item in itertools.islice(items, first, None):
+                for item in itertools.islice(items, first_row, None):
                     if isinstance(item, DataError):
                         self.skip(item)
                         bad += 1
                         continue
-                    taken.append(item)
+                    taken.append((card, next(rows), item))
                     if len(taken) == turn and not shard.can_be_cut:
                         yield _examples(taken, row, bad, True)
                         taken, bad, row = [], 0, row + turn
@@ -77,26 +105,11 @@ class ShardFaults:
             is_same = False
         yield _examples(taken, row, bad, is_same)
 
-    @called_by_the_graph()
-    def sift(
-        self,
-        split: int,
-        payloads: npt.NDArray[Any],
-        places: npt.NDArray[np.int64],
-        is_own: npt.NDArray[np.bool_],
-    ) -> npt.NDArray[np.bool_]:
-        """Says which of the rank's own records can be parsed."""
-        shard, is_good = self._stretch(split)[0], is_own.copy()
-        numbers = dict(places[:, :0:-1].tolist())
-        if not places[0, 1] and places[0, 2] <= _NUMBERED_BYTES_TO_SKIP:
-            items = shard.records(int(places[0, 2]), int(places[-1, 2]) + 1)
-            numbers = {item.byte: item.number for item in items if isinstance(item, Found)}
-        for row in np.flatnonzero(is_own):
-            byte = int(places[row, 2])
-            if error := check(self.parser, shard, Found(numbers.get(byte) or None, byte, payloads[row])):
-                self.skip(error)
-                is_good[row] = False
-        return is_good
+    def _numbers(self, split: int) -> dict[int, int | None]:
+        """Of its records, by their bytes."""
+        shard, start, end = self._stretch(split)
+        items = shard.records(start, end) if start <= _NUMBERED_BYTES_TO_SKIP else []
+        return {item.byte: item.number for item in items if isinstance(item, Found)}
 
     def _stretch(self, split: int) -> tuple[Shard, int, float]:
         file, start, end = (int(column[split]) for column in self.splits)
@@ -112,7 +125,10 @@ def check(parser: ExampleParser, shard: Shard, found: Found) -> DataError | None
     return None
 
 
-def _examples(taken: Sequence[Found], row: int, bad: int, is_whole: bool) -> Examples:
-    places = [(at, found.number or 0, found.byte) for at, found in enumerate(taken, row)]
-    payloads = np.array([found.payload for found in taken], object)
-    return Examples(payloads, np.array(places, np.int64).reshape(-1, 3), is_whole, row, bad)
+def _examples(
+    taken: Sequence[tuple[int, int, Found]], rows_before: int, bad: int, is_whole: bool
+) -> Examples:
+    """Each record comes with its card and its row."""
+    places = np.array([(card, row, found.number or 0, found.byte) for card, row, found in taken], np.int64)
+    payloads = np.array([found.payload for *_, found in taken], object)
+    return Examples(payloads, Places(*places.reshape(-1, 4).T), is_whole, rows_before, bad)

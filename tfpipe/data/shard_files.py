@@ -65,6 +65,9 @@ class Shard(NamedTuple):
             tail = file.read(_TAIL_BYTES) if size else b""
         return cls(path, size, tail, int(digest_of(head)), google_crc32c.value(head), _compression(head))
 
+    def reopened(self) -> "Shard":
+        return self.open(self.path)._replace(promised=self.promised)
+
     @property
     def gzip_size(self) -> int:
         """What a gzip file's last member unpacks to. In a cut file it is noise, and so too large."""

@@ -5,7 +5,6 @@ each split, and tells `TFRecordDataset` where to start and how many records to t
 """
 
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cache
 
 import google_crc32c
@@ -17,7 +16,7 @@ from tfpipe.core.limits import MAX_RECORD_BYTES
 from tfpipe.data.deck import Splits
 from tfpipe.data.python_calls import called_by_the_graph
 from tfpipe.data.shard_files import HEAD_BYTES, Shard, opened
-from tfpipe.files.tfrecord import CHECKSUM_MASK, FRAMING_BYTES, HEADER_BYTES
+from tfpipe.files.tfrecord import CHECKSUM_MASK, FRAMING_BYTES, HEADER_BYTES, checksum_matches
 
 Numbers = npt.NDArray[np.int64]
 
@@ -26,12 +25,15 @@ _DAMAGED = (0, -1)
 
 
 @called_by_the_graph()
-def locate(shards: Sequence[Shard], splits: Splits, split: int) -> Numbers:
-    """Returns the split's first record's byte, and its number of records: -1 if it is damaged or changed."""
-    file, start, end = (int(column[split]) for column in splits)
-    with suppress(DataError):
-        return np.array(_locate(shards[file], start, end), np.int64)
-    return np.array(_DAMAGED, np.int64)
+def locate(shards: Sequence[Shard], splits: Splits, numbers: npt.ArrayLike) -> Numbers:
+    """Returns each split's first record's byte, and its number of records: -1 if it is damaged or changed."""
+    found = []
+    for file, start, end in np.transpose([column[np.array(numbers)] for column in splits]).tolist():
+        try:
+            found.append(_locate(shards[file], start, end))
+        except DataError:
+            found.append(_DAMAGED)
+    return np.array(found, np.int64)
 
 
 def _locate(shard: Shard, start: int, end: int) -> tuple[int, int]:
@@ -49,7 +51,7 @@ def _locate(shard: Shard, start: int, end: int) -> tuple[int, int]:
         # Each record must end where the next starts, also in the next split, or some are lost in silence.
         if (last := int(ends[-1])) < shard.size:
             file.seek(last)
-            if not len(_outer_records(file.read(HEADER_BYTES))[0]):
+            if not checksum_matches(file.read(HEADER_BYTES)):
                 return _DAMAGED
     first = int(np.searchsorted(starts, start))
     linked = max(first - 1, 0)

@@ -19,7 +19,7 @@ from tfpipe.data.pools import SHUFFLE_MEGABYTES, Piece, PooledStream
 from tfpipe.data.records import either, no_records, select_rows, specs_of
 from tfpipe.data.shard_faults import ShardFaults, check
 from tfpipe.data.shard_files import Found, Shard, content_digest, find_shards
-from tfpipe.data.shard_graph import Examples, ShardTensors, framed_sizes, read_file, read_split
+from tfpipe.data.shard_graph import Examples, Places, ShardTensors, framed_sizes, read_file, read_splits
 from tfpipe.data.shard_splits import locate
 from tfpipe.data.spec import RecordSpec
 from tfpipe.data.stream import CHUNK_RECORDS, Epoch
@@ -31,6 +31,7 @@ from tfpipe.files.tfrecord import FRAMING_BYTES
 from tfpipe.files.wanted import Wanted, require_no_better, sampled_files
 
 _SPLIT_BYTES = 2**19
+_PIECES_TO_A_POOL = 8
 _UNPACKED = 3  # What text usually gains. It only decides which files are read together.
 _OPEN_ON_GCS = 8
 _SAMPLED_RECORDS = 100
@@ -58,7 +59,7 @@ class ShardStream(PooledStream):
         _require_compression(shards, compression)
         self._can_be_cut = [shard.can_be_cut for shard in shards]
         self._splits = splits = Splits.of([shard.size for shard in shards], self._can_be_cut, _SPLIT_BYTES)
-        self._split_table = tf.constant(np.stack([splits.file, np.array(self._can_be_cut)[splits.file]], 1))
+        self._file_numbers = tf.constant(splits.file)
         self._locate = partial(locate, shards, splits)
         self._located: tf.Tensor | None = None
         self._file_table = ShardTensors.of(shards)
@@ -97,67 +98,67 @@ class ShardStream(PooledStream):
         """Workers run no Python, so every split is located now."""
         super().make_portable()
         if self._located is None and any(self._can_be_cut):
-            files, found = self._splits.file, []
-            with Progress(f"Indexing {self.name} for the service", len(files)) as progress:
-                for split, file in enumerate(files):
-                    found.append(self._locate(split) if self._can_be_cut[file] else np.zeros(2, np.int64))
+            found = np.zeros([len(self._splits.file), 2], np.int64)
+            with Progress(f"Indexing {self.name} for the service", len(found)) as progress:
+                for split in np.flatnonzero(np.array(self._can_be_cut)[self._splits.file]):
+                    found[split] = self._locate([split])[0]
                     progress.update(split)
-            self._located = tf.constant(np.array(found))
+            self._located = tf.constant(found)
 
     def pieces(self, hand: Card, open_files: int, epoch: Epoch, passed: tf.Tensor) -> tf.data.Dataset:
         cards, threads = tf.data.Dataset.from_tensor_slices(hand), default_threads()
-        if all(self._can_be_cut):
-            read = self._salvaged(cards.map(self._read_split, threads))
+        if all(self._can_be_cut):  # A piece takes hundreds of operations, so it has several splits.
+            cards = cards.batch(max(open_files // _PIECES_TO_A_POOL, 1))
+            read = self._salvaged(cards.interleave(self._read_splits, threads, 1, threads))
         else:
-            read = cards.interleave(self._read_in_turns, open_files)
+            read = cards.batch(1).interleave(self._read_in_turns, open_files)
         if not epoch.shuffle:  # Then the records before a bad one are given.
             read = read.flat_map(_in_chunks)
         return epoch.skip(read, passed).interleave(
-            lambda card, examples: self._parsed(card, examples, epoch.with_references), threads, 1, threads
+            lambda cards, examples: self._parsed(cards, examples, epoch.with_references), threads, 1, threads
         )
 
-    def _file(self, card: Card) -> tuple[ShardTensors, tf.Tensor]:
-        """The split's file, and 1 if that is cut."""
-        row = tf.gather(self._split_table, card.split)
-        return ShardTensors(*(tf.gather(column, row[0]) for column in self._file_table)), row[1]
+    def _files(self, splits: tf.Tensor) -> ShardTensors:
+        files = tf.gather(self._file_numbers, splits)
+        return ShardTensors(*(tf.gather(column, files) for column in self._file_table))
 
-    def _read_split(self, card: Card) -> tuple[Card, Examples]:
+    def _read_splits(self, cards: Card) -> tf.data.Dataset:
         if self._located is None:
-            found = tf.ensure_shape(tf.numpy_function(self._locate, [card.split], tf.int64), [2])
+            found = tf.ensure_shape(tf.numpy_function(self._locate, [cards.split], tf.int64), [None, 2])
         else:
-            found = tf.gather(self._located, card.split)
-        return card, read_split(self._file(card)[0].path, found[0], found[1])
+            found = tf.gather(self._located, cards.split)
+        return _beside(cards, read_splits(self._files(cards.split).path, found[:, 0], found[:, 1]))
 
-    def _read_in_turns(self, card: Card) -> tf.data.Dataset:
+    def _read_in_turns(self, cards: Card) -> tf.data.Dataset:
         """Each open file unpacks a turn ahead, on a thread of its own."""
-        (shard, is_cut), cards = self._file(card), tf.data.Dataset.from_tensors(card)
-        read = tf.data.Dataset.zip(cards.repeat(), read_file(shard, card.turn))
+        shard = self._files(cards.split[0])
+        read = _beside(cards, read_file(shard, cards.turn[0]))
         if any(self._can_be_cut):
-            read = either(is_cut > 0, cards.map(self._read_split), read)
+            split = tf.data.Dataset.from_tensors(cards).flat_map(self._read_splits)
+            read = either(shard.can_be_cut > 0, split, read)
         return self._salvaged(read, ends_at_damage=True).prefetch(1)
 
     def _salvaged(self, read: tf.data.Dataset, ends_at_damage: bool = False) -> tf.data.Dataset:
-        """TensorFlow cannot go on after damage, so Python reads the rest of such a split."""
+        """TensorFlow cannot go on after damage, so Python reads the rest of such splits."""
         if self._faults.on_error == "fail":
             return read
 
-        def or_else(card: Card, examples: Examples) -> tf.data.Dataset:
+        def or_else(cards: Card, examples: Examples) -> tf.data.Dataset:
             rest = tf.data.Dataset.from_generator(
                 self._in_python.salvage,
-                args=(card.split, examples.rows_before, card.turn),
+                args=(cards.split, examples.rows_before, cards.turn[0]),
                 output_signature=read.element_spec[1],
             )
-            own = either(examples.is_whole, tf.data.Dataset.from_tensors(examples), rest)
-            return tf.data.Dataset.zip(tf.data.Dataset.from_tensors(card).repeat(), own)
+            return _beside(cards, either(examples.is_whole, tf.data.Dataset.from_tensors(examples), rest))
 
         if ends_at_damage:
             read = read.scan(True, lambda is_whole, it: (is_whole & it[1].is_whole, (is_whole, it)))
             read = read.take_while(lambda was_whole, _: was_whole).map(lambda _, it: it)
         return read.flat_map(or_else)
 
-    def _parsed(self, card: Card, examples: Examples, with_references: bool) -> tf.data.Dataset:
+    def _parsed(self, cards: Card, examples: Examples, with_references: bool) -> tf.data.Dataset:
         """One `Piece`. If parsing fails, the error is dropped, and the fault is looked into."""
-        is_own = card.owns(examples.places[:, 0])
+        is_own = cards.own(examples.places.card, examples.places.row)
         size = tf.reduce_sum(tf.where(is_own, framed_sizes(examples.payloads), 0))
 
         def parse(is_wanted: tf.Tensor) -> Piece:
@@ -165,21 +166,27 @@ class ShardStream(PooledStream):
             bad = examples.bad + tf.math.count_nonzero(is_own & ~is_wanted)
             return Piece(self._parser(payloads, with_references), size, bad)
 
-        def look_into(is_own: tf.Tensor) -> Piece:
-            skips, message = self._faults.on_error == "skip", self._file(card)[0].path + _FAULT
-            with tf.control_dependencies(
-                [self._damage.unless(examples.is_whole & skips, message, card.split)]
-            ):
-                if not skips:
-                    return Piece(no_records(tried.element_spec.records), tf.identity(size), size)
-                arguments = [card.split, examples.payloads, examples.places, is_own]
-                return parse(
-                    tf.ensure_shape(tf.numpy_function(self._in_python.sift, arguments, tf.bool), [None])
-                )
+        def fail() -> Piece:
+            with tf.control_dependencies([self._report(cards.split)]):
+                return Piece(no_records(tried.element_spec.records), tf.identity(size), size)
+
+        def sift() -> Piece:
+            arguments = [cards.split, examples.payloads, is_own, *examples.places]
+            return parse(tf.ensure_shape(tf.numpy_function(self._in_python.sift, arguments, tf.bool), [None]))
+
+        def look_into(_: tf.Tensor) -> Piece:
+            return tf.cond(examples.is_whole, sift, fail) if self._faults.on_error == "skip" else fail()
 
         own = tf.data.Dataset.from_tensors(is_own)
         tried = own.take(tf.cast(examples.is_whole, tf.int64)).map(parse).ignore_errors()
         return tried.concatenate(own.map(look_into)).take(1)
+
+    def _report(self, splits: tf.Tensor) -> tf.Tensor:
+        """Fails for a fault in one of these. A service's workers cannot ask Python which."""
+        if all(self._can_be_cut) and self._located is None:
+            splits = tf.ensure_shape(tf.numpy_function(self._in_python.suspects, [splits], tf.int64), [None])
+        paths = tf.strings.reduce_join(tf.unique(self._files(splits).path).y, separator=" or ")
+        return self._damage.unless(tf.size(splits) == 0, paths + _FAULT, splits[0])
 
     def _set_parser(self, wanted: Wanted, on_error: str) -> list[bytes]:
         """Chooses the fields by the first records, and returns the good ones among them."""
@@ -230,12 +237,15 @@ def _require_compression(shards: Sequence[Shard], given: str | None) -> None:
             raise DataError(shard.path, cause, "Leave compression out.")
 
 
-def _in_chunks(card: Card, examples: Examples) -> tf.data.Dataset:
+def _beside(cards: Card, read: tf.data.Dataset) -> tf.data.Dataset:
+    return tf.data.Dataset.zip(tf.data.Dataset.from_tensors(cards).repeat(), read)
+
+
+def _in_chunks(cards: Card, examples: Examples) -> tf.data.Dataset:
     def chunk(start: tf.Tensor) -> tuple[Card, Examples]:
         rows, bad = slice(start, start + CHUNK_RECORDS), tf.where(start == 0, examples.bad, 0)
-        return card, examples._replace(
-            payloads=examples.payloads[rows], places=examples.places[rows], bad=bad
-        )
+        places = Places(*(column[rows] for column in examples.places))
+        return cards, examples._replace(payloads=examples.payloads[rows], places=places, bad=bad)
 
     return tf.data.Dataset.range(0, tf.maximum(tf.size(examples.payloads, tf.int64), 1), CHUNK_RECORDS).map(
         chunk

@@ -102,10 +102,10 @@ def _matches(file: File, head: bytes) -> bool:
     if len(head) < HEADER_BYTES:
         return False
     # Any sign is enough, so that damage to another is reported as damage.
-    if _checksum_matches(head) or starts_example(head[HEADER_BYTES:], _LENGTH.unpack_from(head)[0]):
+    if checksum_matches(head) or starts_example(head[HEADER_BYTES:], _LENGTH.unpack_from(head)[0]):
         return True
     later = (head[match.start() : match.start() + HEADER_BYTES] for match in _LIKELY_HEADER.finditer(head))
-    return head[: _LENGTH.size].count(0) >= 3 and any(map(_checksum_matches, later))
+    return head[: _LENGTH.size].count(0) >= 3 and any(map(checksum_matches, later))
 
 
 def _scan(file: File, wanted: Wanted) -> Iterator[Entry]:
@@ -134,13 +134,13 @@ def find_next_record(stream: BinaryIO, start: int) -> int:
 def _header_problem(header: bytes) -> str:
     if len(header) < HEADER_BYTES:
         return CUT
-    if not _checksum_matches(header):
+    if not checksum_matches(header):
         return "its header is corrupt (its checksum does not match)"
     (length,) = _LENGTH.unpack_from(header)
     return too_long(length) if length > MAX_RECORD_BYTES else ""
 
 
-def _checksum_matches(header: bytes) -> bool:
+def checksum_matches(header: bytes) -> bool:
     return header[_LENGTH.size : HEADER_BYTES] == _checksum(header[: _LENGTH.size])
 
 
