@@ -3,6 +3,7 @@
 import random
 
 import pytest
+import tensorflow as tf
 
 import tfpipe
 from tests.support import example_bytes, numbered, write_shards, write_tfrecord
@@ -85,6 +86,27 @@ def test_bad_records_are_skipped_counted_and_named(tmp_path, monkeypatch, compre
         *([("2", 301)] if compression else [("2", n) for n in (101, 201, 300)]),
     ]
     assert stream.skipped == count
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_damaged", [False, True])
+def test_a_fault_among_splits_that_are_read_together(tmp_path, is_damaged):
+    records = [*RECORDS[:500], RECORDS[500] | {"article": b"caf\xe9"}, *RECORDS[501:]]
+    bad = write_shards(tmp_path, records, 6) / "part-003"
+    if is_damaged:
+        bad.write_bytes(bad.read_bytes().replace(b"caf\xe9", b"cafe"))
+
+    def loader(**options):
+        task = tfpipe.Summarize(tfpipe.Vocab.build(RECORDS))
+        return tfpipe.Loader(tfpipe.stream(tmp_path, keep="id", **options), task, batch_size=100)
+
+    with pytest.raises(tf.errors.InvalidArgumentError, match=rf"\[{bad}: it is damaged"):
+        list((failing := loader()).dataset())
+    with pytest.raises(tfpipe.DataError, match=r"part-003.*record 51\b"):
+        list(failing)
+    with pytest.warns(tfpipe.DataWarning, match=r"(?s)Skipped 1 bad.*part-003.*record 51\b"):
+        ids = [id for batch in loader(on_error="skip") for id in batch["id"]]
+    assert sorted(ids) == [id for id in range(900) if id != 500]
 
 
 def test_data_that_is_mostly_bad_stops_all_the_same(tmp_path):
