@@ -8,12 +8,6 @@ from tests.support import jack, tfpipe_process
 pytestmark = pytest.mark.filterwarnings("ignore:.*duplicates")
 
 
-@pytest.fixture(autouse=True)
-def no_histograms(monkeypatch):
-    """An epoch of these samples is one step, and its histograms of weights would take most of the time."""
-    monkeypatch.setattr("keras.callbacks.TensorBoard._log_weights", lambda *_: None)
-
-
 def trained(cli, path, folder, *flags):
     cli(
         "prepare",

@@ -16,7 +16,7 @@ from tfpipe.data.alarms import Alarm
 from tfpipe.data.deck import Card, Splits
 from tfpipe.data.example_parser import ExampleParser
 from tfpipe.data.pools import SHUFFLE_MEGABYTES, Piece, PooledStream
-from tfpipe.data.records import either, no_records, select_rows, specs_of
+from tfpipe.data.records import Records, either, no_records, select_rows, specs_of
 from tfpipe.data.shard_faults import ShardFaults, check
 from tfpipe.data.shard_files import Found, Shard, content_digest, find_shards
 from tfpipe.data.shard_graph import Examples, Places, ShardTensors, framed_sizes, read_file, read_splits
@@ -66,8 +66,8 @@ class ShardStream(PooledStream):
 
         sample = self._set_parser(wanted, on_error)
         self._require_no_better_fields(wanted.texts)
-        tensors = specs_of(self._parser(tf.constant(sample[:1])))
-        self.spec = spec.with_tensors(tensors, (field.key for field in wanted.kept))
+        self._first_records = self._parser(tf.constant(sample))
+        self.spec = spec.with_tensors(specs_of(self._first_records), (field.key for field in wanted.kept))
         gains = np.array([_UNPACKED if shard.compression else 1 for shard in shards])
         super().__init__(
             (splits.end - splits.start) * gains[splits.file],
@@ -93,6 +93,9 @@ class ShardStream(PooledStream):
         content = content_digest(self._shards), self._can_be_cut, read, _SPLIT_BYTES, self._most_open
         digest = hashlib.sha256(repr(content).encode()).hexdigest()[:16]
         return f"{len(self._shards):,} files with digest {digest}, in pools of {self._megabytes:,} MB"
+
+    def first_records(self) -> Records:
+        return dict(self._first_records)
 
     def make_portable(self) -> None:
         """Workers run no Python, so every split is located now."""

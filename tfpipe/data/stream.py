@@ -31,6 +31,8 @@ def dataset_options() -> tf.data.Options:
     options.deterministic = True
     # The autotuner's thread can miss its cancellation, and then holds up an iterator's deletion for a minute.
     options.autotune.enabled = False
+    # They gain nothing on whole windows, and delay the first batch.
+    options.experimental_optimization.apply_default_optimizations = False
     # Keras makes iterators that it never reads. Started early, each would use up an epoch.
     options.experimental_warm_start = False
     options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF

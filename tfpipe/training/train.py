@@ -21,6 +21,7 @@ from tfpipe.core.storage import local
 from tfpipe.loader.loader import Loader
 from tfpipe.text.vocab import store
 from tfpipe.training.callbacks.average_weights import AverageWeights
+from tfpipe.training.callbacks.board import Board
 from tfpipe.training.callbacks.budget import Budget
 from tfpipe.training.callbacks.keep_best import KeepBest
 from tfpipe.training.callbacks.resume import Resume
@@ -271,8 +272,7 @@ class Training:
                 for loader in (self.loader, *(loader for _, loader in self._stages)):
                     explanations.enter_context(loader.explaining_errors())
                 report = Report(budget, progress, self._settings.batch_size, self.recipe.shown_scores)
-                board = keras.callbacks.TensorBoard(run.logs_path, histogram_freq=1, write_graph=False)
-                callbacks = [*before_scoring, *scoring, best, report, board, resume]
+                callbacks = [*before_scoring, *scoring, best, report, Board(run.logs_path), resume]
                 for arguments in resume.fit_arguments(epochs, self._epoch.steps):
                     batches = self.batches(resume.batches_trained)
                     self.model.fit(
