@@ -105,7 +105,7 @@ class ShardStream(PooledStream):
             with Progress(f"Indexing {self.name} for the service", len(found)) as progress:
                 for split in np.flatnonzero(np.array(self._can_be_cut)[self._splits.file]):
                     found[split] = self._locate([split])[0]
-                    progress.update(split)
+                    progress.update(int(split))
             self._located = tf.constant(found)
 
     def pieces(self, hand: Card, open_files: int, epoch: Epoch, passed: tf.Tensor) -> tf.data.Dataset:

@@ -62,13 +62,13 @@ class _State:
 
 
 def state_of(place: Place, fingerprint: Mapping[str, Any]) -> dict[str, Any]:
-    return _as_json({"format_version": _FORMAT_VERSION, "fingerprint": fingerprint, "place": vars(place)})
+    return as_json({"format_version": _FORMAT_VERSION, "fingerprint": fingerprint, "place": vars(place)})
 
 
 def load_state(given: Any, plan: Plan, fingerprint: Mapping[str, Any]) -> int:
     """Takes one rank's state or a list of all ranks', and returns the batch to go on at."""
     is_list = isinstance(given, list | tuple) and len(given) > 0
-    states, now = [_parsed(each) for each in (given if is_list else [given])], _as_json(fingerprint)
+    states, now = [_parsed(each) for each in (given if is_list else [given])], as_json(fingerprint)
     for state in states:
         _require_same(state.fingerprint, now)
     places, ranks = [state.place for state in states], states[0].fingerprint.get("world_size") or 1
@@ -154,5 +154,6 @@ def _require_same(saved: Mapping[str, Any], now: Mapping[str, Any]) -> None:
         )
 
 
-def _as_json(value: Any) -> Any:
+def as_json(value: Any) -> Any:
+    """As it will be when it is read back, so that the two compare equal."""
     return json.loads(json.dumps(value, default=lambda other: type(other).__name__))

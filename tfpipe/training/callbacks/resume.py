@@ -1,4 +1,3 @@
-import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
@@ -11,7 +10,7 @@ from tfpipe.core.checks import Flag, Positive, check, checked
 from tfpipe.core.errors import ConfigError, Error
 from tfpipe.core.storage import PathLike, local
 from tfpipe.loader.loader import Loader
-from tfpipe.loader.state import Place
+from tfpipe.loader.state import Place, as_json
 from tfpipe.training.callbacks.interrupts import Interrupts
 from tfpipe.training.checkpoints import Checkpoints, State, changed_settings, require_resumable
 
@@ -296,7 +295,7 @@ class Resume(keras.callbacks.Callback):
             "optimizer": type(self.model.optimizer).__name__,
             **{f"the optimizer's {name}": value for name, value in optimizer.items()},
         }
-        return json.loads(json.dumps(settings, default=lambda value: type(value).__name__))
+        return as_json(settings)
 
 
 def _assign(variables: Sequence[keras.Variable], values: Sequence[Any]) -> bool:
