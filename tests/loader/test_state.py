@@ -155,6 +155,10 @@ def test_a_sources_state_and_what_is_refused():
     first, second = loader(source, epochs=1), loader(source, epochs=1)
     before = ids(first, 5)
     second.load_state_dict(first.state_dict())
+    assert ids(second, 2) == ids(second, 2)  # A look does not undo it,
+    second.dataset()  # and nor does this.
+    with pytest.raises(tfpipe.ConfigError, match="from batch 5, and 2 is before"):
+        second.state_dict(2)
     assert sorted(before + ids(second)) == list(range(200))
     with pytest.raises(tfpipe.ConfigError, match=r"seed was 0, and is now 1(?s:.*)--new-order"):
         loader(source, seed=1).load_state_dict(first.state_dict())
@@ -166,6 +170,8 @@ def test_a_sources_state_and_what_is_refused():
     assert sorted(before + [number for batch in rest for number in batch["id"].numpy()]) == list(range(200))
     with pytest.raises(tf.errors.InvalidArgumentError, match="rest of a run"):
         next(iter(rest))
+    assert ids(second, 5) == before
+    second.dataset()
     with pytest.raises(tfpipe.ConfigError, match="cannot see how many"):
         second.state_dict()
 

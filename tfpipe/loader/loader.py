@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 import tfpipe
-from tfpipe.core.checks import check, checked, whole
+from tfpipe.core.checks import Natural, check, checked, whole
 from tfpipe.core.errors import ConfigError, DataError, DataWarning
 from tfpipe.core.processes import rank_and_world_size, require_one_reader
 from tfpipe.data.alarms import explained
@@ -22,12 +22,13 @@ from tfpipe.data.stream import Stream, dataset_options, without_autograph
 from tfpipe.data.task import as_task
 from tfpipe.loader import arrays, pipeline
 from tfpipe.loader.arrays import Arrays
+from tfpipe.loader.cursor import Cursor
 from tfpipe.loader.order import ORDER_VERSION, STREAM_ORDER_VERSION, Sampler, Start
 from tfpipe.loader.plans.buckets import Unbatcher
 from tfpipe.loader.plans.plan import FOREVER, choose_plan
 from tfpipe.loader.service import require_dispatcher
 from tfpipe.loader.settings import LoaderSettings
-from tfpipe.loader.state import Place, load_state, only_once, state_of
+from tfpipe.loader.state import Place, load_state, state_of
 
 
 class Loader(LoaderSettings):
@@ -127,9 +128,7 @@ class Loader(LoaderSettings):
             warnings.warn(f"{type(task).__name__} has no text for keep_text.", DataWarning, stacklevel=3)
         self._plan = choose_plan(self.source, self._task, settings, self._sampler_for(settings))
         super().__init__(**vars(self._plan.settings))  # The plan has settled what the task decides.
-        self._loaded: int | None = None  # Where the next reader starts, after `load_state_dict`.
-        self._given: int | None = None  # The batch that the latest loop has come to.
-        self._is_counted = True  # Whether that is known: a Dataset's reader is out of sight.
+        self._cursor = Cursor()
 
     @property
     def steps_per_epoch(self) -> int | None:
@@ -171,9 +170,10 @@ class Loader(LoaderSettings):
             batch: Its number. Earlier batches can no longer be asked for.
         """
         self._plan.start_new_order(batch)
-        self._loaded, self._given, self._is_counted = None, None, True
+        self._cursor = Cursor()
 
-    def state_dict(self, batches: int | None = None) -> dict[str, Any]:
+    @checked
+    def state_dict(self, batches: Natural | None = None) -> dict[str, Any]:
         """Gives the place after the latest batch of a loop over the loader.
 
         Example:
@@ -184,26 +184,19 @@ class Loader(LoaderSettings):
             ```
 
         Args:
-            batches: Gives the place after this many instead, counted across epochs. Use it if the batches
-                come from `dataset()`, or are fetched ahead of training.
+            batches: Gives the place after this many instead, counted from the run's start. Use it if the
+                batches come from `dataset()`, or are fetched ahead of training.
 
         Returns:
             JSON values, with none of the data's text.
 
         Raises:
-            ConfigError: If the batches came from `dataset()`, and `batches` is None.
+            ConfigError: If the batches came from `dataset()`, and `batches` is None or too low.
         """
-        if batches is None and not self._is_counted:
-            raise ConfigError(
-                "The loader cannot see how many batches of its dataset() were used.\n"
-                "Give their number, as in state_dict(1000), or use tfpipe.callbacks.Resume."
-            )
-        return state_of(
-            self.place(self._first(self._given if batches is None else batches)), self.fingerprint
-        )
+        return state_of(self.place(self._first(self._cursor.trained(batches))), self.fingerprint)
 
     def load_state_dict(self, state: Mapping[str, Any] | Sequence[Mapping[str, Any]]) -> None:
-        """Makes the next loop, or the next `dataset()`, go on from a place.
+        """Makes loops and datasets go on from a place, until one of them has been read to its end.
 
         Args:
             state: What `state_dict` gave. With `sharding="files"` it is this rank's own, or the list of all
@@ -212,8 +205,7 @@ class Loader(LoaderSettings):
         Raises:
             ConfigError: If it is of other data or settings, or of another rank.
         """
-        self._loaded = self._given = load_state(state, self._plan, self.fingerprint)
-        self._is_counted = True
+        self._cursor = Cursor(load_state(state, self._plan, self.fingerprint))
 
     def place(self, batches: int) -> Place:
         """The part of `state_dict` that a checkpoint holds, since that compares fingerprints itself."""
@@ -222,7 +214,7 @@ class Loader(LoaderSettings):
     def restore(self, place: Place) -> None:
         """Lets `start_batch` seek that place."""
         place.restore(self._plan)
-        self._loaded = None
+        self._cursor = Cursor()
 
     def share_bookmarks(self, other: "Loader") -> None:
         """For two loaders of one stream whose tasks take the same records into each batch."""
@@ -265,16 +257,16 @@ class Loader(LoaderSettings):
         Returns:
             A `tf.data.Dataset` of flat dicts, with a tensor for each of the task's ports and each kept field.
         """
-        advances = start_batch is None and not (self._loaded or self.first_batch)
+        is_a_rest = start_batch is None and bool(self._cursor.loaded)
+        advances = start_batch is None and not (is_a_rest or self.first_batch)
         first_epoch = self._advancing_epoch() if advances else tf.data.Dataset.range(1)
-        start = self._seek(self._first(start_batch))
-        is_a_rest = start_batch is None and bool(self._loaded)
-        self._loaded, self._is_counted = None, False
+        start = self._seek(first := self._first(start_batch))
+        self._cursor.start(first, is_counted=False)
         batches = pipeline.batches(self._plan, first_epoch, start, as_supervised)
         if self.epochs is None or self.source.is_endless:
             batches = batches.apply(tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY))
         elif is_a_rest:
-            batches = only_once(batches)
+            batches = self._cursor.only_once(batches)
         elif steps := self._plan.order.steps:
             length = max(0, (self._plan.end_epoch - start.epoch) * steps - start.unread - start.dropped)
             batches = batches.apply(tf.data.experimental.assert_cardinality(length))
@@ -351,14 +343,15 @@ class Loader(LoaderSettings):
 
     def _first(self, start_batch: int | None) -> int:
         """Returns the batch at which a new reader starts."""
+        require_one_reader()
         bookmarks = self._plan.bookmarks
         least = bookmarks.origin.batch if bookmarks else self.order_start
         if start_batch is None:
-            return max(least, self.first_batch) if self._loaded is None else self._loaded
+            loaded = self._cursor.loaded
+            return max(least, self.first_batch) if loaded is None else loaded
         return check("start_batch", start_batch, Annotated[int, whole(least, FOREVER)])
 
     def _seek(self, batch: int) -> Start:
-        require_one_reader()
         if batch > self.order_start:
             self.source.require_repeatable("a resumed run")
         return self._plan.seek(batch)
@@ -369,10 +362,10 @@ class Loader(LoaderSettings):
         return tf.data.Dataset.range(1).map(lambda _: iterations.get_next() * (self.epochs or 1))
 
     def _reporting(self, batches: Iterator[Arrays], first: int) -> Iterator[Arrays]:
-        self._loaded = None  # Only now, since some trainers make an iterator that they never read.
-        self._given, self._is_counted = first, True
+        self._cursor.start(first, is_counted=True)  # Some trainers make an iterator that they never read.
         with self.explaining_errors():
             for given, batch in enumerate(batches, first + 1):
-                self._given, self._is_counted = given, True
+                self._cursor.advance(given)
                 yield batch
+        self._cursor.end()
         self.warn_of_skipped()

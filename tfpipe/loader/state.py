@@ -7,19 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import pydantic
-import tensorflow as tf
 
 from tfpipe.core.errors import ConfigError, DataWarning
-from tfpipe.data.alarms import Gauge
 from tfpipe.loader.bookmarks import Bookmark, Bookmarks
 from tfpipe.loader.plans.plan import Plan
 from tfpipe.loader.plans.streamed import StreamedOrder
 
 _FORMAT_VERSION = 1
-_READ_AGAIN = (
-    "This dataset holds the rest of a run, from a loaded state, and has been read. Give the number of epochs "
-    "to the Loader and not to fit, or give the Loader epochs=None and fit a steps_per_epoch."
-)
 
 
 @dataclass(frozen=True)
@@ -87,21 +81,6 @@ def load_state(given: Any, plan: Plan, fingerprint: Mapping[str, Any]) -> int:
             f"{plan.settings.shard} has its own.\nSave each rank's state, and load its own or all as a list."
         )
     return batches[0]
-
-
-def only_once(rest: tf.data.Dataset) -> tf.data.Dataset:
-    """What follows a loaded state. `fit(epochs=3)` would train on it three times, so a second pass fails."""
-    has_ended, one = Gauge(), tf.data.Dataset.range(1)
-
-    def start(_: tf.Tensor) -> tf.data.Dataset:
-        tf.debugging.Assert(has_ended.get() == 0, [_READ_AGAIN])
-        return rest
-
-    def end(_: tf.Tensor) -> tf.data.Dataset:
-        has_ended.set(1)
-        return rest.take(0)
-
-    return one.flat_map(start).concatenate(one.flat_map(end))
 
 
 def _take_over(places: Sequence[Place], ranks: int, plan: Plan) -> None:
