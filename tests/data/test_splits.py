@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 
 import tfpipe
-from tests.support import example_bytes, numbered, write_shards, write_tfrecord
+from tests.support import example_bytes, numbered, scanned, write_shards, write_tfrecord
 from tfpipe.data.deck import Splits
 from tfpipe.data.shard_files import find_shards
 from tfpipe.data.shard_splits import locate
@@ -107,6 +107,15 @@ def test_a_fault_among_splits_that_are_read_together(tmp_path, is_damaged):
     with pytest.warns(tfpipe.DataWarning, match=r"(?s)Skipped 1 bad.*part-003.*record 51\b"):
         ids = [id for batch in loader(on_error="skip") for id in batch["id"]]
     assert sorted(ids) == [id for id in range(900) if id != 500]
+
+
+def test_a_long_gap_is_given_by_its_size(tmp_path):
+    records = numbered(3000)
+    path, starts = write_tfrecord(tmp_path / "a", records), starts_of(records)
+    content, gap = path.read_bytes(), starts[1200] - starts[200]
+    path.write_bytes(content[: starts[200]] + bytes(gap) + content[starts[1200] :])
+    with pytest.warns(tfpipe.DataWarning, match=f"record 201.* in the {gap:,} bytes from there are lost"):
+        assert len(scanned(path, on_error="skip")) == 2000
 
 
 def test_data_that_is_mostly_bad_stops_all_the_same(tmp_path):

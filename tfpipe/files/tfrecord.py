@@ -3,8 +3,10 @@
 import itertools
 import re
 import struct
+import zlib
 from array import array
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -25,6 +27,8 @@ _LENGTH = struct.Struct("<Q")
 HEADER_BYTES, _CHECKSUM_BYTES = 12, 4
 # A short length, a checksum, an Example's first byte.
 _LIKELY_HEADER = re.compile(rb"(?s)(?=.{4}\0{4}.{4}\n)")
+_CORRUPT = "its header is corrupt (its checksum does not match)"
+_LONG_GAP_BYTES = 2**16
 
 FRAMING_BYTES = HEADER_BYTES + _CHECKSUM_BYTES
 CHECKSUM_MASK = 0xA282EAD8
@@ -48,6 +52,8 @@ def frames(stream: BinaryIO, start: int = 0) -> Iterator[Frame]:
     while header := stream.read(HEADER_BYTES):
         if problem := _header_problem(header):
             ends_file = problem == CUT or not stream.seekable()
+            if problem == _CORRUPT and not ends_file:
+                problem += _gap(stream, start)
             yield Frame(start, start, problem=problem, ends_file=ends_file)
             if ends_file or (start := find_next_record(stream, start + 1)) < 0:
                 return
@@ -131,11 +137,20 @@ def find_next_record(stream: BinaryIO, start: int) -> int:
     return -1
 
 
+def _gap(stream: BinaryIO, start: int) -> str:
+    """The records in a damaged stretch cannot be counted, so a long one is given by its size."""
+    with suppress(EOFError, OSError, zlib.error):  # They are reported when the reader gets there.
+        find_next_record(stream, start + 1)
+        if (size := stream.tell() - start) > _LONG_GAP_BYTES:
+            return f", and any records in the {size:,} bytes from there are lost"
+    return ""
+
+
 def _header_problem(header: bytes) -> str:
     if len(header) < HEADER_BYTES:
         return CUT
     if not checksum_matches(header):
-        return "its header is corrupt (its checksum does not match)"
+        return _CORRUPT
     (length,) = _LENGTH.unpack_from(header)
     return too_long(length) if length > MAX_RECORD_BYTES else ""
 
