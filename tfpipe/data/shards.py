@@ -37,8 +37,8 @@ _OPEN_ON_GCS = 8
 _SAMPLED_RECORDS = 100
 _FAULT = (
     ": it is damaged or cut short, was changed, or has a record with invalid UTF-8 or with other fields than "
-    "the first records. To find the record, run `tfpipe cat` on the file, or call fit within "
-    "loader.explaining_errors(). To leave bad records out, use on_error."
+    "the first records. Copy the file again, mend the record, or skip bad records with on_error. To find "
+    "the record, run `tfpipe cat` on the file, or call fit within loader.explaining_errors()."
 )
 
 
