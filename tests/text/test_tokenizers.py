@@ -35,6 +35,8 @@ def test_words(text, expected):
 def test_is_blank_agrees_with_split_on_every_character(name):
     texts = tf.constant(["", *(chr(code) for code in range(0x10000) if not 0xD800 <= code < 0xE000)])
     tokenizer = get_tokenizer(name)
+    marked = tf.strings.join(["<s>", texts, "</s>"])
+    assert (tokenizer.is_blank(marked, "</?s>") == tokenizer.is_blank(texts)).numpy().all()
     assert (tokenizer.is_blank(texts) == (tokenizer.split(texts).row_lengths() == 0)).numpy().all()
 
 

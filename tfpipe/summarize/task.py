@@ -20,7 +20,7 @@ from tfpipe.summarize.stored_ids import PreparedSource, StoredIds, StoredPairs, 
 from tfpipe.text.extended_ids import PaddedPairs, cut_and_pad, extend_halves
 from tfpipe.text.lexicon import numbers_of, shapes_of
 from tfpipe.text.marks import without_marks
-from tfpipe.text.sentences import CAPITAL_MARK
+from tfpipe.text.sentences import CAPITAL_MARK, SENTENCE_MARK
 from tfpipe.text.tokenizers import Tokenizer
 from tfpipe.text.vocab import Vocab
 
@@ -228,7 +228,7 @@ def _texts_of(records: Tensors) -> Tensors:
 
 
 def has_words(records: Tensors, tokenizer: Tokenizer) -> tf.Tensor:
-    return ~(tokenizer.is_blank(records["article"]) | tokenizer.is_blank(without_marks(records["abstract"])))
+    return ~(tokenizer.is_blank(records["article"]) | tokenizer.is_blank(records["abstract"], SENTENCE_MARK))
 
 
 def _mask(lengths: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:

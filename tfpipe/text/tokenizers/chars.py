@@ -7,6 +7,7 @@ class Chars(Tokenizer):
     """A token for each character, in its own case. "Oh, hi" gives O h , ▁ h i"""
 
     name = "chars"
+    gap = f"[{GAP}]"
 
     def __init__(self) -> None:
         self._text = text_library(self.name)
@@ -17,9 +18,6 @@ class Chars(Tokenizer):
         if needed:
             texts = tf.strings.substr(texts, 0, needed, unit="UTF8_CHAR")
         return tf.strings.unicode_split(texts, "UTF-8")
-
-    def is_blank(self, texts: tf.Tensor) -> tf.Tensor:
-        return tf.strings.regex_full_match(texts, f"[{GAP}]*")
 
     def merge(self, tokens: tf.RaggedTensor) -> tf.RaggedTensor:
         return split_at_space_marks(tokens)

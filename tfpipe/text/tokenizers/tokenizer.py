@@ -28,10 +28,12 @@ class Tokenizer(ABC):
         has_slow_rules: Whether it is faster to look common chunks up than to `split` them.
         has_chunks: Whether `chunks` splits at all.
         leaves_a_rest: Whether every chunk holds a token, so that `chunks` stops after the `needed`.
+        gap: A pattern for any one character that is in no token, if there is such a pattern.
     """
 
     name: ClassVar[str]
     has_slow_rules = has_chunks = leaves_a_rest = False
+    gap = ""
 
     def __reduce__(self) -> tuple[Any, ...]:
         """TensorFlow's objects cannot be sent to another process, so they are made anew there."""
@@ -53,9 +55,13 @@ class Tokenizer(ABC):
         """For each token of `split`, what it was before it lost its case."""
         return self.split(texts, needed)
 
-    def is_blank(self, texts: tf.Tensor) -> tf.Tensor:
-        """[n] texts → [n] bool: whether `split` would find no token."""
-        return self.split(texts).row_lengths() == 0
+    def is_blank(self, texts: tf.Tensor, but_for: str | None = None) -> tf.Tensor:
+        """[n] texts → [n] bool: whether `split` would find no token, outside the matches of a pattern."""
+        if self.gap:
+            return tf.strings.regex_full_match(texts, f"(?:{'|'.join(filter(None, [self.gap, but_for]))})*")
+        return (
+            self.split(tf.strings.regex_replace(texts, but_for, " ") if but_for else texts).row_lengths() == 0
+        )
 
     def merge(self, tokens: tf.RaggedTensor) -> tf.RaggedTensor:
         """Joins the tokens that are parts of one word."""

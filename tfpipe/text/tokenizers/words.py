@@ -22,6 +22,7 @@ class Words(Tokenizer):
     """
 
     name = "words"
+    gap = f"[{GAP}]"
     has_slow_rules = has_chunks = leaves_a_rest = True
     word = "|".join(
         [
@@ -56,9 +57,6 @@ class Words(Tokenizer):
         distinct, which = tf.unique(chunks.values)  # [d], [chunks]
         words = split_at_spaces(tf.strings.regex_replace(normalise(distinct), self.word, r" \0 "))
         return join_chunks(chunks, tf.gather(words, which))
-
-    def is_blank(self, texts: tf.Tensor) -> tf.Tensor:
-        return tf.strings.regex_full_match(texts, f"[{GAP}]*")
 
     def spell(self, texts: tf.Tensor) -> Spelling:
         written, starts, ends = self._text.regex_split_with_offsets(
