@@ -1,6 +1,6 @@
 """The shapes of a batch: cutting padding off, adding more, and filler rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from typing import Protocol
 
 import tensorflow as tf
@@ -54,7 +54,7 @@ def with_example_mask(batch: Tensors) -> Tensors:
 def check_boundaries(boundaries: Sequence[int], task: Task) -> tuple[int, ...]:
     if task.plan == "fixed":
         raise ConfigError("This task's rows all have one length. Leave boundaries out.")
-    if isinstance(boundaries, int | str) or not len(boundaries):
+    if isinstance(boundaries, str) or not isinstance(boundaries, Sized) or not len(boundaries):
         raise ConfigError(f"boundaries must be a list of lengths, or None, not {boundaries!r}.")
     lengths = {check("Each of the boundaries", boundary, Positive) for boundary in boundaries}
     axis = task.axes[0]
