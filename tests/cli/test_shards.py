@@ -7,6 +7,7 @@ import pytest
 
 import tfpipe
 from tests.support import numbered, scanned, write_shards, write_tfrecord
+from tfpipe.loader.plans.streamed import StreamedOrder
 from tfpipe.training.checkpoints import Checkpoints
 
 pytestmark = pytest.mark.slow
@@ -85,6 +86,18 @@ def test_a_run_that_meets_a_bad_record_skips_it_or_takes_a_mended_shard(cli, tmp
     steps = "--steps", Checkpoints(mended / "checkpoints").newest()["batches_trained"] + 1
     assert "--new-order" in cli("train", path, "--out", mended, *steps, status=2).err
     assert "with a new pass" in cli("train", path, "--out", mended, *steps, "--new-order").err
+
+
+def test_a_new_stage_does_not_read_from_the_start(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("tfpipe.summarize.shard_corpus.SAMPLED_RECORDS", 1024)  # Two steps to an epoch.
+    monkeypatch.setattr("tfpipe.loader.order._WINDOW_RECORDS", (1, 1))  # Four to a window.
+    starts, seek = [], StreamedOrder.seek
+    monkeypatch.setattr(
+        StreamedOrder, "seek", lambda self, batch: starts.append((batch, seek(self, batch))) or starts[-1][1]
+    )
+    path = write_tfrecord(tmp_path / "shard", numbered(8000))
+    cli("train", path, "--out", tmp_path / "run", "--steps", 12, "--batch-size", 512, "--grow-at", 11, *TINY)
+    assert (starts[-1][0], starts[-1][1].unread) == (11, 3)
 
 
 def test_profile(cli, shards, tmp_path):

@@ -260,6 +260,11 @@ class Training:
         elif most_epochs:
             console.print(f"It stops after {most_epochs} epochs, or {patience} with no better model.")
 
+    def _before_next_stage(self, epoch: int, end: int) -> int:
+        """A stream reads its way to a stage from where `fit` began, so the stage's epoch gets a new call."""
+        stages = (step // self._epoch.steps for step, _ in self._stages)
+        return min([end, *(stage for stage in stages if stage > epoch)])
+
     def _fit(self, run: Run, resume: Resume, epochs: int, budget: Budget, stateful: list[Any]) -> None:
         *before_scoring, best = stateful
         validation, scoring = None, []
@@ -274,6 +279,9 @@ class Training:
                 report = Report(budget, progress, self._settings.batch_size, self.recipe.shown_scores)
                 callbacks = [*before_scoring, *scoring, best, report, Board(run.logs_path), resume]
                 for arguments in resume.fit_arguments(epochs, self._epoch.steps):
+                    arguments["epochs"] = self._before_next_stage(
+                        arguments["initial_epoch"], arguments["epochs"]
+                    )
                     batches = self.batches(resume.batches_trained)
                     self.model.fit(
                         batches, **arguments, validation_data=validation, callbacks=callbacks, verbose=0
