@@ -62,7 +62,7 @@ try:
 
     shards = tfpipe.stream(Path(sys.argv[1], "train_*")).filter(lambda record: record["article"] != "")
     for options in (
-        {"batch_size": 4, "epochs": 2},
+        {"batch_size": 8, "epochs": 2},  # Past 128 windows, a worker that is slow to start counts as lost.
         {"batch_size": 4, "batching": "bucket"},
         {"max_tokens": 900},
     ):
