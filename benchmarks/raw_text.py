@@ -16,7 +16,7 @@ def raw_records(path: Path) -> list[dict[str, str]]:
     """Those that have both texts."""
     records = (
         record
-        for record in tfpipe.read(find_files([str(path)]))
+        for record in tfpipe.read(find_files(str(path)))
         if record["article"].strip() and record["abstract"].strip()
     )
     return [

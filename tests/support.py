@@ -16,7 +16,7 @@ import pytest
 import tensorflow as tf
 
 import tfpipe
-from tfpipe.files.scan import ReadOptions
+from tfpipe.files.options import ReadOptions
 from tfpipe.pairs.wanted import scan_pairs
 
 GPT, BERT = "megatron/meg-gpt2-openwebtext_text_document", "megatron/my-bert_text_sentence"

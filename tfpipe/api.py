@@ -11,8 +11,9 @@ from tfpipe.core.checks import check, flag, one_of
 from tfpipe.core.errors import ConfigError, DataError, suggestion
 from tfpipe.core.processes import require_unforked
 from tfpipe.core.storage import PathLike, is_remote, local, read_settings
-from tfpipe.files.paths import as_paths, require_one_split_each
-from tfpipe.files.scan import ReadOptions
+from tfpipe.files.listing import require_one_split_each
+from tfpipe.files.options import ReadOptions
+from tfpipe.files.paths import as_paths
 from tfpipe.megatron.handler import TokenHandler
 from tfpipe.qa.handler import QuestionHandler
 from tfpipe.summarize.handler import SummaryHandler
@@ -74,11 +75,12 @@ def read(
     on_error: str = "fail",
     keep: Sequence[str] = (),
     weight_field: str | None = None,
+    storage_options: Mapping[str, Any] | None = None,
 ) -> "Source":
     """Checks and indexes records, so that a fault shows before the first batch.
 
-    Records are pairs of texts, or Megatron's sequences of tokens, or questions. For remote files,
-    a `tf.data.Dataset`, or more data than you care to wait for, use `tfpipe.stream`.
+    Records are pairs of texts, or Megatron's sequences of tokens, or questions. Remote files are copied
+    into the cache. For a `tf.data.Dataset`, or more data than you care to wait for, use `tfpipe.stream`.
 
     Example:
         ```python
@@ -88,11 +90,12 @@ def read(
         ```
 
     Args:
-        paths: A path, a glob, a folder, a zip, or a list of them; files are taken in sorted order. Or
-            records: dicts or pairs in an iterable that ends, a Hugging Face `Dataset`, or a `DataFrame`.
-        format: "csv", "tsv", "jsonl", "json", "xlsx", "parquet", "arrow", "story", "tfrecord" or "bin".
-            By default each file's content tells.
+        paths: A path or a URL, a glob, a folder, a zip, or a list of them; files are taken in sorted order.
+            Or records: dicts or pairs in an iterable that ends, a Hugging Face `Dataset`, or a `DataFrame`.
+        format: "csv", "tsv", "jsonl", "json", "xlsx", "parquet", "arrow", "story", "tfrecord", "bin", or
+            "text" for a text a line. By default each file's content tells.
         source_field: The field that holds the article, or its column number. Usual names are recognised.
+            If it is given, the records need no abstract.
         target_field: The same for the abstract. A list of fields holds several references: the first is
             trained on, and scoring takes the best.
         target_list: What a list in that field holds: "sentences", or alternative "references".
@@ -100,6 +103,7 @@ def read(
         on_error: "fail" raises a `DataError` at the first bad record. "skip" counts it and goes on.
         keep: Further fields, which travel with each record into the batch.
         weight_field: The field with each record's weight, which the batch gets as `sample_weight`.
+        storage_options: For fsspec, such as keys and an endpoint. They are never stored or printed.
 
     Returns:
         A `Source`: it has a length, and gives records as dicts by index or by iteration.
@@ -110,59 +114,84 @@ def read(
         ConfigError: If an argument is impossible, or the data never ends.
     """
     options = ReadOptions(
-        format, source_field, target_field, target_list, encoding, on_error, keep, weight_field
+        format,
+        source_field,
+        target_field,
+        target_list,
+        encoding,
+        on_error,
+        keep,
+        weight_field,
+        storage_options,
     )
     require_unforked()
-    require_one_split_each(as_paths(paths))
+    require_one_split_each(as_paths(paths), storage_options)
     return handler_of_files(paths, options).open(paths, options)
 
 
 def stream(
     data: Any,
     *,
+    format: str | None = None,
     source_field: str | None = None,
     target_field: str | Sequence[str] | None = None,
+    target_list: str | None = None,
+    encoding: str | None = None,
     keep: Sequence[str] = (),
     weight_field: str | None = None,
     compression: str | None = None,
     on_error: str = "fail",
     shuffle_megabytes: int | None = None,
+    storage_options: Mapping[str, Any] | None = None,
 ) -> "Stream":
     """Reads records as they are needed, with no pass over them first, no cache, and flat memory.
 
     Example:
         ```python
-        records = tfpipe.stream("shards/train-*.tfrecord.gz", keep=["id"], weight_field="quality")
+        records = tfpipe.stream("shards/train-*.parquet", keep=["id"], weight_field="quality")
         loader = tfpipe.Loader(records, tfpipe.Summarize(vocab), batch_size=16, epochs=None)
         ```
 
     Args:
-        data: A path, a glob, a folder or a list of them, with TFRecord files of `Example`s or
-            `SequenceExample`s, anywhere that `tf.io.gfile` reaches. Or a `tf.data.Dataset` of serialised
-            examples, dicts or pairs, which may be endless. Its `sample_weight`, or a number after a pair,
-            is each record's weight.
+        data: A path or a URL, a glob, a folder or a list of them, with JSON Lines, CSV, Parquet, Arrow,
+            TFRecord or `.bin` files. Or a `tf.data.Dataset` of serialised examples, dicts or pairs, which may
+            be endless. Its `sample_weight`, or a number after a pair, is each record's weight.
+        format: As for `tfpipe.read`.
         source_field: The field that holds the article. Usual names are recognised.
         target_field: The same for the abstract. Records that are only to be summarised need none.
+        target_list: As for `tfpipe.read`.
+        encoding: As for `tfpipe.read`.
         keep: Further fields, which travel with each record into the batch.
         weight_field: The field with each record's weight, which the batch gets as `sample_weight`.
-        compression: "GZIP", "ZLIB" or "". By default each file's first bytes tell.
+        compression: For TFRecord: "GZIP", "ZLIB" or "". By default each file's first bytes tell.
         on_error: "fail" raises a `DataError` when a bad record is reached. "skip" names it, counts it in
             `skipped` and `errors`, and goes on, unless most records are bad.
         shuffle_megabytes: How much of the files a loader shuffles at once, by default 64. More mixes better,
             and takes more memory.
+        storage_options: For fsspec, such as keys and an endpoint. They are never stored or printed.
 
     Returns:
         A `Stream`, for a `Loader` or a `Predictor`. Iterating over it gives each record as a dict.
 
     Raises:
-        DataError: If no file matches, one pattern mixes training and held-out files, a shard is missing or is
-            not TFRecord, or the first records lack a field. Later damage is raised when it is reached.
+        DataError: If no file matches, one pattern mixes training and held-out files, a shard is missing, a
+            file can only be read whole, or the first records are bad. Later damage is raised when reached.
         ConfigError: If an argument is impossible, or a Dataset's elements are no records.
     """
     from tfpipe.pairs.reading import stream_pairs
 
-    fields = {"source_field": source_field, "target_field": target_field, "weight_field": weight_field}
-    return stream_pairs(data, compression, shuffle_megabytes, on_error=on_error, keep=keep, **fields)
+    options = ReadOptions(
+        format,
+        source_field,
+        target_field,
+        target_list,
+        encoding,
+        on_error,
+        keep,
+        weight_field,
+        storage_options,
+    )
+    return stream_pairs(data, options, compression, shuffle_megabytes)
 
 
 def load(
@@ -230,7 +259,7 @@ def train(
         ```
 
     Args:
-        data: A prepared folder, or a folder or glob of TFRecord shards.
+        data: A prepared folder, or files that `tfpipe.stream` takes.
         out: A new folder, or a run to resume. `Predictor.load` opens it afterwards.
         model: A name that `--model` takes, or a reader class of your own. That is a subclass of
             `ChoiceReader` or `SpanReader`, decorated with `keras.saving.register_keras_serializable()`.
@@ -250,7 +279,7 @@ def train(
         raise ConfigError(f"There is no setting {wrong[0]}.{suggestion(wrong[0], SETTINGS)}")
     if not isinstance(data, str | os.PathLike):
         raise ConfigError(
-            f"data is a prepared folder or shards, not {data!r:.60}.\nRun `tfpipe prepare` first."
+            f"data is a prepared folder or files to stream, not {data!r:.60}.\nRun `tfpipe prepare` first."
         )
     given = {name: os.fspath(it) if isinstance(it, os.PathLike) else it for name, it in settings.items()}
     train(training_job(os.fspath(data), given | {"model": model}, config, on_error), local(out), new_order)

@@ -10,7 +10,7 @@ import pytest
 import tfpipe
 from tests.support import pairs, tfpipe_process, write_bin, write_jsonl
 from tfpipe.cli.demo_corpus import stories
-from tfpipe.files.scan import ReadOptions
+from tfpipe.files.options import ReadOptions
 from tfpipe.pairs.articles import from_files
 from tfpipe.training.run import claimed
 

@@ -61,7 +61,7 @@ def test_a_record_past_the_limit_is_refused_by_its_header(tmp_path):
 @pytest.mark.parametrize("compression", ["", "GZIP"])
 @pytest.mark.slow_after_first
 def test_bad_records_are_skipped_counted_and_named(tmp_path, monkeypatch, compression):
-    monkeypatch.setattr("tfpipe.data.shards._SPLIT_BYTES", 5000)
+    monkeypatch.setattr("tfpipe.data.shards.SPLIT_BYTES", 5000)
     records = list(RECORDS)
     records[3], records[400] = records[3] | {"article": b"caf\xe9"}, {"article": "a", "id": 400}
     last = write_shards(tmp_path, records, 3, compression) / "part-002"

@@ -61,7 +61,7 @@ def test_the_splits_share_one_choice(tmp_path, cli):
 
 
 def test_alpaca_keeps_its_instruction(tmp_path):
-    from tfpipe.files.scan import ReadOptions
+    from tfpipe.files.options import ReadOptions
     from tfpipe.pairs.articles import from_files
 
     records = [{"instruction": "Do", "input": text, "output": "A"} for text in ("", "it")]

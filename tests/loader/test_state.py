@@ -44,7 +44,7 @@ def files(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def small_splits(monkeypatch):
-    monkeypatch.setattr("tfpipe.data.shards._SPLIT_BYTES", 8191)
+    monkeypatch.setattr("tfpipe.data.shards.SPLIT_BYTES", 8191)
 
 
 def stream(path, **options):

@@ -3,7 +3,7 @@ import pytest
 import tfpipe
 from tests.support import isolated, pairs, write_jsonl
 from tfpipe.api import prepare
-from tfpipe.files.scan import ReadOptions
+from tfpipe.files.options import ReadOptions
 from tfpipe.summarize.prepare import beam_stages
 from tfpipe.summarize.prepare import prepare as module
 from tfpipe.training.corpus.options import PrepareOptions

@@ -11,7 +11,7 @@ import tensorflow as tf
 import tfpipe
 from tests.support import make_vocab, pairs, write_bin, write_jsonl, write_tfrecord
 from tfpipe.api import prepare
-from tfpipe.files.scan import ReadOptions
+from tfpipe.files.options import ReadOptions
 from tfpipe.summarize.prepare import prepare as module
 from tfpipe.training.corpus.options import PrepareOptions
 

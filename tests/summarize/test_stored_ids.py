@@ -7,7 +7,7 @@ import tensorflow as tf
 import tfpipe
 from tests.support import assert_same_arrays, make_vocab, pairs, write_jsonl
 from tfpipe.api import prepare
-from tfpipe.files.scan import ReadOptions
+from tfpipe.files.options import ReadOptions
 from tfpipe.summarize import token_groups
 from tfpipe.summarize.prepare import prepare as module
 from tfpipe.summarize.stored_ids import StoredPairs

@@ -30,7 +30,7 @@ from tfpipe.cli.output import print_json, print_outline, tell
 from tfpipe.core.cache import cache_folder, entries, size_cap, trim
 from tfpipe.core.errors import ConfigError, suggestion
 from tfpipe.core.progress import printable
-from tfpipe.files.scan import ReadOptions
+from tfpipe.files.options import ReadOptions
 from tfpipe.training.corpus.options import InspectOptions, PrepareOptions
 
 

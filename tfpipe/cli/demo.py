@@ -15,7 +15,7 @@ from tfpipe.cli.demo_corpus import SIZES, stories
 from tfpipe.cli.output import print_scores
 from tfpipe.core.progress import console
 from tfpipe.core.storage import require_unused
-from tfpipe.files.scan import ReadOptions
+from tfpipe.files.options import ReadOptions
 from tfpipe.text.vocab import Vocab
 from tfpipe.training.corpus.options import PrepareOptions
 from tfpipe.training.scores import Evaluation

@@ -13,7 +13,8 @@ from tfpipe.core.storage import PathLike, atomic
 from tfpipe.files.example import to_example
 from tfpipe.files.fields import BadRecordError
 from tfpipe.files.input import EXAMPLE_FORMATS, Input, RecordFile
-from tfpipe.files.scan import ReadOptions, Scan
+from tfpipe.files.options import ReadOptions
+from tfpipe.files.scan import Scan
 from tfpipe.files.wanted import Wanted
 from tfpipe.pairs.wanted import scan_pairs
 from tfpipe.text import vocab as ours

@@ -74,6 +74,18 @@ def cached_by_content(records: Iterable[bytes]) -> Path:
     return copy
 
 
+def cached_copy(recipe: object, size: int, write: Callable[[Path], None]) -> Path:
+    """The file of `size` bytes that `write` makes. Processes that want it at once take turns."""
+    copy = _path_for(recipe)
+    with _writing(), filelock.FileLock(copy.parent / _JOBS / f"copy-{copy.name[:2]}"):
+        if copy.exists() and copy.stat().st_size == size:
+            return copy
+        with atomic(copy) as draft:
+            write(draft)
+    _keep_under_cap(copy)
+    return copy
+
+
 def content_name(path: Path) -> str:
     """What stands for a file's content. In the cache that is its name, and it need not be read."""
     is_ours = path.parent == cache_folder().resolve() and re.fullmatch(r"[0-9a-f]{32}\.data", path.name)

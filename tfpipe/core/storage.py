@@ -30,10 +30,17 @@ def is_remote(path: PathLike) -> bool:
     return re.match(r"(?!file:)\w{2,}:/", os.fspath(path)) is not None
 
 
+def without_secrets(path: str) -> str:
+    """A URL without its password, and a web address without its query, which may be signed."""
+    if re.search(r"(?i)\bhttps?:/", path):
+        return re.sub(r"(?<=:/)(/?)[^/?#]*@|[?#].*", r"\1", path)
+    return re.sub(r"(?<=://)[^/@]*:[^/]*@", "", path)
+
+
 def local(path: PathLike) -> Path:
     """What the user typed, as a path on this machine. A remote one is refused."""
     if is_remote(path):
-        named = re.sub(":/+", "://", os.fspath(path), count=1)
+        named = without_secrets(re.sub(":/+", "://", os.fspath(path), count=1))
         raise ConfigError(
             f"{named} is remote, and a local path is needed here.\nUse one, or mount the bucket."
         )

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 import tensorflow as tf
 
-from tfpipe.core.errors import DataError
+from tfpipe.core.errors import Error
 
 CHANGED, COPY_AGAIN = "it was damaged or changed after it was checked", "Copy the file again, and restart."
 
@@ -31,7 +31,7 @@ class Gauge:
 class Alarm:
     """`explain` makes the error, from the number that the alarm was rung with."""
 
-    def __init__(self, explain: Callable[[int], DataError]) -> None:
+    def __init__(self, explain: Callable[[int], Error]) -> None:
         self._explain, self._number = explain, Gauge(-1)
 
     def unless(self, is_fine: tf.Tensor, message: tf.Tensor | str, number: tf.Tensor | int = 0) -> tf.Tensor:
@@ -45,11 +45,27 @@ class Alarm:
 
         return tf.cond(is_fine, lambda: tf.constant(True), ring)
 
-    def error(self) -> DataError | None:
+    def error(self) -> Error | None:
         """Returns the alarm's error, or None if it has not rung since this was last asked."""
         number = int(self._number.get())
         self._number.set(-1)
         return self._explain(number) if number >= 0 else None
+
+
+class PythonAlarm(Alarm):
+    """For Python that the graph calls. It returns what `note` gives, or else "", for the graph to `check`."""
+
+    def __init__(self) -> None:
+        self._noted: list[Error] = []
+        super().__init__(self._noted.__getitem__)
+
+    def note(self, error: Error) -> str:
+        self._noted.append(error)
+        return f"{self._noted.index(error)} {error}".encode(errors="replace").decode()
+
+    def check(self, fault: tf.Tensor) -> tf.Tensor:
+        number = tf.strings.to_number("0" + tf.strings.regex_replace(fault, "(?s) .*", ""), tf.int64)
+        return self.unless(fault == "", tf.strings.regex_replace(fault, r"^\d+ ", ""), number)
 
 
 @contextmanager

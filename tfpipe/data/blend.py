@@ -17,15 +17,14 @@ from tfpipe.data.mapping import FieldMapping
 from tfpipe.data.records import Records, no_records, select_rows
 from tfpipe.data.seeds import key
 from tfpipe.data.source import Concatenated, Source, require_source
-from tfpipe.data.stream import CHUNK_RECORDS, PLACE_SIZE, Chunk, Epoch, Stream, has_records, positioned
-from tfpipe.files.fields import ALTERNATIVES, Texts
+from tfpipe.data.stream import CHUNK_RECORDS, Chunk, Epoch, Stream, has_records, positioned
+from tfpipe.files.fields import Texts
 
 T = TypeVar("T", bound=Stream)
 
 _NO_RECORDS = "it gives no records to the blend", "Check the data and its filters."
 _MIN_PERIOD = 2**14
 _MAX_PERIOD = 2**20
-_POSITION_SIZE = 2 + PLACE_SIZE  # Of a part: its cycle, the row in a chunk, and that chunk's place.
 
 
 @overload
@@ -155,7 +154,9 @@ class StreamBlend(_Blended):
 
     def __init__(self, parts: Sequence[Stream], schedule: Schedule) -> None:
         super().__init__(parts, schedule)
-        self.place_size = 1 + _POSITION_SIZE * len(parts)
+        # A part's position is its cycle, the row in a chunk, and that chunk's place.
+        self._position_size = 2 + max(part.place_size for part in parts)
+        self.place_size = 1 + self._position_size * len(parts)
         self._is_drawn = [share > 0 for share in schedule.shares]
         self.is_endless = any(part.is_endless for part in itertools.compress(parts, self._is_drawn))
         self._empty = Alarm(lambda number: DataError(parts[number].name, *_NO_RECORDS))
@@ -167,26 +168,26 @@ class StreamBlend(_Blended):
 
     def earliest(self, places: Sequence[Sequence[int]]) -> Sequence[int]:
         place = [0]
-        for at, part in zip(range(1, self.place_size, _POSITION_SIZE), self.parts, strict=True):
+        for at, part in zip(range(1, self.place_size, self._position_size), self.parts, strict=True):
             cycle = min(each[at] for each in places)
-            own = [each[at + 2 : at + _POSITION_SIZE] for each in places if each[at] == cycle]
-            place += [cycle, 0, *part.earliest(own)]
+            own = [each[at + 2 :][: part.place_size] for each in places if each[at] == cycle]
+            place += [cycle, 0, *part.earliest(own), *[0] * (self._position_size - 2 - part.place_size)]
         return place
 
     def chunks(self, epoch: Epoch) -> tf.data.Dataset:
         start = tf.cast(epoch.start, tf.int64)
         start = tf.pad(start, [[0, self.place_size - start.shape[0]]])
-        positions = tf.reshape(start[1:], [-1, _POSITION_SIZE])
+        positions = tf.reshape(start[1:], [-1, self._position_size])
         steps = tf.data.Dataset.counter(start[0] * CHUNK_RECORDS).batch(CHUNK_RECORDS)
         choices = steps.map(lambda steps: self.schedule(steps)[0]).unbatch()
         shared = set.intersection(*(set(part.fields) for part in self.parts))
         if epoch.with_references:
-            shared.add(ALTERNATIVES)
+            shared.update(name for part in self.parts for name in part.spec.lists_beside)
         cycles = [self._cycles(number, epoch, positions[number], shared) for number in range(len(self.parts))]
         drawn = tf.data.Dataset.choose_from_datasets(cycles, choices).batch(CHUNK_RECORDS, True)
 
         def until_all_restart(place: tf.Tensor, chunk: tuple[tf.Tensor, Records]) -> tuple[tf.Tensor, Chunk]:
-            (after, records), before = chunk, tf.reshape(place[1:], [-1, _POSITION_SIZE])
+            (after, records), before = chunk, tf.reshape(place[1:], [-1, self._position_size])
             rows = tf.range(CHUNK_RECORDS, dtype=tf.int64)
             parts, _ = self.schedule(place[0] * CHUNK_RECORDS + rows)  # [n]
             is_of = parts[:, None] == tf.range(len(self.parts), dtype=tf.int64)  # [n, parts]
@@ -212,11 +213,14 @@ class StreamBlend(_Blended):
                 rows, zeros = positions[:, :1], tf.zeros_like(positions[:, 0])
                 none = tf.RaggedTensor.from_row_lengths(tf.zeros([0], tf.string), zeros)
                 after = tf.concat([zeros[:, None] + cycle, rows + 1, positions[:, 1:]], 1)
+                after = tf.pad(after, [[0, 0], [0, self._position_size - 2 - part.place_size]])
                 return after, {name: records.get(name, none) for name in sorted(fields)}
 
             position = tf.where(cycle == start[0], start, 0)
             own = epoch._replace(
-                key=key(epoch.key, number, cycle), start=position[2:], share=self.schedule.shares[number]
+                key=key(epoch.key, number, cycle),
+                start=position[2 : 2 + part.place_size],
+                share=self.schedule.shares[number],
             )
             chunks = part.chunks(own).filter(has_records)
             end = tf.data.Dataset.from_tensors(Chunk(own.start, no_records(chunks.element_spec.records)))

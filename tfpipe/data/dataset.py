@@ -44,7 +44,7 @@ class DatasetStream(Stream):
     def __init__(self, dataset: tf.data.Dataset, wanted: Wanted, spec: RecordSpec) -> None:
         self._dataset, self._wanted, self._texts = dataset, wanted, wanted.texts
         self._first_pass: FirstPass | None = None
-        self._repeats = False
+        self._repeats, self._beside = False, spec.lists_beside
         self.is_endless = bool(dataset.cardinality() == tf.data.INFINITE_CARDINALITY)
         try:
             specs = self._named(dataset.element_spec)
@@ -133,7 +133,7 @@ class DatasetStream(Stream):
         if not any(from_any_example(payload)[0] for payload in sample):
             return None
         guesses = dict[str, None]()
-        parser = ExampleParser(sample, self._wanted, guesses.setdefault)
+        parser = ExampleParser(sample, self._wanted, guesses.setdefault, self._beside)
         for payload in sample:
             parser.check(payload)
         for guess in guesses:

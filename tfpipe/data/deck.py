@@ -6,7 +6,7 @@ in rounds, and each round gives every rank a hand of equally many bytes. No rank
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -14,6 +14,9 @@ import tensorflow as tf
 
 from tfpipe.data.seeds import key, shuffled
 from tfpipe.data.stream import CHUNK_RECORDS
+
+SPLIT_BYTES = 2**19
+UNPACKED = 3  # What compressed text usually gains. It only decides which files are read together.
 
 _MAX_SPLITS = 2**21  # Past a terabyte they grow instead.
 _MAX_HAND = 1024
@@ -30,9 +33,9 @@ class Splits(NamedTuple):
     end: npt.NDArray[np.int64]
 
     @classmethod
-    def of(cls, sizes: Sequence[int], can_be_cut: Sequence[bool], split_bytes: int) -> "Splits":
-        split_bytes = max(split_bytes, sum(sizes) // _MAX_SPLITS)
-        counts = np.where(can_be_cut, -(-np.array(sizes) // split_bytes), 1)
+    def of(cls, sizes: Sequence[int], can_be_cut: npt.ArrayLike, split_bytes: npt.ArrayLike) -> "Splits":
+        most = np.maximum(split_bytes, sum(sizes) // _MAX_SPLITS)
+        counts = np.where(can_be_cut, -(-np.array(sizes) // most), 1)
         files = np.repeat(np.arange(len(sizes)), counts)
         numbers = np.arange(len(files)) - (np.cumsum(counts) - counts)[files]
         size, count = np.array(sizes)[files], counts[files]
@@ -48,9 +51,12 @@ class Card(NamedTuple):
     phase: tf.Tensor
     part: tf.Tensor  # Of `_WHOLE`. It is less where ranks share the split.
 
-    def own(self, cards: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
-        """Says which records are this rank's, from their [n] cards, by number, and their rows in those."""
-        return (rows * _STRIDE + tf.gather(self.phase, cards)) % _WHOLE < tf.gather(self.part, cards)
+    def owns(self, row: Any) -> Any:
+        """Whether the record in this row of the split is this rank's. It takes ints or tensors."""
+        return (row * _STRIDE + self.phase) % _WHOLE < self.part
+
+    def share_of(self, size: Any) -> Any:
+        return size * self.part // _WHOLE
 
 
 @dataclass(frozen=True)
@@ -91,7 +97,7 @@ class Deck:
         return rounds.map(lambda first, end: (first, self._hand(order[first:end], rank, ranks)))
 
     def bytes_in(self, hand: Card) -> tf.Tensor:
-        return tf.reduce_sum(tf.gather(self.sizes, hand.split) * hand.part // _WHOLE)
+        return tf.reduce_sum(hand.share_of(tf.gather(self.sizes, hand.split)))
 
     def _hand(self, splits: tf.Tensor, rank: int, ranks: int) -> Card:
         sizes = tf.gather(self.sizes, splits)

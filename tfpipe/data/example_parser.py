@@ -1,6 +1,6 @@
 """Parsing Examples that nobody has checked, in the graph, by what the first of them look like."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -24,6 +24,7 @@ class ExampleParser:
         sample: The first few. They decide which features are read, and their types.
         wanted: The fields to read. The last text, the target, may be absent.
         announce: Hears of what was guessed.
+        beside: The lists of texts that we ourselves write beside a record's.
 
     Attributes:
         names: For each key, the feature that holds it.
@@ -34,6 +35,7 @@ class ExampleParser:
         sample: Sequence[bytes],
         wanted: Wanted,
         announce: Callable[[str], None],
+        beside: Collection[str],
     ) -> None:
         texts, kept = wanted.texts, wanted.kept
         examples = [from_any_example(payload) for payload in sample]
@@ -48,6 +50,9 @@ class ExampleParser:
             name: Kind.holding([_kind(values[name], name) for values, _ in examples if name in values])
             for name in self.names.values()
         }
+        self._beside = [
+            name for name in beside if _kind(first.get(name, b""), name).dtype in ("string", "bool")
+        ]
         targets = (values.get(self._target or "") for values, _ in examples)
         if self._target and any(isinstance(target, list) and len(target) > 1 for target in targets):
             meaning = self._texts[-1].meaning_of_lists(self._target)
@@ -64,7 +69,7 @@ class ExampleParser:
             parsed = self._parse(asserted(examples, is_short, f"A record is bad: {over_the_limit()}."))
             records = {field.key: self._text(field, parsed) for field in self._texts}
             if with_references and self._target:
-                records[ALTERNATIVES] = self._further_references(examples, parsed[self._target])
+                records |= self._lists_beside(examples, parsed[self._target])
             return records | {field.key: self._kept_value(field, parsed) for field in self._kept}
 
     def check(self, payload: bytes) -> None:
@@ -83,9 +88,7 @@ class ExampleParser:
         for name, usual in self._kinds.items():
             kind, may_be_list = _kind(values.get(name, []), name), usual.is_list or name == self._target
             if kind.dtype not in (usual.dtype, "bool") or (kind.is_list and not may_be_list):
-                cause = (
-                    f"its field {name!r} is {_in_words(kind)}, but {_in_words(usual)} in the first records"
-                )
+                cause = f"its field {name!r} is {kind}, but {usual} in the first records"
                 raise BadRecordError(cause, "Write it alike in all of them")
 
     def _parse(self, examples: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -109,15 +112,14 @@ class ExampleParser:
             texts, all_utf8(texts) & is_present, f"A record lacks {name!r}, or it is not valid UTF-8."
         )
 
-    def _further_references(self, examples: tf.Tensor, targets: tf.RaggedTensor) -> tf.RaggedTensor:
-        """[n, (references)]: the rest of a list of them, or those that we ourselves write."""
+    def _lists_beside(self, examples: tf.Tensor, targets: tf.RaggedTensor) -> dict[str, tf.RaggedTensor]:
+        """Each is [n, (texts)]: the rest of a list of references, or what we ourselves write."""
         target = self._texts[-1]
         if target.meaning_of_lists(self.names[target.key]) == "references":
-            return references_in(targets)[:, 1:]
-        if self._target != target.key:
-            return references_in(targets)[:, :0]
-        ours = {ALTERNATIVES: feature_for(Kind("string", is_list=True))}
-        return tf.io.parse_example(examples, ours)[ALTERNATIVES]
+            return {ALTERNATIVES: references_in(targets)[:, 1:]}
+        if self._target != target.key or not self._beside:
+            return {}
+        return tf.io.parse_example(examples, dict.fromkeys(self._beside, feature_for(Kind("string", True))))
 
     def _kept_value(self, field: KeptField, parsed: Mapping[str, tf.Tensor]) -> tf.Tensor:
         name = self.names[field.key]
@@ -163,10 +165,6 @@ def _kind(value: object, name: str) -> Kind:
     if isinstance(value, list):
         return Kind.holding([Kind.of([]), *(_kind(step, name) for step in value)])
     return Kind.of(plain(value, name))
-
-
-def _in_words(kind: Kind) -> str:
-    return f"a list of {kind.dtype}" if kind.is_list else f"one {kind.dtype}"
 
 
 def all_utf8(texts: tf.Tensor) -> tf.Tensor:

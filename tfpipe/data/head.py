@@ -48,4 +48,6 @@ class Head(Source):
     def _records(self, start: int, most: int) -> Iterator[Texts]:
         """With their further references, which the graph does not need."""
         rows = slice(start, min(start + most, self._count))
-        return as_dicts({name: column[rows] for name, column in self._columns.items()})
+        return as_dicts(
+            {name: column[rows] for name, column in self._columns.items()}, self.spec.lists_beside
+        )

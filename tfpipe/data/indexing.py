@@ -123,7 +123,7 @@ def _copied(inputs: Sequence[Input], scan: Scan) -> _Part:
         scan.faults.add(faults.errors, faults.count)
         return _own(copy, kinds)
 
-    places = {str(file.path): at for at, file in enumerate(files)}  # The same content may have other names.
+    places = {file.name: at for at, file in enumerate(files)}  # The same content may have other names.
 
     def findings() -> dict[str, Any]:
         return {
@@ -139,7 +139,7 @@ def _copied(inputs: Sequence[Input], scan: Scan) -> _Part:
     for at, guess in found["guesses"]:
         files[at].announce(guess)
     scan.announce(files)
-    scan.faults.add([DataError(files[at].path, *args) for at, *args in found["errors"]], found["skipped"])
+    scan.faults.add([DataError(files[at].name, *args) for at, *args in found["errors"]], found["skipped"])
     return _own(copy, KindsSeen(found["kinds"]))
 
 

@@ -17,12 +17,15 @@ from tfpipe.core.errors import ConfigError, DataError
 from tfpipe.core.progress import log
 from tfpipe.data.alarms import Alarm
 from tfpipe.data.deck import Card, Deck
-from tfpipe.data.records import Records, count_records, no_records
+from tfpipe.data.records import Records, columns_of, count_records, from_columns, no_records
 from tfpipe.data.seeds import key, shuffled
 from tfpipe.data.stream import Chunk, Epoch, Stream
 from tfpipe.files.scan import Faults
 
 SHUFFLE_MEGABYTES = 64
+PIECES_TO_A_POOL = 8  # A piece takes many operations, so it has several splits.
+# A record's number takes reading the file up to it. Further in, it is named by its byte alone.
+NUMBERED_BYTES = {"fail": 2**30, "skip": 2**24}
 
 _POOL_CHUNK_RECORDS = 1024
 _LEAST_SHARE = 1 / 8  # Of the pool's size, for a part of a blend.
@@ -88,7 +91,7 @@ class PooledStream(Stream):
     @property
     def errors(self) -> Sequence[DataError]:
         """In the order of the files, since threads meet them in any."""
-        return sorted(self._faults.errors, key=lambda error: (error.file, error.byte or 0))
+        return sorted(self._faults.errors, key=lambda error: (error.file, error.byte or 0, error.record or 0))
 
     def warn_of_skipped(self) -> None:
         with self._counting:
@@ -141,7 +144,7 @@ class PooledStream(Stream):
     def _skip(self, error: DataError) -> None:
         """Counts a bad record, once however often it is met. Any thread may call it."""
         with self._counting:
-            if (place := (error.file, error.byte)) in self._counted:
+            if (place := (error.file, error.record if error.byte is None else error.byte)) in self._counted:
                 return
             self._counted.add(place)
             self._faults.add([error])
@@ -175,22 +178,26 @@ class PooledStream(Stream):
     def _pooled(
         self, pieces: tf.data.Dataset, hand: tf.Tensor, passed: tf.Tensor, full_bytes: int
     ) -> tf.data.Dataset:
-        nothing, zero = no_records(pieces.element_spec.records), tf.zeros([], tf.int64)
+        specs = pieces.element_spec.records
+        nothing, zero = no_records(specs), tf.zeros([], tf.int64)
 
         def no_columns() -> tuple[tf.TensorArray, ...]:
             return tuple(
                 tf.TensorArray(each.dtype, 0, True, infer_shape=False, element_shape=[None, *each.shape[1:]])
-                for each in _columns(nothing)
+                for each in columns_of(nothing)
             )
 
         def add(pool: _Filling, numbered: tuple[tf.Tensor, Piece]) -> tuple[_Filling, _Pool]:
             number, piece = numbered
             is_last, size = piece.bytes < 0, pool.bytes + piece.bytes
-            pairs = zip(pool.columns, _columns(piece.records), strict=True)
+            pairs = zip(pool.columns, columns_of(piece.records), strict=True)
             columns = tuple(column.write(column.size(), values) for column, values in pairs)
             filling, records = tf.cond(
                 is_last | (size >= full_bytes),
-                lambda: (_Filling(no_columns(), number + 1, zero), _joined(columns, nothing)),
+                lambda: (
+                    _Filling(no_columns(), number + 1, zero),
+                    from_columns((each.concat() for each in columns), specs),
+                ),
                 lambda: (_Filling(columns, pool.first_piece, size), nothing),
             )
             return filling, _Pool(hand, pool.first_piece, records)
@@ -200,22 +207,3 @@ class PooledStream(Stream):
 
     def _mostly_bad_error(self, _: int) -> DataError:
         return DataError(self.name, _MOSTLY_BAD, f"Check the files and the fields:{self._faults.listing()}")
-
-
-def _columns(records: Records) -> list[tf.Tensor]:
-    """Tensors that can be joined end to end: of a list, its items and its lengths."""
-    columns = []
-    for name in sorted(records):
-        values = records[name]
-        columns += [values.values, values.row_lengths()] if isinstance(values, tf.RaggedTensor) else [values]
-    return columns
-
-
-def _joined(columns: Sequence[tf.TensorArray], like: Records) -> Records:
-    joined = (column.concat() for column in columns)
-    return {
-        name: tf.RaggedTensor.from_row_lengths(next(joined), next(joined), validate=False)
-        if isinstance(like[name], tf.RaggedTensor)
-        else next(joined)
-        for name in sorted(like)
-    }

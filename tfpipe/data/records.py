@@ -1,13 +1,14 @@
 """Many records as one dict of tensors, each with the record axis first."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 import tensorflow as tf
 
-from tfpipe.files.fields import ALTERNATIVES, Texts
+from tfpipe.files.fields import Texts
 from tfpipe.files.kept import plain
 
 Records = dict[str, tf.Tensor]
@@ -52,8 +53,50 @@ def no_records(specs: Specs) -> Records:
     return {name: empty(spec) for name, spec in specs.items()}
 
 
-def as_dicts(records: Records) -> Iterator[Texts]:
-    """Eager records, one at a time, with their texts as `str`."""
+def columns_of(records: Records) -> list[tf.Tensor]:
+    """Plain tensors that can be joined end to end: of a list, its items and its lengths."""
+    columns = []
+    for name in sorted(records):
+        values = records[name]
+        columns += [values.values, values.row_lengths()] if isinstance(values, tf.RaggedTensor) else [values]
+    return columns
+
+
+def from_columns(columns: Iterable[tf.Tensor], specs: Specs) -> Records:
+    each = iter(columns)
+    records = {
+        name: tf.RaggedTensor.from_row_lengths(next(each), next(each), validate=False)
+        if isinstance(specs[name], tf.RaggedTensorSpec)
+        else next(each)
+        for name in sorted(specs)
+    }
+    return {name: records[name] for name in specs}
+
+
+def column_specs(specs: Specs) -> list[tf.TensorSpec]:
+    return [tf.TensorSpec([None, *each.shape[1:]], each.dtype) for each in columns_of(no_records(specs))]
+
+
+def to_columns(values: Mapping[str, Sequence[Any]], specs: Specs) -> list[npt.NDArray[Any]]:
+    """Gives what `columns_of` does, from each field's Python values."""
+
+    def column(items: Sequence[Any], dtype: tf.DType) -> npt.NDArray[Any]:
+        if dtype == tf.string:
+            items = [item.encode() if isinstance(item, str) else item for item in items]
+        return np.array(items, dtype.as_numpy_dtype)
+
+    columns = []
+    for name in sorted(specs):
+        if isinstance(specs[name], tf.RaggedTensorSpec):
+            items = [item for row in values[name] for item in row]
+            columns += [column(items, specs[name].dtype), np.array(list(map(len, values[name])), np.int64)]
+        else:
+            columns.append(column(values[name], specs[name].dtype))
+    return columns
+
+
+def as_dicts(records: Records, optional: Collection[str] = ()) -> Iterator[Texts]:
+    """Eager records, one at a time, with their texts as `str`. An `optional` list is left out if empty."""
 
     def column(name: str, values: tf.Tensor) -> list[Any]:
         if isinstance(values, tf.RaggedTensor):
@@ -66,7 +109,7 @@ def as_dicts(records: Records) -> Iterator[Texts]:
 
     columns = [column(name, values) for name, values in records.items()]
     for row in zip(*columns, strict=True):
-        yield {name: it for name, it in zip(records, row, strict=True) if name != ALTERNATIVES or it}
+        yield {name: it for name, it in zip(records, row, strict=True) if name not in optional or it}
 
 
 def either(condition: tf.Tensor, then: tf.data.Dataset, otherwise: tf.data.Dataset) -> tf.data.Dataset:

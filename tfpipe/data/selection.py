@@ -81,6 +81,11 @@ class UsableStream(Stream):
         return tf.print(f"{self.name}: records with {self._fault} are skipped.", output_stream=sys.stderr)
 
 
+def unusable_in(stream: Stream) -> int:
+    """The records that it and its parents have left out in one pass, so far."""
+    return stream.unusable if isinstance(stream, UsableStream) else sum(map(unusable_in, stream.parents))
+
+
 def spread(numbers: npt.NDArray[np.int64], at_most: int) -> npt.NDArray[np.int64]:
     """An even sample."""
     return numbers[np.linspace(0, len(numbers) - 1, min(at_most, len(numbers)), dtype=int)]

@@ -12,14 +12,13 @@ import numpy.typing as npt
 from tfpipe.core.errors import DataError
 from tfpipe.data.deck import Splits
 from tfpipe.data.example_parser import ExampleParser
+from tfpipe.data.pools import NUMBERED_BYTES
 from tfpipe.data.python_calls import called_by_the_graph
 from tfpipe.data.shard_files import Found, Shard
 from tfpipe.data.shard_graph import Examples, Places
 from tfpipe.data.shard_splits import Numbers
 from tfpipe.files.fields import BadRecordError
 
-# A record's number takes reading the file up to it. Further in, it is named by its byte alone.
-_NUMBERED_BYTES_TO_FAIL, _NUMBERED_BYTES_TO_SKIP = 2**30, 2**24
 _LOOKS_BACK_BYTES = 2**20
 _MEND = "Mend it, or pass --on-error skip to leave such records out."
 
@@ -36,7 +35,7 @@ class ShardFaults:
     def diagnose(self, split: int) -> DataError:
         """Reads the split again, to name the record."""
         fix = "Check its storage, and resume. If its records have TFRecord files inside them, compress it."
-        return self._fault(split, _NUMBERED_BYTES_TO_FAIL) or DataError(
+        return self._fault(split, NUMBERED_BYTES["fail"]) or DataError(
             self._stretch(split)[0].path, "it could not be read, though it can be now", fix
         )
 
@@ -91,7 +90,7 @@ class ShardFaults:
                 if not (is_same := shard.reopened() == shard):
                     break
                 rows = itertools.count(first_row)
-                items = shard.records(start, end, counts=start <= _NUMBERED_BYTES_TO_SKIP)
+                items = shard.records(start, end, counts=start <= NUMBERED_BYTES["skip"])
                 for item in itertools.islice(items, first_row, None):
                     if isinstance(item, DataError):
                         self.skip(item)
@@ -108,7 +107,7 @@ class ShardFaults:
     def _numbers(self, split: int) -> dict[int, int | None]:
         """Of its records, by their bytes."""
         shard, start, end = self._stretch(split)
-        items = shard.records(start, end) if start <= _NUMBERED_BYTES_TO_SKIP else []
+        items = shard.records(start, end) if start <= NUMBERED_BYTES["skip"] else []
         return {item.byte: item.number for item in items if isinstance(item, Found)}
 
     def _stretch(self, split: int) -> tuple[Shard, int, float]:

@@ -1,14 +1,14 @@
-"""The TFRecord files of a stream, in Python: local or remote, and plain, GZIP or ZLIB."""
+"""The TFRecord files that the graph reads, in Python: local or remote, and plain, GZIP or ZLIB."""
 
 import gzip
 import hashlib
+import itertools
 import math
 import os
 import posixpath
 import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
@@ -17,8 +17,9 @@ import tensorflow as tf
 
 from tfpipe.core.errors import DataError
 from tfpipe.core.storage import is_remote, reading
-from tfpipe.data.remote import reading_remotely
+from tfpipe.data.gfile import GFileSystem, errors_of_python
 from tfpipe.files.file import ZLIB
+from tfpipe.files.listing import remote_data
 from tfpipe.files.paths import (
     TFDS_INFO,
     find_files,
@@ -27,17 +28,18 @@ from tfpipe.files.paths import (
     require_all_shards,
     require_training_apart,
 )
+from tfpipe.files.remote.blob import Blob, in_parallel
 from tfpipe.files.scan import warn_of_empty
 from tfpipe.files.tfrecord import FRAMING_BYTES, find_next_record, frames, starts_with_header
 
 _GZIP_MAGIC = b"\x1f\x8b\x08"
 HEAD_BYTES, _TAIL_BYTES = 2**16, 8
-_LISTING_THREADS = 32  # Remote storage is slow to answer, but answers many at once.
 # What writers leave beside them.
 _NOT_SHARDS = re.compile(r"[._].*|vocab|LICENSE|README|.*\.(json|md|txt|idx|index|ya?ml|log)")
 _COPY_AGAIN = "Copy the file again, or pass --on-error skip to use the rest."
 _COMPARED_BYTES, _COMPARED_BLOCK_BYTES = 2**28, 2**16
 _MARGIN_BYTES = 2**20
+_TRIED_FILES = 3  # The first may be damaged.
 _UNPACKERS: dict[str, Callable[[Any], Any]] = {"": lambda file: file, "GZIP": gzip.open, "ZLIB": ZLIB.open}
 
 
@@ -55,18 +57,28 @@ class Shard(NamedTuple):
     head_checksum: int  # and for Python.
     compression: str | None  # "", "GZIP" or "ZLIB", by its first bytes. None if they are no TFRecord's.
     promised: int = -1  # Its number of records, if a dataset_info.json says.
+    blob: Blob | None = None  # Of a remote one.
 
     @classmethod
-    def open(cls, path: str) -> "Shard":
-        with opened(path) as file:
-            size = file.size() if is_remote(path) else os.path.getsize(path)
-            head = file.read(HEAD_BYTES) if size else b""
-            file.seek(max(0, size - _TAIL_BYTES))
-            tail = file.read(_TAIL_BYTES) if size else b""
-        return cls(path, size, tail, int(digest_of(head)), google_crc32c.value(head), _compression(head))
+    def open(cls, place: str | Blob) -> "Shard":
+        if isinstance(place, Blob):
+            path, size, blob = place.name, place.size, place
+            head, tail = blob.read(0, HEAD_BYTES), blob.read(max(0, size - _TAIL_BYTES), size)
+        else:
+            with opened(place) as file:
+                path, size, blob, head = place, os.path.getsize(place), None, file.read(HEAD_BYTES)
+                file.seek(max(0, size - _TAIL_BYTES))
+                tail = file.read(_TAIL_BYTES)
+        return cls(
+            path, size, tail, int(digest_of(head)), google_crc32c.value(head), _compression(head), -1, blob
+        )
 
     def reopened(self) -> "Shard":
-        return self.open(self.path)._replace(promised=self.promised)
+        return self.open(self.blob or self.path)._replace(promised=self.promised)
+
+    def seen(self) -> "Shard":
+        """A remote file is only listed at first, and is taken to be compressed as the first one is."""
+        return self if self.tail else self.reopened()
 
     @property
     def gzip_size(self) -> int:
@@ -74,14 +86,9 @@ class Shard(NamedTuple):
         return int.from_bytes(self.tail[-4:], "little") if self.compression == "GZIP" else 0
 
     @property
-    def is_on_gcs(self) -> bool:
-        """There, TensorFlow fetches and holds 64 MiB for any read, however small."""
-        return self.path.startswith("gs://")
-
-    @property
     def can_be_cut(self) -> bool:
-        """A promised count can only be checked by reading from the start."""
-        return not self.compression and self.promised < 0 and not self.is_on_gcs
+        """A promised count is checked from the start. On GCS, TensorFlow fetches 64 MiB for any read."""
+        return not self.compression and self.promised < 0 and not self.blob
 
     def records(
         self, start: int = 0, end: float = math.inf, counts: bool = True
@@ -126,9 +133,9 @@ class Shard(NamedTuple):
 def content_digest(shards: Sequence[Shard]) -> str:
     """Covers all of the files if they are small, and otherwise an even sample of each.
 
-    The tail of a compressed file is a checksum of all of it already.
+    The tail of a compressed file is a checksum of all of it already, and a remote one has its listing.
     """
-    plain = [shard for shard in shards if not shard.compression and not shard.is_on_gcs]
+    plain = [shard for shard in shards if not shard.compression and not shard.blob]
     step = max(1, -(-sum(shard.size for shard in plain) // _COMPARED_BYTES)) * _COMPARED_BLOCK_BYTES
 
     def checksum(shard: Shard) -> int:
@@ -139,16 +146,15 @@ def content_digest(shards: Sequence[Shard]) -> str:
                 crc = google_crc32c.extend(crc, file.read(_COMPARED_BLOCK_BYTES))
         return crc
 
-    with ThreadPoolExecutor(_LISTING_THREADS) as pool:
-        checksums = list(pool.map(checksum, (shard for shard in plain if shard.size > step)))
-    listed = [(shard.size, shard.head_digest, shard.tail) for shard in shards]
+    checksums = in_parallel(checksum, [shard for shard in plain if shard.size > step])
+    listed = [it.blob.identity() if it.blob else (it.size, it.head_digest, it.tail) for it in shards]
     return hashlib.sha256(repr((listed, checksums)).encode()).hexdigest()
 
 
 @contextmanager
 def opened(path: str) -> Iterator[Any]:
     opener: Any = tf.io.gfile.GFile if is_remote(path) else open  # A GFile reads 512 KB at the least.
-    with reading(path), reading_remotely(path), opener(path, "rb") as file:
+    with reading(path), errors_of_python(), opener(path, "rb") as file:
         yield file
 
 
@@ -170,16 +176,22 @@ def _compression(head: bytes) -> str | None:
 
 def find_shards(patterns: Sequence[str], may_mix_splits: bool = True) -> list[Shard]:
     """The files that some paths, globs or folders name, in sorted order, without the empty ones."""
-    paths: set[str] = set()
+    places: dict[str, str | Blob] = {}
     for pattern in patterns:
-        paths.update(found := shard_paths(pattern))
-        require_all_shards(pattern, found)
+        places |= (found := shard_places(pattern))
+        require_all_shards(pattern, list(found))
         if not may_mix_splits:
-            require_training_apart(pattern, found)
-    promised = _promised(paths)
-    with ThreadPoolExecutor(_LISTING_THREADS) as pool:
-        listed = pool.map(Shard.open, sorted(paths))
-        shards = [shard._replace(promised=promised.get(shard.path, -1)) for shard in listed]
+            require_training_apart(pattern, list(found))
+    blobs = [place for _, place in sorted(places.items()) if isinstance(place, Blob) and place.size]
+    compression = Shard.open(blobs[0]).compression if blobs else None
+
+    def listed(path: str) -> Shard:
+        if isinstance(place := places[path], Blob):
+            return Shard(path, place.size, b"", 0, 0, compression, promised.get(path, -1), place)
+        return Shard.open(place)._replace(promised=promised.get(path, -1))
+
+    promised = _promised(places)
+    shards = in_parallel(listed, sorted(places))
     for shard in shards:
         if not shard.size and shard.promised > 0:
             raise DataError(shard.path, miscount(0, shard.promised), "Copy the file again.")
@@ -190,21 +202,30 @@ def find_shards(patterns: Sequence[str], may_mix_splits: bool = True) -> list[Sh
     return [shard for shard in shards if shard.size]
 
 
-def first_shard(patterns: Sequence[str]) -> Shard | None:
-    """The first file with any content, if it is TFRecord. It leaves all complaints to whoever reads them."""
+def are_shards(patterns: Sequence[str]) -> bool:
+    """Whether they start with TFRecord files that the graph can read. It leaves complaints to their reader."""
+    if any(
+        is_remote(pattern) and pattern.partition(":")[0] not in GFileSystem.schemes() for pattern in patterns
+    ):
+        return False
     with suppress(DataError):
-        paths = sorted(path for pattern in patterns for path in shard_paths(pattern))
-        first = next((shard for shard in map(Shard.open, paths) if shard.size), None)
-        return first if first and first.compression is not None else None
-    return None
+        shards = (Shard.open(place) for pattern in patterns for place in shard_places(pattern).values())
+        first = itertools.islice((shard for shard in shards if shard.size), _TRIED_FILES)
+        return any(shard.compression is not None for shard in first)
+    return False
 
 
-def shard_paths(pattern: str) -> list[str]:
+def shard_places(pattern: str) -> dict[str, str | Blob]:
+    """What `Shard.open` takes, by the files' names."""
+    found: dict[str, str | Blob]
     if is_remote(pattern):
-        found = sorted(_remote_files(pattern))
+        store, entries = remote_data(pattern)
+        found = {blob.name: blob for blob in store.blobs(entries)}
     else:
-        found = [str(path.absolute()) for path in find_files([pattern])]
-    return [path for path in found if not _NOT_SHARDS.fullmatch(posixpath.basename(path))] or found
+        found = {path: path for path in sorted(str(path.absolute()) for path in find_files(pattern))}
+    return {
+        path: it for path, it in found.items() if not _NOT_SHARDS.fullmatch(posixpath.basename(path))
+    } or found
 
 
 def _promised(paths: Iterable[str]) -> dict[str, int]:
@@ -212,18 +233,9 @@ def _promised(paths: Iterable[str]) -> dict[str, int]:
     counts: dict[str, int] = {}
     for folder in {posixpath.dirname(path) for path in paths if ".tfrecord-" in path}:
         info = posixpath.join(folder, TFDS_INFO)
-        with reading_remotely(info):
+        with reading(info), errors_of_python():
             if tf.io.gfile.exists(info):
                 with tf.io.gfile.GFile(info, "rb") as file:
                     by_name = promised_records(file.read())
                 counts |= {posixpath.join(folder, name): count for name, count in by_name.items()}
     return counts
-
-
-def _remote_files(pattern: str) -> list[str]:
-    with reading_remotely(pattern):
-        wanted = posixpath.join(pattern, "*") if tf.io.gfile.isdir(pattern) else pattern
-        matches = tf.io.gfile.glob(wanted)
-        if not (found := [path for path in matches if ".tfrec" in path or not tf.io.gfile.isdir(path)]):
-            raise DataError(pattern, "no file matches", "Check the path, and that you may list its folder.")
-    return found

@@ -77,9 +77,9 @@ def read_splits(paths: tf.Tensor, starts: tf.Tensor, counts: tf.Tensor) -> tf.da
     return _first_or(records.batch(tf.maximum(total, 1)), tf.zeros([0], tf.string)).map(examples)
 
 
-def read_file(shard: ShardTensors, turn: tf.Tensor) -> tf.data.Dataset:
+def read_file(shard: ShardTensors, is_same: tf.Tensor, turn: tf.Tensor) -> tf.data.Dataset:
     """`Examples`, `turn` at a time, and last none, which say whether the file was whole."""
-    is_same, nothing = _starts_as_before(shard), tf.zeros([0], tf.string)
+    nothing = tf.zeros([0], tf.string)
 
     def check(
         before: tuple[tf.Tensor, tf.Tensor], marked: tuple[tf.Tensor, tf.Tensor]
@@ -108,7 +108,7 @@ def framed_sizes(payloads: tf.Tensor) -> tf.Tensor:
     return tf.cast(tf.strings.length(payloads), tf.int64) + FRAMING_BYTES
 
 
-def _starts_as_before(shard: ShardTensors) -> tf.Tensor:
+def starts_as_before(shard: ShardTensors) -> tf.Tensor:
     """Reading fails too if the file has another size."""
     length = tf.minimum(shard.size, HEAD_BYTES)
     head = tf.data.FixedLengthRecordDataset(shard.path, length, 0, shard.size - length, length)

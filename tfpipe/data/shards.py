@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property, partial
 
 import numpy as np
@@ -13,27 +14,35 @@ from tfpipe.core.errors import DataError, DataWarning
 from tfpipe.core.processes import default_threads
 from tfpipe.core.progress import Progress
 from tfpipe.data.alarms import Alarm
-from tfpipe.data.deck import Card, Splits
+from tfpipe.data.deck import SPLIT_BYTES, UNPACKED, Card, Splits
 from tfpipe.data.example_parser import ExampleParser
-from tfpipe.data.pools import SHUFFLE_MEGABYTES, Piece, PooledStream
+from tfpipe.data.pools import PIECES_TO_A_POOL, SHUFFLE_MEGABYTES, Piece, PooledStream
+from tfpipe.data.python_calls import called_by_the_graph
 from tfpipe.data.records import Records, either, no_records, select_rows, specs_of
 from tfpipe.data.shard_faults import ShardFaults, check
 from tfpipe.data.shard_files import Found, Shard, content_digest, find_shards
-from tfpipe.data.shard_graph import Examples, Places, ShardTensors, framed_sizes, read_file, read_splits
+from tfpipe.data.shard_graph import (
+    Examples,
+    Places,
+    ShardTensors,
+    framed_sizes,
+    read_file,
+    read_splits,
+    starts_as_before,
+)
 from tfpipe.data.shard_splits import locate
 from tfpipe.data.spec import RecordSpec
 from tfpipe.data.stream import CHUNK_RECORDS, Epoch
 from tfpipe.files.example import from_any_example
 from tfpipe.files.fields import BadRecordError, Field
 from tfpipe.files.kept import WEIGHT
+from tfpipe.files.paths import name_of
+from tfpipe.files.remote.blob import in_parallel
 from tfpipe.files.scan import Faults
 from tfpipe.files.tfrecord import FRAMING_BYTES
 from tfpipe.files.wanted import Wanted, require_no_better, sampled_files
 
-_SPLIT_BYTES = 2**19
-_PIECES_TO_A_POOL = 8
-_UNPACKED = 3  # What text usually gains. It only decides which files are read together.
-_OPEN_ON_GCS = 8
+_OPEN_REMOTELY = 8  # On GCS, TensorFlow holds 64 MiB of each.
 _SAMPLED_RECORDS = 100
 _FAULT = (
     ": it is damaged or cut short, was changed, or has a record with invalid UTF-8 or with other fields than "
@@ -55,27 +64,27 @@ class ShardStream(PooledStream):
         megabytes: int = SHUFFLE_MEGABYTES,
         may_mix_splits: bool = False,
     ) -> None:
-        self.name = patterns[0] + (f" and {len(patterns) - 1:,} more" if len(patterns) > 1 else "")
+        self.name = name_of(patterns)
         self._shards = shards = find_shards(patterns, may_mix_splits)
         _require_compression(shards, compression)
         self._can_be_cut = [shard.can_be_cut for shard in shards]
-        self._splits = splits = Splits.of([shard.size for shard in shards], self._can_be_cut, _SPLIT_BYTES)
+        self._splits = splits = Splits.of([shard.size for shard in shards], self._can_be_cut, SPLIT_BYTES)
         self._file_numbers = tf.constant(splits.file)
         self._locate = partial(locate, shards, splits)
         self._located: tf.Tensor | None = None
-        self._file_table = ShardTensors.of(shards)
+        self._file_table, self._has_unseen = ShardTensors.of(shards), any(shard.blob for shard in shards)
 
-        sample = self._set_parser(wanted, on_error)
+        sample = self._set_parser(wanted, spec, on_error)
         self._require_no_better_fields(wanted.texts)
         self._first_records = self._parser(tf.constant(sample))
         self.spec = spec.with_tensors(specs_of(self._first_records), (field.key for field in wanted.kept))
-        gains = np.array([_UNPACKED if shard.compression else 1 for shard in shards])
+        gains = np.array([UNPACKED if shard.compression else 1 for shard in shards])
         super().__init__(
             (splits.end - splits.start) * gains[splits.file],
             sum(map(len, sample)) // len(sample) + FRAMING_BYTES,
             megabytes,
             Faults(on_error),
-            _OPEN_ON_GCS if any(shard.is_on_gcs for shard in shards) else None,
+            _OPEN_REMOTELY if self._has_unseen else None,
         )
         self._in_python = ShardFaults(shards, splits, self._parser, self._skip)
         self._damage = Alarm(self._in_python.diagnose)
@@ -91,7 +100,7 @@ class ShardStream(PooledStream):
         read = {
             key: name for key, name in self._parser.names.items() if key == WEIGHT or key not in self.kept
         }
-        content = content_digest(self._shards), self._can_be_cut, read, _SPLIT_BYTES, self._most_open
+        content = content_digest(self._shards), self._can_be_cut, read, SPLIT_BYTES, self._most_open
         digest = hashlib.sha256(repr(content).encode()).hexdigest()[:16]
         return f"{len(self._shards):,} files with digest {digest}, in pools of {self._megabytes:,} MB"
 
@@ -99,8 +108,11 @@ class ShardStream(PooledStream):
         return dict(self._first_records)
 
     def make_portable(self) -> None:
-        """Workers run no Python, so every split is located now."""
+        """Workers run no Python, so every file is seen and every split is located now."""
         super().make_portable()
+        if self._has_unseen:
+            self._shards[:] = in_parallel(Shard.seen, self._shards)
+            self._file_table, self._has_unseen = ShardTensors.of(self._shards), False
         if self._located is None and any(self._can_be_cut):
             found = np.zeros([len(self._splits.file), 2], np.int64)
             with Progress(f"Indexing {self.name} for the service", len(found)) as progress:
@@ -111,8 +123,8 @@ class ShardStream(PooledStream):
 
     def pieces(self, hand: Card, open_files: int, epoch: Epoch, passed: tf.Tensor) -> tf.data.Dataset:
         cards, threads = tf.data.Dataset.from_tensor_slices(hand), default_threads()
-        if all(self._can_be_cut):  # A piece takes hundreds of operations, so it has several splits.
-            cards = cards.batch(max(open_files // _PIECES_TO_A_POOL, 1))
+        if all(self._can_be_cut):
+            cards = cards.batch(max(open_files // PIECES_TO_A_POOL, 1))
             read = self._salvaged(cards.interleave(self._read_splits, threads, 1, threads))
         else:
             read = cards.batch(1).interleave(self._read_in_turns, open_files)
@@ -136,11 +148,29 @@ class ShardStream(PooledStream):
     def _read_in_turns(self, cards: Card) -> tf.data.Dataset:
         """Each open file unpacks a turn ahead, on a thread of its own."""
         shard = self._files(cards.split[0])
-        read = _beside(cards, read_file(shard, cards.turn[0]))
+        if self._has_unseen:
+            looked = tf.numpy_function(self._look_at, [cards.split[0]], [tf.string, tf.int64, tf.bool])
+            compression, gzip_size, is_same = (tf.ensure_shape(each, []) for each in looked)
+            shard = shard._replace(compression=compression, gzip_size=gzip_size)
+        else:
+            is_same = starts_as_before(shard)
+        read = _beside(cards, read_file(shard, is_same, cards.turn[0]))
         if any(self._can_be_cut):
             split = tf.data.Dataset.from_tensors(cards).flat_map(self._read_splits)
             read = either(shard.can_be_cut > 0, split, read)
         return self._salvaged(read, ends_at_damage=True).prefetch(1)
+
+    @called_by_the_graph()
+    def _look_at(self, split: int) -> tuple[bytes, np.int64, bool]:
+        """Returns a file's compression and `gzip_size`, and whether it is as it was listed."""
+        number = self._splits.file[split]
+        with suppress(DataError):  # It is named when the fault is looked into.
+            self._shards[number] = shard = self._shards[number].seen()
+            if shard.blob:
+                shard.blob.require_unchanged()
+            is_same = bool(shard.blob) or shard.reopened() == shard
+            return (shard.compression or "").encode(), np.int64(shard.gzip_size), is_same
+        return b"", np.int64(0), False
 
     def _salvaged(self, read: tf.data.Dataset, ends_at_damage: bool = False) -> tf.data.Dataset:
         """TensorFlow cannot go on after damage, so Python reads the rest of such splits."""
@@ -162,7 +192,7 @@ class ShardStream(PooledStream):
 
     def _parsed(self, cards: Card, examples: Examples, with_references: bool) -> tf.data.Dataset:
         """One `Piece`. If parsing fails, the error is dropped, and the fault is looked into."""
-        is_own = cards.own(examples.places.card, examples.places.row)
+        is_own = Card(*(tf.gather(each, examples.places.card) for each in cards)).owns(examples.places.row)
         size = tf.reduce_sum(tf.where(is_own, framed_sizes(examples.payloads), 0))
 
         def parse(is_wanted: tf.Tensor) -> Piece:
@@ -192,10 +222,10 @@ class ShardStream(PooledStream):
         paths = tf.strings.reduce_join(tf.unique(self._files(splits).path).y, separator=" or ")
         return self._damage.unless(tf.size(splits) == 0, paths + _FAULT, splits[0])
 
-    def _set_parser(self, wanted: Wanted, on_error: str) -> list[bytes]:
+    def _set_parser(self, wanted: Wanted, spec: RecordSpec, on_error: str) -> list[bytes]:
         """Chooses the fields by the first records, and returns the good ones among them."""
         faults, sample, guesses = Faults(on_error), list[tuple[Shard, Found]](), dict[str, None]()
-        first = ((shard, item) for shard in self._shards for item in shard.records())
+        first = ((shard, item) for shard in map(Shard.seen, self._shards) for item in shard.records())
         for shard, item in itertools.islice(first, _SAMPLED_RECORDS):
             if isinstance(item, DataError):
                 faults.add([item])
@@ -209,7 +239,8 @@ class ShardStream(PooledStream):
             )
         path = sample[0][0].path
         try:
-            self._parser = ExampleParser([found.payload for _, found in sample], wanted, guesses.setdefault)
+            payloads = [found.payload for _, found in sample]
+            self._parser = ExampleParser(payloads, wanted, guesses.setdefault, spec.lists_beside)
         except BadRecordError as bad:
             raise DataError(path, bad.cause, bad.fix_for_all) from None
         errors = [check(self._parser, shard, found) for shard, found in sample]
@@ -224,7 +255,7 @@ class ShardStream(PooledStream):
         """Titles were chosen if the first records have nothing better, but those of other files may."""
         if not any(field.is_last_resort(self._parser.names.get(field.key, "")) for field in texts):
             return
-        for shard in sampled_files(self._shards):
+        for shard in map(Shard.seen, sampled_files(self._shards)):
             for item in itertools.islice(shard.records(), _SAMPLED_RECORDS):
                 if isinstance(item, DataError):  # Damage is reported when it is reached.
                     break

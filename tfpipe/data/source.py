@@ -26,7 +26,8 @@ from tfpipe.data.stream import CHUNK_RECORDS, Chunk, Epoch, Stream
 from tfpipe.data.transform import Transform
 from tfpipe.files.fields import Field, Texts
 from tfpipe.files.kept import WEIGHT
-from tfpipe.files.scan import ReadOptions, Scan
+from tfpipe.files.options import ReadOptions
+from tfpipe.files.scan import Scan
 from tfpipe.files.tfrecord import to_tfrecord
 from tfpipe.files.wanted import Wanted
 

@@ -8,11 +8,14 @@ from typing import Any, Self
 
 import tensorflow as tf
 
+from tfpipe.core.errors import ConfigError
 from tfpipe.data.mapping import FieldMapping
 from tfpipe.data.records import Records, Specs
 from tfpipe.files.example import from_any_example
 from tfpipe.files.fields import ALTERNATIVES, PAIR_KEYS, Field, Texts, text_of
 from tfpipe.files.kept import WEIGHT, Kind, Kinds, plain
+
+TEXT_LISTS = tf.RaggedTensorSpec([None, None], tf.string)
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,10 @@ class RecordSpec:
     is_opaque: bool = False
     instead_of_map: str = "Change the files."
 
+    lost_in_a_map = (
+        "map cannot change these texts, which the records also have in a form that it does not see."
+    )
+
     @classmethod
     def of_plain(cls, tensors: Specs) -> Self:
         """Describes a user's own stream, which may have a pair of texts, or be mapped to one."""
@@ -55,6 +62,11 @@ class RecordSpec:
     def is_plain(self) -> bool:
         """Whether its tensors alone say what it holds."""
         return not self.is_opaque and self.holds == _plain_kind(self.tensors)
+
+    @property
+    def lists_beside(self) -> Specs:
+        """The lists of texts that some records have beyond their tensors, and few readers want."""
+        return {ALTERNATIVES: TEXT_LISTS}
 
     @cached_property
     def kinds(self) -> Kinds:
@@ -79,13 +91,16 @@ class RecordSpec:
         added = set(changed) - inputs
         return self.with_tensors(tensors, (name for name in tensors if name in self.kept or name in added))
 
-    def changes_target(self, changed: Collection[str]) -> bool:
-        return bool(self.texts) and self.texts[-1].key in changed
+    def outdated_by(self, changed: Collection[str]) -> set[str]:
+        """Returns those of `lists_beside` that no longer hold once a `map` has changed these fields."""
+        return {ALTERNATIVES} if self.texts and self.texts[-1].key in changed else set()
 
     def carried(self, record: Texts, changed: Collection[str]) -> Texts:
         """Returns what a record has beyond its tensors, as far as that still holds after a `map`."""
-        is_carried = ALTERNATIVES in record and not self.changes_target(changed)
-        return {ALTERNATIVES: record[ALTERNATIVES]} if is_carried else {}
+        outdated = self.outdated_by(changed)
+        if record.keys() & outdated - {ALTERNATIVES}:
+            raise ConfigError(self.lost_in_a_map)
+        return {name: record[name] for name in self.lists_beside if name in record and name not in outdated}
 
     def map_fields(self, mapping: FieldMapping, record: Texts) -> Texts:
         return mapping(record, is_chosen=False)

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from tfpipe.data.alarms import explained
 from tfpipe.data.flat_store import FlatStore, Sizes, to_blocks
-from tfpipe.data.records import Records
+from tfpipe.data.records import Records, Specs
 from tfpipe.data.source import Source, Subset
 from tfpipe.data.spec import RecordSpec
 
@@ -86,7 +86,7 @@ class PackedRows(Source):
 
     def __init__(self, rows: StoredRows, row_of: npt.NDArray[np.int64]) -> None:
         self._follow(rows)
-        self._rows = rows
+        self._rows, self.spec = rows, packed_spec(rows.spec, rows.parts)
         self._members = tf.constant(np.argsort(row_of, kind="stable"), tf.int64)
         self._edges = tf.constant(np.cumsum(np.append(0, np.bincount(row_of))), tf.int64)
 
@@ -106,6 +106,15 @@ class PackedRows(Source):
                 f"stored/{part}_lens": at.with_values(places.lengths(_NO_LIMIT)),
             }
         return records
+
+
+def packed_spec(records: RecordSpec, parts: Sequence[str]) -> RecordSpec:
+    """Describes packed rows that were made of such `records`."""
+    tensors: Specs = {}
+    for part in parts:
+        tensors[f"stored/{part}"] = tf.TensorSpec([None], tf.string)
+        tensors[f"stored/{part}_lens"] = tf.RaggedTensorSpec([None, None], tf.int32)
+    return RecordSpec("rows", tensors, is_opaque=True).keeping(records)
 
 
 def _pieces(rows: Iterable[Sequence[npt.ArrayLike]], unusable: list[int]) -> Iterator[tuple[bytes, Sizes]]:

@@ -46,7 +46,7 @@ class Epoch(NamedTuple):
     shuffle: bool = False
     shard: int = 0  # Which of `shards` parts of the data to read.
     shards: int = 1
-    with_references: bool = False  # Adds any further references, which only scoring wants.
+    with_references: bool = False  # Adds the spec's `lists_beside` that it has, such as further references.
     is_a_look: bool = False  # Only its start is wanted, and the next pass must not lack that.
     start: Any = (0,) * PLACE_SIZE  # The place of the first chunk to give: int64, and all 0 at the start.
     share: float = 1  # Its weight in a blend, whose parts share their memory.
@@ -207,7 +207,7 @@ class Stream(ABC):
     def __iter__(self) -> Iterator[Texts]:
         """The records in file order, as dicts of Python values."""
         for records in self.scanned(dict, Epoch(with_references=True)):
-            yield from as_dicts(records)
+            yield from as_dicts(records, self.spec.lists_beside)
         self.warn_of_skipped()
 
     def warn_of_skipped(self) -> None:
@@ -217,7 +217,7 @@ class Stream(ABC):
 
     def earliest(self, places: Sequence[Sequence[int]]) -> Sequence[int]:
         """Returns a place from which any number of ranks get all that lies after these, one of each rank."""
-        return min(place[0] for place in places), 0, 0
+        return min(place[0] for place in places), *[0] * (self.place_size - 1)
 
     def make_portable(self) -> None:
         """Lets a service's workers read it, or raises a `ConfigError` if they cannot."""
@@ -263,6 +263,9 @@ class _Transformed(Stream):
     def __init__(self, parent: Stream, transform: Transform) -> None:
         self._follow(parent)
         self._parent, self._transform, self.spec = parent, transform, transform.spec
+        self._outdated = parent.spec.outdated_by(transform.changed)
+        self._lost = Alarm(lambda _: ConfigError(parent.spec.lost_in_a_map))
+        self.alarms = [*self.alarms, self._lost]
         # Two transforms must not share their seeds.
         self._depth: int = parent._depth + 1 if isinstance(parent, _Transformed) else 1
 
@@ -270,15 +273,21 @@ class _Transformed(Stream):
         def transform(place: tf.Tensor, records: Records) -> Records:
             seed = key(epoch.key, epoch.shard, self._depth, *tf.unstack(place), tf.range(2, dtype=tf.int64))
             fields = {name: records[name] for name in self._parent.fields}
-            has_references = ALTERNATIVES in records.keys() - fields.keys()
-            if not has_references or self.spec.changes_target(self._transform.changed):
+            if not (beside := {name: records[name] for name in records if name not in fields}):
                 return self._transform(fields, seed)
             if self._transform.method == "filter":
                 return select_rows(records, self._transform.graph(fields))
-            return self._transform(fields, seed) | {ALTERNATIVES: records[ALTERNATIVES]}
+            with tf.control_dependencies(self._require_unchanged(beside)):
+                carried = {name: tf.identity(beside[name]) for name in beside.keys() - self._outdated}
+                return self._transform(fields, seed) | carried
 
         chunks = self._parent.chunks(epoch).filter(has_records)
         return chunks.map(lambda it: Chunk(it.place, transform(*it)), num_parallel_calls=2, name="transform")
+
+    def _require_unchanged(self, beside: Records) -> list[tf.Tensor]:
+        """Further references can be done without, but not another form of the texts themselves."""
+        lists = [beside[name] for name in beside if name in self._outdated - {ALTERNATIVES}]
+        return [self._lost.unless(tf.size(each.values) == 0, self.spec.lost_in_a_map) for each in lists]
 
     @property
     def fingerprint(self) -> str:

@@ -54,7 +54,7 @@ def _is_called(path: Path, name: str) -> bool:
 
 class AlignedFiles(Input):
     def __init__(self, sources: File, targets: File) -> None:
-        super().__init__(str(sources.path), [sources, targets])
+        super().__init__(sources.name, [sources, targets])
 
     @property
     def unit(self) -> Unit:
@@ -85,7 +85,7 @@ class AlignedFiles(Input):
         """After a lost line every pair is wrong, and nothing shows where. So it cannot be skipped."""
         (sources, last_source), (targets, last_target) = map(_count_lines, self.files)
         if last_source > targets or last_target > sources:
-            cause = f"it has {sources:,} lines, but {self.files[1].path} has {targets:,}"
+            cause = f"it has {sources:,} lines, but {self.files[1].name} has {targets:,}"
             raise DataError(
                 self.name, cause, "Make them match line for line, with no line break inside a text."
             )
@@ -100,7 +100,7 @@ def _count_lines(file: File) -> tuple[int, int]:
                 raise BrokenFileError(over_the_limit())
             last_filled = count if line.strip() else last_filled
     except BrokenFileError as error:
-        raise DataError(file.path, str(error), "Copy the file again.", max(count, 1)) from None
+        raise DataError(file.name, str(error), "Copy the file again.", max(count, 1)) from None
     return count, last_filled
 
 
@@ -109,5 +109,5 @@ def _fault(number: int, line: str, file: File) -> Entry | None:
         line.encode()
     except UnicodeError:
         fix = "Save the text as UTF-8, name its encoding with --encoding"
-        return Entry(number, problem="it is not valid UTF-8", fix=fix, path=file.path)
+        return Entry(number, problem="it is not valid UTF-8", fix=fix, path=file.name)
     return None

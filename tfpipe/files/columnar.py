@@ -1,7 +1,10 @@
 """Parquet and Arrow, through pyarrow, a few rows at a time."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from typing import Any
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,7 +12,7 @@ from tfpipe.core.errors import DataError, import_extra
 from tfpipe.core.limits import MAX_HELD_BYTES, MAX_RECORD_BYTES, MAX_UNPACKING, over_the_limit
 from tfpipe.files.fields import choose
 from tfpipe.files.file import File
-from tfpipe.files.format import Entry, Format, damage, too_large
+from tfpipe.files.format import Entry, Format, Span, damage, too_large
 from tfpipe.files.kept import KeptField, choose_kept
 from tfpipe.files.wanted import Wanted
 
@@ -18,25 +21,56 @@ _ROWS_AT_ONCE = 128
 _BUFFER_BYTES = 2**20  # Without it, pyarrow reads a whole row group, which may be the whole file.
 
 
-def _scan_parquet(file: File, wanted: Wanted) -> Iterator[Entry]:
-    arrow, parquet = (
-        import_extra(name, "parquet", str(file.path)) for name in ("pyarrow", "pyarrow.parquet")
-    )
-    faults = (arrow.ArrowException, OSError, UnicodeError)
+class _Footer(NamedTuple):
+    metadata: Any
+    middles: list[int]  # Each row group belongs to the span that has this byte.
+    rows_before: list[int]
+
+
+def group_bytes(file: File) -> int:
+    """The usual size of a Parquet file's row groups. A damaged file is reported when it is read."""
+    with suppress(DataError):
+        return file.size // max(len(_footer(file).middles), 1)
+    return file.size
+
+
+def _libraries(file: File) -> tuple[Any, tuple[type[Exception], ...]]:
+    arrow, parquet = (import_extra(name, "parquet", file.name) for name in ("pyarrow", "pyarrow.parquet"))
+    return parquet, (arrow.ArrowException, OSError, UnicodeError)
+
+
+@lru_cache(maxsize=128)
+def _footer(file: File) -> _Footer:
+    """Remembered, since a stream comes to a file many times."""
+    parquet, faults = _libraries(file)
     with file.open() as stream:
         try:
-            table = parquet.ParquetFile(
-                stream, buffer_size=_BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True
-            )
-            names = table.schema_arrow.names
+            metadata = (table := parquet.ParquetFile(stream)).metadata
+            _ = table.schema_arrow.names
+            groups = list(map(metadata.row_group, range(metadata.num_row_groups)))
+            starts = [group.column(0).data_page_offset if group.num_columns else 0 for group in groups]
         except faults:
-            raise DataError(file.path, "it is cut short or damaged", "Copy the file again.") from None
-        columns, number = _columns(wanted, names), 0
-        for group in range(table.num_row_groups):
-            end = number + table.metadata.row_group(group).num_rows
+            raise DataError(file.name, "it is cut short or damaged", "Copy the file again.") from None
+    edges = np.clip(np.maximum.accumulate([*starts, file.size]), 0, file.size - 1)
+    rows = np.cumsum([0, *(group.num_rows for group in groups)])
+    return _Footer(metadata, ((edges[:-1] + edges[1:]) // 2).tolist(), rows.tolist())
+
+
+def _scan_parquet(file: File, wanted: Wanted, span: Span | None = None) -> Iterator[Entry]:
+    (parquet, faults), footer = _libraries(file), _footer(file)
+    with file.open() as stream:
+        table = parquet.ParquetFile(
+            stream,
+            metadata=footer.metadata,
+            buffer_size=_BUFFER_BYTES,
+            pre_buffer=False,
+            page_checksum_verification=True,
+        )
+        columns = _columns(wanted, names := table.schema_arrow.names)
+        for group in range(*(bisect_left(footer.middles, edge) for edge in span or (0, file.size))):
+            number, end = footer.rows_before[group : group + 2]
             if problem := _oversize(table.metadata.row_group(group), columns, end):
                 yield too_large(number + 1, problem)
-                number = end
                 continue
             try:
                 for batch in table.iter_batches(_ROWS_AT_ONCE, [group], columns, use_threads=False):
@@ -44,7 +78,6 @@ def _scan_parquet(file: File, wanted: Wanted) -> Iterator[Entry]:
                         yield Entry(number := number + 1, fields=row)
             except faults:
                 yield damage(number + 1, f"it is damaged, up to record {end:,}", ends_file=False)
-                number = end
 
 
 def _oversize(group: Any, columns: Sequence[str], last: int) -> str:
@@ -65,7 +98,7 @@ def _oversize(group: Any, columns: Sequence[str], last: int) -> str:
 
 def _scan_arrow(file: File, wanted: Wanted) -> Iterator[Entry]:
     """`datasets` writes Arrow's stream format, and Feather is its file format."""
-    arrow, number = import_extra("pyarrow", "parquet", str(file.path)), 0
+    arrow, number = import_extra("pyarrow", "parquet", file.name), 0
     is_feather = file.head().startswith(_FEATHER)
     with file.open() as stream:
         try:
@@ -134,5 +167,7 @@ def _matches_arrow(file: File, head: bytes) -> bool:
     return head.startswith(_FEATHER) or (head.startswith(b"\xff" * 4) and head[7:8] == b"\0")
 
 
-PARQUET = Format("parquet", lambda file, head: head.startswith(b"PAR1\x15"), _scan_parquet, "record")
+PARQUET = Format(
+    "parquet", lambda file, head: head.startswith(b"PAR1\x15"), _scan_parquet, "record", _scan_parquet
+)
 ARROW = Format("arrow", _matches_arrow, _scan_arrow, "record")

@@ -10,12 +10,13 @@ import re
 import sys
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+from tfpipe.core.errors import DataError
 from tfpipe.core.storage import reading
 from tfpipe.files.archive import member_at
 from tfpipe.files.encodings import SELF_EVIDENT, guess_in_words, guessed_encoding
@@ -27,6 +28,9 @@ else:
 
 _CHUNK_BYTES = 64 * 1024
 _SURVEYED_BYTES = 2**20
+_COMPARED_BYTES = 2**28
+_END_BYTES = 64  # Most compressed files end with a checksum.
+_BYTEWISE = ("utf-8", "ascii", "cp125", "iso8859", "koi8", "mac")  # No LF is part of another character.
 
 _PACKED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".zstd", ".zz", ".zlib")
 _CORRUPTION = (zlib.error, lzma.LZMAError, zstd.ZstdError)
@@ -40,34 +44,41 @@ class File:
     """A file on disk or in a zip archive. Compression and encoding are told by content.
 
     Attributes:
-        compression: What it is read through, if anything.
+        name: What messages call it. That of a copy is its URL.
         encoding: The one that the user chose.
         ends_a_line: Whether the text read so far does.
         guesses: What was assumed in order to read it, for the user to hear of.
     """
 
-    def __init__(self, path: Path, encoding: str | None = None) -> None:
-        self.path, self.encoding = path, encoding
+    is_on_disk = True
+
+    def __init__(self, path: Path, encoding: str | None = None, name: str | None = None) -> None:
+        self.path, self.encoding, self.name = path, encoding, name or str(path)
         self.guesses: list[str] = []
         self.ends_a_line = False
-        self.compression: Compression | None = None
         self._raw: IO[bytes] | None = None
-        with reading(path):
-            self._member = member_at(path)
-            self.size = self._member.info.file_size if self._member else path.stat().st_size
-        with suppress(BrokenFileError), self.open() as raw:  # Reading will report it.
-            self.compression = compression_of(raw.read(64))
+        self._late_encodings: dict[int, str] = {}
+        with reading(self.name):
+            self._member = member_at(path) if self.is_on_disk else None
+        self.size, self._version = self._status()
+
+    @cached_property
+    def compression(self) -> "Compression | None":
+        """What it is read through, if anything."""
+        with suppress(BrokenFileError), self.open(unpack=False) as raw:  # Reading will report it.
+            return compression_of(raw.read(64))
+        return None
 
     @property
     def suffix(self) -> str:
         """The file's suffix in small letters, without that of any compression."""
-        name = Path(self.path.name.lower())
+        name = Path(self.name.lower())
         return (Path(name.stem) if name.suffix in _PACKED_SUFFIXES else name).suffix
 
     @property
     def is_packed(self) -> bool:
         """Whether its content differs from the bytes on disk, so that it cannot be read in place."""
-        return bool(self.compression or self._member)
+        return bool(self._member or self.compression)
 
     @property
     def bytes_read(self) -> int:
@@ -84,30 +95,52 @@ class File:
                 digest.update(chunk)
         return digest.hexdigest()
 
+    def identity(self, step: int) -> object:
+        """Stands for its content without reading it all: a block at every `step` bytes, and its end."""
+        if self._member:
+            return self.size, self._member.info.CRC
+        crc, starts = 0, [*range(0, self.size, step), max(self.size - _END_BYTES, 0)]
+        with self.open(unpack=False) as raw:
+            for start in starts:
+                raw.seek(start)
+                crc = zlib.crc32(raw.read(_CHUNK_BYTES), crc)
+        return self.size, crc
+
+    def require_unchanged(self) -> None:
+        if self._status() != (self.size, self._version):
+            fix = "Put it back, or start again. A run goes on over changed data with --new-order."
+            raise DataError(self.name, "it was changed after it was listed", fix)
+
+    def stretch(self, start: int, end: int) -> bytes:
+        """Some of its bytes, as they are stored."""
+        with self.open(unpack=False) as raw:
+            raw.seek(start)
+            return raw.read(end - start)
+
     @contextmanager
     def open(self, unpack: bool = True) -> Iterator[io.BufferedReader]:
         outer, packing = self._raw, self.compression if unpack else None
         name = packing.name if packing else "zip"
-        with reading(self.path):
+        with reading(self.name):
             try:
-                raw: Any = self._open_member() if self._member else self.path.open("rb")
+                raw: Any = self._open_raw()
                 with raw:
                     self._raw = raw
                     yield packing.open(raw) if packing else raw
             except EOFError:
                 raise BrokenFileError(f"the {name} data is cut short") from None
             except (*_CORRUPTION, zipfile.BadZipFile, OSError) as error:
-                if getattr(error, "errno", None) or not self.is_packed:  # The disk's, and not the data's.
+                if getattr(error, "errno", None) or not (packing or self._member):  # It is the disk's.
                     raise
                 raise BrokenFileError(f"the {name} data is corrupt ({error})") from None
             finally:
                 self._raw = outer
 
-    def head(self) -> bytes:
+    def head(self, unpack: bool = True) -> bytes:
         """The first bytes. A fault after the very first is left to the reader, who knows the record."""
         head = b""
         try:
-            for chunk in self._bytes():
+            for chunk in self._bytes(unpack):
                 if len(head := head + chunk) >= _CHUNK_BYTES:
                     break
         except BrokenFileError:
@@ -138,13 +171,37 @@ class File:
         except UnicodeError:
             raise BrokenFileError(f"its {encoding} text is broken here or soon after") from None
 
-    def _bytes(self) -> Iterator[bytes]:
-        with self.open() as stream:
+    @cached_property
+    def has_plain_lines(self) -> bool:
+        """Whether its stored bytes can be cut at any LF."""
+        encoding = codecs.lookup(self._evident_encoding or "utf-8").name
+        if self.is_packed or not encoding.startswith(_BYTEWISE):
+            return False
+        return b"\n" in (head := self.head()) or b"\r" not in head
+
+    def decoded(self, lines: bytes, strays: int = 0) -> str:
+        """Some of its plain lines, as `text` has them."""
+        try:
+            return lines.decode(self._evident_encoding or "utf-8")
+        except UnicodeError:
+            return lines.decode(self._evident_encoding or self._late_encoding(strays), "surrogateescape")
+
+    def _bytes(self, unpack: bool = True) -> Iterator[bytes]:
+        with self.open(unpack) as stream:
             # `read` would throw away what it had when it met a fault.
             yield from iter(lambda: stream.read1(_CHUNK_BYTES), b"")
 
-    def _open_member(self) -> IO[bytes]:
-        assert self._member
+    def _status(self) -> tuple[int, object]:
+        """Its size, and what else changes when it is written."""
+        if self._member:
+            return self._member.info.file_size, None
+        with reading(self.name):
+            status = self.path.stat()
+        return status.st_size, status.st_mtime_ns
+
+    def _open_raw(self) -> IO[bytes]:
+        if not self._member:
+            return self.path.open("rb")
         try:
             return self._member.archive.open(self._member.info)
         except (NotImplementedError, ValueError, OSError) as error:
@@ -163,17 +220,27 @@ class File:
 
     def _late_encoding(self, strays: int) -> str:
         """Goes by a sample that starts at the first letter outside ASCII."""
-        sample = b""
-        with suppress(BrokenFileError):
-            for chunk in self._bytes():
-                if (sample or not chunk.isascii()) and len(sample := sample + chunk) >= _SURVEYED_BYTES:
-                    break
-        return self._announced("cp1252") if guessed_encoding(sample, strays) == "cp1252" else "utf-8"
+        if strays not in self._late_encodings:
+            sample = b""
+            with suppress(BrokenFileError):
+                for chunk in self._bytes():
+                    if (sample or not chunk.isascii()) and len(sample := sample + chunk) >= _SURVEYED_BYTES:
+                        break
+                    if not sample.decode(errors="ignore").isascii():  # One letter of UTF-8 settles it.
+                        break
+            is_windows = guessed_encoding(sample, strays) == "cp1252"
+            self._late_encodings[strays] = self._announced("cp1252") if is_windows else "utf-8"
+        return self._late_encodings[strays]
 
     def _announced(self, encoding: str) -> str:
         if encoding not in SELF_EVIDENT:
             self.announce(f"{guess_in_words(encoding)}. If that is wrong, pass --encoding")
         return encoding
+
+
+def sampling_step(files: Iterable[File]) -> int:
+    """For `identity`: it covers all of the files if they are small, and otherwise an even sample of each."""
+    return max(1, -(-sum(file.size for file in files) // _COMPARED_BYTES)) * _CHUNK_BYTES
 
 
 def _decoder(encoding: str) -> codecs.IncrementalDecoder:

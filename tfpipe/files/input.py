@@ -16,7 +16,7 @@ from tfpipe.core.storage import reading
 from tfpipe.files.columnar import ARROW, PARQUET
 from tfpipe.files.fields import BadRecordError, Field, Texts, UnclearFieldsError
 from tfpipe.files.file import BrokenFileError, File
-from tfpipe.files.format import Entry, Format, damage
+from tfpipe.files.format import Entry, Format, Span, damage
 from tfpipe.files.json_text import JSON, JSONL
 from tfpipe.files.kept import KeptField, choose_kept, read_kept
 from tfpipe.files.length_prefixed import LENGTH_PREFIXED
@@ -48,12 +48,14 @@ class Input(ABC):
         files: Those that it reads.
         names: For each wanted key, the field that holds it. Known from the first good record on.
         kept_names: The same for the kept fields.
+        has_lost_records: Whether it has met damage, which may have taken any number of them.
     """
 
     def __init__(self, name: str, files: Sequence[File]) -> None:
         self.name, self.files = name, files
         self.names: dict[str, str] = {}
         self.kept_names: dict[str, str] = {}
+        self.has_lost_records = False
 
     @property
     @abstractmethod
@@ -70,6 +72,10 @@ class Input(ABC):
     def announce(self, guess: str) -> None:
         self.files[0].announce(guess)
 
+    def place(self, entry: Entry) -> tuple[int | None, int | None]:
+        """The number and the byte by which a message names it."""
+        return entry.number, entry.byte
+
     def records(self, wanted: Wanted) -> Iterator[Record | DataError]:
         """Yields an error in the place of each bad record; whether to go on is the caller's choice."""
         good = 0
@@ -82,11 +88,12 @@ class Input(ABC):
             try:
                 texts = self._texts(entry, wanted) | self._kept(entry, wanted.kept)
             except BadRecordError as bad:
+                self.has_lost_records |= entry.is_damage or entry.ends_file
                 then = f"use the {good:,} records before it" if entry.ends_file else "leave such records out"
                 can_skip = good or not isinstance(bad, UnclearFieldsError)
                 fix = f"{bad.fix}, or pass --on-error skip to {then}." if can_skip else f"{bad.fix}."
                 path = entry.path or self.name
-                yield DataError(path, bad.cause, fix, entry.number, entry.byte, self.unit, bad.fix)
+                yield DataError(path, bad.cause, fix, *self.place(entry), self.unit, bad.fix)
             else:
                 good += 1
                 yield Record(texts, entry)
@@ -105,9 +112,7 @@ class Input(ABC):
         try:
             require_no_better(fields, names, entry.fields)
         except BadRecordError as bad:
-            raise DataError(
-                self.name, bad.cause, bad.fix_for_all, entry.number, entry.byte, self.unit
-            ) from None
+            raise DataError(self.name, bad.cause, bad.fix_for_all, *self.place(entry), self.unit) from None
 
     def _kept(self, entry: Entry, kept: Sequence[KeptField]) -> Texts:
         self.kept_names = self.kept_names or choose_kept(kept, entry.fields)
@@ -150,12 +155,11 @@ class RecordFile(Input):
     """`format` is None if it is none that we know, or if the file is empty."""
 
     def __init__(self, file: File, format: Format | None = None) -> None:
-        super().__init__(str(file.path), [file])
+        super().__init__(file.name, [file])
         self.file = file
-        if compression := file.compression:  # A binary record's length can happen to start like one.
-            file.compression = None
-            if not any(binary.matches(file, _head(file)) for binary in EXAMPLE_FORMATS):
-                file.compression = compression
+        stored = _head(file, unpack=False)
+        if file.compression and any(binary.matches(file, stored) for binary in EXAMPLE_FORMATS):
+            file.compression = None  # A binary record's length can happen to start like one.
         head = _head(file)
         self.is_empty = not head
         self.format = format or next((f for f in _IN_ORDER_OF_TRIAL if head and f.matches(file, head)), None)
@@ -171,12 +175,12 @@ class RecordFile(Input):
     @property
     def _promised(self) -> int | None:
         """Its number of records, if TensorFlow Datasets wrote it."""
-        path = self.file.path
+        path = Path(self.file.name)
         if ".tfrecord-" not in path.name or not (info := path.with_name(TFDS_INFO)).is_file():
             return None
         return _promised_in(info.absolute(), info.stat().st_mtime_ns).get(path.name)
 
-    def entries(self, wanted: Wanted) -> Iterator[Entry]:
+    def entries(self, wanted: Wanted, span: Span | None = None) -> Iterator[Entry]:
         if self.is_empty:
             yield from self._miscounted(0)
             return
@@ -184,7 +188,10 @@ class RecordFile(Input):
             raise self._unknown_format()
         last = Entry(0, 0 if self.format in EXAMPLE_FORMATS else None)
         try:
-            for last in self.format.scan(self.file, wanted):
+            scan = self.format.scan_span
+            for last in (
+                scan(self.file, wanted, span) if span and scan else self.format.scan(self.file, wanted)
+            ):
                 yield last
             if not last.ends_file:
                 yield from self._miscounted(last.number or 0)
@@ -213,7 +220,7 @@ class RecordFile(Input):
         )
         fix = "If it is not data, name the other files with a glob."
         if self.file.suffix == ".bin":
-            fix = f"If it holds Megatron's tokens, {self.file.path.with_suffix('.idx')} is missing. {fix}"
+            fix = f"If it holds Megatron's tokens, {self.name[: -len('.bin')]}.idx is missing. {fix}"
         elif b"\0" in head and not self.file.encoding:
             fix = f"If it is text, name its encoding with --encoding. {fix}"
         elif self.format is not None:
@@ -221,9 +228,9 @@ class RecordFile(Input):
         return DataError(self.name, cause, fix)
 
 
-def _head(file: File) -> bytes:
+def _head(file: File, unpack: bool = True) -> bytes:
     try:
-        return file.head()
+        return file.head(unpack)
     except BrokenFileError:
         return b"?"  # Reading will report it.
 

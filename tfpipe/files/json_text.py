@@ -9,7 +9,7 @@ from typing import Any
 from tfpipe.core.limits import MAX_JSON_VALUES, MAX_RECORD_BYTES
 from tfpipe.files.fields import Field, recognised
 from tfpipe.files.file import BrokenFileError, File
-from tfpipe.files.format import Entry, Format, too_large
+from tfpipe.files.format import Entry, Format, Span, too_large
 from tfpipe.files.json_cursor import (
     DECODER,
     TOO_DEEP,
@@ -19,7 +19,7 @@ from tfpipe.files.json_cursor import (
     TooLargeError,
     count_values,
 )
-from tfpipe.files.lines import TOO_LONG, split_lines
+from tfpipe.files.lines import TOO_LONG, lines_of
 from tfpipe.files.wanted import Wanted
 
 _OBJECT = r'\{\s*["}]'
@@ -52,8 +52,8 @@ def _matches_lines(file: File, head: bytes) -> bool:
     return search(rf"(?m)^\s*{_OBJECT}", text) is not None
 
 
-def _scan_lines(file: File, wanted: Wanted) -> Iterator[Entry]:
-    for number, line in enumerate(split_lines(file.text(JSON_STRAYS)), 1):
+def _scan_lines(file: File, wanted: Wanted, span: Span | None = None) -> Iterator[Entry]:
+    for number, line in enumerate(lines_of(file, span, JSON_STRAYS), 1):
         if line == TOO_LONG:
             yield too_large(number)
         elif len(line) > MAX_JSON_VALUES and count_values(line) > MAX_JSON_VALUES:
@@ -254,5 +254,11 @@ def _rows_of_columns(columns: dict[str, Any]) -> Sequence[object]:
     return []
 
 
-JSONL = Format("jsonl", _matches_lines, _scan_lines)
-JSON = Format("json", _matches_document, lambda file, wanted: iter(_Document(file, wanted)), "record")
+JSONL = Format("jsonl", _matches_lines, _scan_lines, scan_span=_scan_lines)
+JSON = Format(
+    "json",
+    _matches_document,
+    lambda file, wanted: iter(_Document(file, wanted)),
+    "record",
+    held_whole="it is one JSON document",
+)

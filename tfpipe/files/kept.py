@@ -44,6 +44,9 @@ class Kind(NamedTuple):
         dtype = max((kind.dtype for kind in kinds), key=_WIDENING.index)
         return cls(dtype, any(kind.is_list for kind in kinds))
 
+    def __str__(self) -> str:
+        return f"a list of {self.dtype}" if self.is_list else f"one {self.dtype}"
+
     def cast(self, value: Any) -> Any:
         """A value of this kind or a narrower one, as this kind."""
         items = [self._cast_item(item) for item in (value if isinstance(value, list) else [value])]

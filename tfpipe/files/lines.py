@@ -6,11 +6,12 @@ from collections.abc import Iterable, Iterator
 
 from tfpipe.core.limits import MAX_BLANK_LINES, MAX_RECORD_BYTES
 from tfpipe.files.file import BrokenFileError, File
-from tfpipe.files.format import Entry, Format, too_large
+from tfpipe.files.format import Entry, Format, Span, too_large
 from tfpipe.files.wanted import Wanted
 
 TOO_LONG = "\ud800"  # Stands for a line over the limit. No valid text equals it.
 
+_OVERSHOOT_BYTES = 2**14  # Most lines end within it, which saves a request.
 _FILLED = re.compile(r'[^\s,;|"]')  # A spreadsheet writes an empty row as its separators.
 _QUOTED_CELL = re.compile(r'(?<![^,;|\t\r\n])"(?:[^"]++|"")*+(?:"|\Z)')
 _BLANK_SHARE = MAX_RECORD_BYTES // MAX_BLANK_LINES
@@ -72,8 +73,40 @@ def _with_lf(pieces: Iterator[str], has_cells: bool) -> Iterator[str]:
         after_cr = piece.endswith("\r")
 
 
-def _scan(file: File, wanted: Wanted) -> Iterator[Entry]:
-    for number, line in enumerate(split_lines(file.text()), 1):
+def lines_of(file: File, span: Span | None, strays: int = 0) -> Iterator[str]:
+    """All its lines, or those that start in a span."""
+    if span is None:
+        return split_lines(file.text(strays))
+    start, content = _whole_lines(file, span)
+    text = file.decoded(content, strays)
+    return split_lines([text if start else text.removeprefix("\ufeff")])
+
+
+def line_starts(file: File, span: Span) -> list[int]:
+    """The bytes at which the lines of a span start."""
+    start, content = _whole_lines(file, span)
+    return [start, *(start + end.end() for end in re.finditer(b"\n", content))]
+
+
+def _whole_lines(file: File, span: Span) -> tuple[int, bytes]:
+    """Where the first line in a span starts, and the lines, each with an LF. One over the limit is cut."""
+    at = max(span.start - 1, 0)
+    content, edge = file.stretch(at, span.end + _OVERSHOOT_BYTES), span.end - 1 - at
+    first = content.find(b"\n", 0, edge) + 1 if span.start else 0
+    if span.start and not first:
+        return span.start, b""
+    while (last := content.find(b"\n", edge)) < 0:
+        beyond = len(content) - edge
+        if beyond > MAX_RECORD_BYTES or not (
+            more := file.stretch(at + len(content), at + len(content) + 3 * beyond)
+        ):
+            return at + first, content[first:] + b"\n"
+        content += more
+    return at + first, content[first : last + 1]
+
+
+def _scan(file: File, wanted: Wanted, span: Span | None = None) -> Iterator[Entry]:
+    for number, line in enumerate(lines_of(file, span), 1):
         yield too_large(number) if line == TOO_LONG else Entry(number, fields={"text": line})
 
 
@@ -88,4 +121,4 @@ def _scan_whole(file: File, wanted: Wanted) -> Iterator[Entry]:
 
 
 WHOLE_TEXT = Format("whole text", lambda file, head: True, _scan_whole)
-PLAIN_TEXT = Format("text", lambda file, head: True, _scan)
+PLAIN_TEXT = Format("text", lambda file, head: True, _scan, scan_span=_scan)

@@ -1,4 +1,4 @@
-"""From what a user typed to a sorted list of local files, and what their names say about the data."""
+"""From what a user typed to local files, and what their names say about the data."""
 
 import glob
 import json
@@ -6,13 +6,12 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 from tfpipe.core.errors import DataError
-from tfpipe.core.storage import is_remote, local, reading
+from tfpipe.core.storage import is_remote, local, reading, without_secrets
 from tfpipe.files.archive import archive_around, is_archive, members_matching
 
 TFDS_INFO = "dataset_info.json"
@@ -41,49 +40,40 @@ def as_paths(given: Any) -> list[str]:
     return [os.fspath(path) for path in listed]
 
 
-def find_files(patterns: Iterable[str]) -> list[Path]:
-    """Lists the files that some paths, globs or folders name, each once."""
-    return _each_once(file for pattern in patterns for file in _expand(pattern))
+def name_of(patterns: Sequence[str]) -> str:
+    """What messages call them all."""
+    return without_secrets(patterns[0]) + (f" and {len(patterns) - 1:,} more" if len(patterns) > 1 else "")
 
 
-def find_data(patterns: Iterable[str]) -> list[Path]:
+def find_data(pattern: str) -> list[Path]:
     """Lists files as `find_files` does, with the members of each zip archive in its place."""
-    found = []
-    for pattern in patterns:
-        files = _with_members(_expand(pattern))
-        require_all_shards(pattern, list(map(str, files)))
-        found += files
-    return _each_once(found)
+    return with_members(find_files(pattern))
 
 
-def require_one_split_each(patterns: Iterable[str]) -> None:
-    """Checks data that may be trained on. Whoever reads the files reports those that are missing."""
-    for pattern in patterns:
-        files = []
-        with suppress(DataError):
-            files = _with_members(_expand(pattern))
-        require_training_apart(pattern, sorted(map(str, files)))
-
-
-def _with_members(files: Iterable[Path]) -> list[Path]:
+def with_members(files: Iterable[Path]) -> list[Path]:
     return [each for file in files for each in (_data_in_archive(file, "*") if is_archive(file) else [file])]
 
 
-def _each_once(files: Iterable[Path]) -> list[Path]:
-    return [file for _, file in sorted({os.path.abspath(file): file for file in files}.items())]
+def data_among(paths: Sequence[str]) -> list[str]:
+    """Leaves out of a remote listing what writers put beside their data."""
+    described = {os.path.dirname(path) for path in paths if os.path.basename(path) == TFDS_INFO}
+    return [
+        path
+        for path, (folder, name) in zip(paths, map(os.path.split, paths), strict=True)
+        if not _NOT_RECORDS.fullmatch(name)
+        if not (folder in described and (name in _NOTES or fnmatchcase(name, "cache-*.arrow")))
+    ]
 
 
 def files_beside(path: Path) -> Iterable[Path]:
+    if is_remote(path):
+        return []
     archive = archive_around(path)
     return members_matching(archive) if archive else path.parent.iterdir()
 
 
-def _expand(pattern: str) -> list[Path]:
-    if is_remote(pattern):
-        fix = (
-            "Give TFRecord files to tfpipe.stream or `tfpipe train`. Download others, or mount their bucket."
-        )
-        raise DataError(pattern, "only local files can be read and indexed", fix)
+def find_files(pattern: str) -> list[Path]:
+    """Lists the local files that a path, a glob or a folder names."""
     path = local(pattern)
     with reading(path):
         if path.is_file():
@@ -166,7 +156,7 @@ def require_training_apart(pattern: str, paths: Sequence[str]) -> None:
         end = training.lower().rindex("train") + len("train")
         glob = paths[0][:folder] + training[:end] + ("*/*" if "/" in training[end:] else "*")
         raise DataError(
-            pattern,
+            without_secrets(pattern),
             f"it mixes training files, such as {training}, with held-out ones, such as {held_out}",
             f"Name one split, as in '{glob}'. To read several, list a pattern for each.",
         )
@@ -180,7 +170,7 @@ def require_all_shards(pattern: str, paths: Sequence[str]) -> None:
             series[folder, match["before"], match["of"]][int(match["number"])] = match
     for (folder, before, of), found in series.items():
         known = found[min(found)]
-        count, glob = int(known["count"]), os.path.basename(pattern)
+        count, glob = int(known["count"]), os.path.basename(without_secrets(pattern))
         if glob == known.string:
             continue
         is_folder = not fnmatchcase(known.string, glob)

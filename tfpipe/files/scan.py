@@ -1,53 +1,37 @@
 """One pass over many inputs, with progress, and the rule for bad records."""
 
+import itertools
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any, NamedTuple
 
-from tfpipe.core.checks import check_fields, one_of
 from tfpipe.core.errors import DataError, DataWarning, SkippedRecordsWarning, counted
 from tfpipe.core.progress import Progress, log
 from tfpipe.files.aligned import AlignedFiles, find_partner
-from tfpipe.files.encodings import check_encoding
 from tfpipe.files.fields import Field, Texts
 from tfpipe.files.file import File
 from tfpipe.files.format import Format
 from tfpipe.files.input import EXAMPLE_FORMATS, FORMATS, Input, Record, RecordFile
-from tfpipe.files.kept import KindsSeen, kept_names
+from tfpipe.files.kept import KindsSeen
+from tfpipe.files.listing import data_files
 from tfpipe.files.objects import Objects, objects_or_paths
-from tfpipe.files.paths import find_data
-from tfpipe.files.wanted import FieldNames, Wanted, sampled_files, settle
+from tfpipe.files.options import ReadOptions
+from tfpipe.files.paths import name_of
+from tfpipe.files.wanted import SAMPLED_RECORDS, FieldNames, Wanted, sampled_files, settle
 
 MAX_ERRORS_KEPT = 10_000
 _ERRORS_SHOWN = 10
 _FILES_SHOWN = 3
+_SAMPLED_CHARACTERS = 2**20
 
 
-@dataclass(frozen=True)
-class ReadOptions:
-    """The arguments of `tfpipe.read`."""
+class Listed(NamedTuple):
+    """Files that have been found, and what messages call them all."""
 
-    format: Annotated[str, one_of(*FORMATS)] | None = None
-    source_field: str | None = None
-    target_field: str | Sequence[str] | None = None
-    target_list: Annotated[str, one_of("sentences", "references")] | None = None
-    encoding: str | None = None
-    on_error: Annotated[str, one_of("fail", "skip")] = "fail"
-    keep: Sequence[str] = ()
-    weight_field: str | None = None
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "keep", kept_names(self.keep))
-        if isinstance(self.target_field, list):
-            object.__setattr__(self, "target_field", tuple(self.target_field) or None)
-        check_fields(self)
-        check_encoding(self.encoding)
-
-    @property
-    def names_fields(self) -> bool:
-        return (self.source_field, self.target_field, self.target_list) != (None, None, None)
+    name: str
+    files: Sequence[File]
 
 
 class Faults:
@@ -82,6 +66,7 @@ class Scan:
 
     Attributes:
         wanted: What is read of each record, with the names that were chosen for its texts.
+        samples: The names in the first records of a few inputs, if a text's name had to be chosen.
         kinds: The types of the kept fields, in the records that `good_texts` has given.
     """
 
@@ -96,23 +81,24 @@ class Scan:
     ) -> None:
         self.options, self.wanted, self.kinds, self._announces = options, wanted, KindsSeen(), announces
         self.inputs: list[Input]
-        if isinstance(given := objects_or_paths(data), Objects):
+        if isinstance(data, Listed):
+            self.name, self.inputs = data.name, _open(data.files, options, wanted.texts)
+        elif isinstance(given := objects_or_paths(data), Objects):
             self.name, self.inputs = given.name, [given]
         else:
-            self.name = given[0] + (f" and {len(given) - 1:,} more" if len(given) > 1 else "")
-            self.inputs = _open(find_data(given), options, wanted.texts)
+            self.name, self.inputs = name_of(given), _open(data_files(given, options), options, wanted.texts)
         for input in self.inputs:
             if isinstance(input, RecordFile):
                 input.format = format_of(input)
-        self._samples: list[FieldNames] = []
+        self.samples: list[FieldNames] = []
         if not all(field.name or field.chosen for field in wanted.texts):
-            self._samples = [input.sample(wanted) for input in sampled_files(self.inputs)]
-            self.wanted = replace(wanted, texts=settle(wanted.texts, self._samples))
+            self.samples = [input.sample(wanted) for input in sampled_files(self.inputs)]
+            self.wanted = replace(wanted, texts=settle(wanted.texts, self.samples))
         self.found = 0
         self.faults = Faults(options.on_error)
         self.progress = Progress(label and f"{label} {self.name}", sum(file.size for file in self.files))
         self._bytes_done = 0
-        self._announced: dict[str, set[Path]] = {}
+        self._announced: dict[str, set[str]] = {}
 
     @property
     def files(self) -> list[File]:
@@ -145,30 +131,53 @@ class Scan:
             self.announce(input.files)
             self._bytes_done += sum(file.size for file in input.files)
 
+    def first_texts(self) -> list[Texts]:
+        """The good ones among each input's first records."""
+        texts, faults = list[Texts](), Faults(self.options.on_error)
+        for input in self.inputs:
+            size = 0
+            for item in itertools.islice(input.records(self.wanted), SAMPLED_RECORDS):
+                if isinstance(item, DataError):
+                    faults.add([item])
+                    continue
+                texts.append(item.texts)
+                self.kinds.add(item.texts, [field.key for field in self.wanted.kept])
+                if (
+                    size := size + sum(len(it) for it in item.texts.values() if isinstance(it, str))
+                ) > _SAMPLED_CHARACTERS:
+                    break
+            self.announce(input.files)
+        self._conclude(len(texts), faults)
+        return texts
+
     def announce(self, files: Iterable[File]) -> None:
         """Warns of each guess, for the first few files that it was made for."""
         for file in files if self._announces else ():
             for guess in file.guesses:
                 told = self._announced.setdefault(guess, set())
-                if file.path not in told and len(told) < _FILES_SHOWN:
-                    told.add(file.path)
+                if file.name not in told and len(told) < _FILES_SHOWN:
+                    told.add(file.name)
                     more = " Further files are not listed." if len(told) == _FILES_SHOWN else ""
-                    warnings.warn(f"{file.path}: {guess}.{more}", DataWarning, stacklevel=2)
+                    warnings.warn(f"{file.name}: {guess}.{more}", DataWarning, stacklevel=2)
 
     def finish(self) -> None:
-        if self.found and self._announces:
-            self._tell_choice()
-        if not self.found and self.faults.count:
-            fix = f"{self.faults.errors[0].remedy}:{self.faults.listing()}"
-            raise DataError(self.name, "it has no good record", fix)
-        if not self.found:
-            raise DataError(self.name, "it has no records", "Check that it was written in full.")
+        self._conclude(self.found, self.faults)
         warn_of_empty([each.name for each in self.inputs if isinstance(each, RecordFile) and each.is_empty])
         self.faults.warn()
 
+    def _conclude(self, found: int, faults: Faults) -> None:
+        if found and self._announces:
+            self._tell_choice()
+        if not found and faults.count:
+            raise DataError(
+                self.name, "it has no good record", f"{faults.errors[0].remedy}:{faults.listing()}"
+            )
+        if not found:
+            raise DataError(self.name, "it has no records", "Check that it was written in full.")
+
     def _tell_choice(self) -> None:
         """Only if there was another name to choose, or if a title had to stand in for a summary."""
-        present = {name for sample in self._samples for names in set(map(tuple, sample)) for name in names}
+        present = {name for sample in self.samples for names in set(map(tuple, sample)) for name in names}
         chosen = {field.chosen for field in self.wanted.texts}
         rivals = sorted(
             name
@@ -191,19 +200,20 @@ class Scan:
                     log.warning(message, input.name, input.names[field.key], field.key, field.chosen)
 
 
-def _open(paths: Sequence[Path], options: ReadOptions, fields: Sequence[Field]) -> list[Input]:
+def _open(files: Sequence[File], options: ReadOptions, fields: Sequence[Field]) -> list[Input]:
     format = FORMATS[options.format] if options.format else None
+    listed = {Path(file.name): file for file in files}
+    paths, partners = list(listed), set[Path]()
     inputs: list[Input] = []
-    partners = set()
-    for path in paths:
-        input = RecordFile(File(path, options.encoding), format)
+    for file in files:
+        input = RecordFile(file, format)
         may_be_aligned = format is None and input.format not in EXAMPLE_FORMATS
-        if may_be_aligned and (partner := find_partner(path, paths, fields)):
+        if may_be_aligned and (partner := find_partner(Path(file.name), paths, fields)):
             partners.add(partner.resolve())
-            inputs.append(AlignedFiles(input.file, File(partner, options.encoding)))
+            inputs.append(AlignedFiles(file, listed.get(partner) or File(partner, options.encoding)))
         else:
             inputs.append(input)
-    return [input for input in inputs if not partners or input.files[0].path.resolve() not in partners]
+    return [input for input in inputs if not partners or Path(input.name).resolve() not in partners]
 
 
 def warn_of_empty(names: Sequence[str]) -> None:

@@ -34,4 +34,4 @@ def _scan(file: File, wanted: Wanted) -> Iterator[Entry]:
     yield Entry(None, fields={"article": "\n".join(body), "highlights": summary})
 
 
-STORY = Format("story", _matches, _scan)
+STORY = Format("story", _matches, _scan, held_whole="it is a story, with a file for each record")

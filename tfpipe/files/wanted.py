@@ -18,7 +18,7 @@ from tfpipe.files.fields import (
 from tfpipe.files.kept import KeptField
 
 SAMPLED_RECORDS = 100
-SAMPLED_FILES = 16
+SAMPLED_FILES, SAMPLED_REMOTE_FILES = 16, 3
 
 FieldNames = Sequence[Collection[str]]  # The names in each of an input's first records.
 T = TypeVar("T")
@@ -67,9 +67,9 @@ class Wanted:
         return {str(number): item for number, item in enumerate(row, 1)}
 
 
-def sampled_files(files: Sequence[T]) -> list[T]:
+def sampled_files(files: Sequence[T], most: int = SAMPLED_FILES) -> list[T]:
     """A few, from the first to the last."""
-    places = {(len(files) - 1) * step // (SAMPLED_FILES - 1) for step in range(SAMPLED_FILES)}
+    places = {(len(files) - 1) * step // (most - 1) for step in range(most)}
     return [files[at] for at in sorted(places)] if files else []
 
 

@@ -16,7 +16,7 @@ from tfpipe.core.errors import ConfigError, DataError, DataWarning
 from tfpipe.core.processes import rank_and_world_size, require_one_reader
 from tfpipe.data.alarms import explained
 from tfpipe.data.blend import described, parts_of
-from tfpipe.data.selection import UsableStream
+from tfpipe.data.selection import unusable_in
 from tfpipe.data.source import BLOCK_SIZE
 from tfpipe.data.stream import Stream, dataset_options, without_autograph
 from tfpipe.data.task import as_task
@@ -123,10 +123,13 @@ class Loader(LoaderSettings):
         if service is not None:
             self.source.require_repeatable("a service")
             self.source.make_portable()
-            require_dispatcher(service)
         if keep_text and not any(port.dtype == "string" for port in task.ports):
             warnings.warn(f"{type(task).__name__} has no text for keep_text.", DataWarning, stacklevel=3)
         self._plan = choose_plan(self.source, self._task, settings, self._sampler_for(settings))
+        if service is not None:
+            for part in self._plan.parts:  # The task may have added Python of its own.
+                part.make_portable()
+            require_dispatcher(service)
         super().__init__(**vars(self._plan.settings))  # The plan has settled what the task decides.
         self._cursor = Cursor()
 
@@ -152,7 +155,7 @@ class Loader(LoaderSettings):
         Bad ones are in `source.skipped`.
         """
         if self._plan.order.steps is None:
-            return sum(part.unusable for part in self.usable if isinstance(part, UsableStream))
+            return sum(map(unusable_in, self.usable))
         if self._plan.layout.is_fixed:  # Its rows are not the source's records.
             return sum(part.skipped for part in self.usable)
         return len(self.source) - sum(map(len, self.usable))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from tfpipe.core.errors import ConfigError, DataError
 from tfpipe.core.storage import local, read_settings
-from tfpipe.files.scan import ReadOptions
+from tfpipe.files.options import ReadOptions
 from tfpipe.megatron.indexed import prefixes_in
 from tfpipe.training.corpus.manifest import Manifest
 from tfpipe.training.corpus.options import InspectOptions, LoadOptions, PrepareOptions, Splits

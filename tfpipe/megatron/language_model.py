@@ -1,7 +1,7 @@
 """Next-token prediction on a stream of documents, as Megatron's GPT dataset lays it out."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, asdict, dataclass
+from dataclasses import KW_ONLY, dataclass, fields
 from typing import Any, cast
 
 import tensorflow as tf
@@ -13,23 +13,32 @@ from tfpipe.data.source import Source, joined, leaves, require_source
 from tfpipe.data.stream import Stream, require_kind
 from tfpipe.data.task import Task, Tensors
 from tfpipe.megatron.samples import Samples
+from tfpipe.megatron.texts import stored_tokens, streamed_samples
 from tfpipe.megatron.tokens import TokenSource
 from tfpipe.pretrained import causal
+from tfpipe.text.encoders import get_encoder, require_spelling
 
 
 @dataclass(frozen=True)
 class LanguageModel(Task):
-    """Joins an indexed dataset's documents end to end, and cuts them into samples, as Megatron does.
+    """Joins documents end to end, and cuts them into samples, as Megatron does.
+
+    They are an indexed dataset's, or with a `tokenizer` the texts of a source or a stream.
 
     Example:
         ```python
         task = tfpipe.LanguageModel(1024, eod_id=50256, reset_position_ids=True, eod_mask_loss=True)
         loader = tfpipe.Loader(tfpipe.read("data/web_text_document"), task, batch_size=32)
+        texts = tfpipe.stream("web/*.jsonl.zst", source_field="text")
+        loader = tfpipe.Loader(texts, tfpipe.LanguageModel(1024, tokenizer="hf:gpt2"), batch_size=32)
         ```
 
     Args:
         sequence_length: The tokens in a sample.
+        tokenizer: For raw text: "bytes", a `Vocab`, a `tokenizer.json`, "hf:NAME", or a Hugging Face
+            tokenizer. Its end token follows each text.
         eod_id: The id that ends a document. The loader refuses one that ends none of a sample of them.
+            By default the tokenizer's.
         eod_mask_loss: Leaves out the loss where the input is `eod_id`.
         reset_position_ids: Counts from 0 again after each `eod_id`.
         reset_attention_mask: Hides earlier documents in `attention_mask`.
@@ -45,6 +54,7 @@ class LanguageModel(Task):
 
     sequence_length: Positive
     _: KW_ONLY
+    tokenizer: Any = None
     eod_id: Natural | None = None
     eod_mask_loss: Flag = False
     reset_position_ids: Flag = False
@@ -59,6 +69,9 @@ class LanguageModel(Task):
 
     def __post_init__(self) -> None:
         check_fields(self)
+        if self.tokenizer is not None:
+            object.__setattr__(self, "tokenizer", get_encoder(self.tokenizer, self.eod_id))
+            object.__setattr__(self, "eod_id", self.tokenizer.eod_id)
         for name in ("eod_mask_loss", "reset_position_ids", "reset_attention_mask"):
             if getattr(self, name) and self.eod_id is None:
                 raise ConfigError(
@@ -72,15 +85,11 @@ class LanguageModel(Task):
 
     @property
     def fingerprint(self) -> dict[str, Any]:
-        return asdict(self)
+        options = {it.name: getattr(self, it.name) for it in fields(self) if it.name != "tokenizer"}
+        return options | ({"tokenizer": self.tokenizer.identity} if self.tokenizer else {})
 
-    def select(self, sources: Sequence[Stream], keep_text: bool) -> list[Source]:
-        indexed = [require_source(each, "LanguageModel", "cuts samples from an index") for each in sources]
-        for source in indexed:
-            require_kind(source, "tokens", "LanguageModel", "Run `tfpipe prepare --task lm` on it first.")
-        return [
-            joined([self.samples(cast(TokenSource, leaf)) for leaf in leaves(source)]) for source in indexed
-        ]
+    def select(self, sources: Sequence[Stream], keep_text: bool) -> list[Stream]:
+        return list(map(self._of_texts if self.tokenizer else self._of_tokens, sources))
 
     def samples(self, source: TokenSource) -> Samples:
         length, extra = self.sequence_length, self.add_extra_token_to_sequence
@@ -114,6 +123,29 @@ class LanguageModel(Task):
                 segments, self.reset_attention_mask, self.megatron_mask
             )
         return tensors
+
+    def _of_tokens(self, source: Stream) -> Source:
+        fix = "Give LanguageModel a tokenizer, or run `tfpipe prepare --task lm` on it first."
+        require_kind(source, "tokens", "LanguageModel", fix)
+        indexed = require_source(source, "LanguageModel", "cuts samples from an index")
+        return joined([self.samples(cast(TokenSource, leaf)) for leaf in leaves(indexed)])
+
+    def _of_texts(self, source: Stream) -> Stream:
+        if "article" not in source.fields:
+            fix = "Leave the tokenizer out." if source.holds == "tokens" else "Name it with source_field."
+            raise DataError(source.name, f"it holds {source.holds}, and no text for the tokenizer", fix)
+        if source.kept:
+            raise ConfigError(
+                f"Documents share a row, so it cannot have their {', '.join(source.kept)}.\n"
+                "Leave keep and weight_field out."
+            )
+        first = [text.decode() for text in source.first_records()["article"].numpy()]
+        require_spelling(self.tokenizer, first, source.name)
+        if isinstance(source, Source):
+            return self.samples(stored_tokens(source, self.tokenizer))
+        width = self.sequence_length + self.add_extra_token_to_sequence
+        keeps_short = not self.drop_last_partial_validation_sequence
+        return streamed_samples(source, self.tokenizer, self.sequence_length, width, keeps_short)
 
     @property
     def _has_dense_mask(self) -> bool:

@@ -1,12 +1,9 @@
 """From a user's documents to a prepared folder in Megatron's indexed format, and back."""
 
-import itertools
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-
-import numpy as np
 
 from tfpipe.core.errors import ConfigError, DataError
 from tfpipe.core.progress import Progress
@@ -16,6 +13,7 @@ from tfpipe.files.lines import PLAIN_TEXT
 from tfpipe.files.scan import Scan
 from tfpipe.files.wanted import sampled_files
 from tfpipe.megatron.indexed import write_indexed
+from tfpipe.megatron.texts import NO_TEXT, documents
 from tfpipe.megatron.tokens import TokenSource
 from tfpipe.pairs.articles import scan_of_texts, scan_of_whole_files
 from tfpipe.pairs.chat import has_an_answer
@@ -46,9 +44,9 @@ class TokenPreparation(Preparation):
 
     def spool(self, split: str, path: Path) -> Spooled:
         scan = self._scans[split]
-        documents = (record for record in scan.texts() if record["article"].strip())
-        spool = Spool.write(path, documents, "article", self.options.seed)
-        return Spooled.of_scan(spool, scan, "no text")
+        texts = (record for record in scan.texts() if record["article"].strip())
+        spool = Spool.write(path, texts, "article", self.options.seed)
+        return Spooled.of_scan(spool, scan, NO_TEXT)
 
     def write(self, spools: Mapping[str, Spool], splits: Mapping[str, Split], draft: Path) -> Manifest:
         options, train = self.options, spools["train"]
@@ -115,7 +113,7 @@ def _given_encoder(options: PrepareOptions) -> Encoder | None:
 
 def _encoded(name: str, spool: Spool, encoder: Encoder) -> Iterator[Ids]:
     with Progress(f"Encoding the {name} split", len(spool)) as progress:
-        texts = groups(spool.texts())
-        for done, ids in enumerate(itertools.chain.from_iterable(map(encoder, texts)), 1):
-            yield np.append(ids, encoder.eod_id)
+        encoded = (ids for texts in groups(spool.texts()) for ids in documents(encoder, texts))
+        for done, ids in enumerate(encoded, 1):
+            yield ids
             progress.update(done)

@@ -56,14 +56,17 @@ class Groups:
         return tf.reshape(tf.io.decode_raw(stored, tf.int64, fixed_length=_GROUP_BYTES), [-1, _GROUP, 2])
 
 
+def samples_spec(width: int) -> RecordSpec:
+    tensors = {"ids": tf.TensorSpec([None, width], tf.int32), "lengths": tf.TensorSpec([None], tf.int32)}
+    return RecordSpec("tokens", tensors, is_opaque=True)
+
+
 class Samples(Source):
     """Sample i is `width` tokens from i · `stride`. It gives `ids`, padded with 0, and their `lengths`."""
 
-    spec = RecordSpec("tokens", is_opaque=True)
-
     def __init__(self, source: TokenSource, stride: int, width: int, keeps_short: bool) -> None:
         self.name, self.source, self.stride, self.width = source.name, source, stride, width
-        self._tokens, self.alarms = source.weight, source.alarms
+        self._tokens, self.alarms, self.spec = source.weight, source.alarms, samples_spec(width)
         self._overhead = width - stride - (stride - 1 if keeps_short else 0)
         self.groups = cache(lambda dealt: Groups(source, dealt))
 

@@ -14,7 +14,8 @@ from tfpipe.files.fields import Texts
 from tfpipe.files.format import Format
 from tfpipe.files.input import Record, RecordFile
 from tfpipe.files.lines import PLAIN_TEXT, TOO_LONG, WHOLE_TEXT, split_lines
-from tfpipe.files.scan import ReadOptions, Scan
+from tfpipe.files.options import ReadOptions
+from tfpipe.files.scan import Scan
 from tfpipe.files.table.table import TABLE, has_named_header
 from tfpipe.pairs.wanted import WantedPairs
 
@@ -54,7 +55,7 @@ def _articles(options: ReadOptions) -> WantedPairs:
 def _is_plain_text(input: RecordFile, options: ReadOptions) -> bool:
     """Prose has commas too, so a table must show itself by its name or by a header with both fields."""
     names_fields = options.source_field or options.keep
-    if input.format is not TABLE or options.format or names_fields or names_a_format(input.file.path):
+    if input.format is not TABLE or options.format or names_fields or names_a_format(Path(input.name)):
         return False
     return not has_named_header(input.file, WantedPairs.of(options).texts)
 

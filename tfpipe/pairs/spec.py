@@ -4,9 +4,9 @@ import itertools
 import json
 from collections.abc import Collection, Mapping
 
-from tfpipe.core.errors import ConfigError
 from tfpipe.data.mapping import FieldMapping
-from tfpipe.data.spec import RecordSpec
+from tfpipe.data.records import Specs
+from tfpipe.data.spec import TEXT_LISTS, RecordSpec
 from tfpipe.files.fields import ALTERNATIVES, PAIR_KEYS, Texts
 from tfpipe.pairs.fields import CHAT, TURNS, stored_beside, summary_fields
 
@@ -14,16 +14,20 @@ from tfpipe.pairs.fields import CHAT, TURNS, stored_beside, summary_fields
 class PairSpec(RecordSpec):
     """A conversation's turns are the same two texts in another form, which only Python sees."""
 
+    lost_in_a_map = (
+        "map cannot change a conversation, whose turns it does not see. Use map_fields on a source."
+    )
+
+    @property
+    def lists_beside(self) -> Specs:
+        return super().lists_beside | {TURNS: TEXT_LISTS, CHAT: TEXT_LISTS}
+
     def beside(self, values: Mapping[str, object], record: Texts) -> Texts:
         return {} if "abstract" in self.features else stored_beside(values, record["abstract"])
 
-    def carried(self, record: Texts, changed: Collection[str]) -> Texts:
-        if TURNS in record and any(name in changed for name in PAIR_KEYS):
-            raise ConfigError(
-                "map cannot change a conversation, whose turns it does not see. Use map_fields."
-            )
-        turns = {name: record[name] for name in (TURNS, CHAT) if name in record}
-        return turns | super().carried(record, changed)
+    def outdated_by(self, changed: Collection[str]) -> set[str]:
+        turns = {TURNS, CHAT} if any(name in changed for name in PAIR_KEYS) else set()
+        return turns | super().outdated_by(changed)
 
     def map_fields(self, mapping: FieldMapping, record: Texts) -> Texts:
         record = super().map_fields(mapping, record)
@@ -40,3 +44,4 @@ class PairSpec(RecordSpec):
 
 
 PAIRS = PairSpec(texts=summary_fields(target_list="sentences"))
+TEXTS = RecordSpec(texts=PAIRS.texts[:1])  # Of records that have no target.

@@ -1,12 +1,14 @@
 """What the formats are asked for when records are pairs of texts."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
-from tfpipe.files.fields import ALTERNATIVES, PAIR_KEYS, Texts
+from tfpipe.files.fields import ALTERNATIVES, PAIR_KEYS, Texts, recognised
 from tfpipe.files.kept import kept_fields
-from tfpipe.files.scan import ReadOptions, Scan
-from tfpipe.files.wanted import Wanted
+from tfpipe.files.options import ReadOptions
+from tfpipe.files.scan import Scan
+from tfpipe.files.wanted import Wanted, settle
 from tfpipe.pairs.chat import (
     CONVERSATIONS,
     is_conversation,
@@ -58,3 +60,11 @@ class WantedPairs(Wanted):
 
 def scan_pairs(data: Any, options: ReadOptions, label: str | None = "Reading") -> Scan:
     return Scan(data, options, WantedPairs.of(options), label)
+
+
+def drop_absent_target(scan: Scan) -> None:
+    """Makes it read the source alone, if its first records have that and nothing that could be a target."""
+    (source, target), present = scan.wanted.texts, [names for sample in scan.samples for names in sample]
+    is_alone = (source.candidates(names) and recognised((source, target), names) == 1 for names in present)
+    if present and not (target.name or target.chosen or scan.options.target_list) and all(is_alone):
+        scan.wanted = replace(scan.wanted, texts=settle([source], scan.samples))

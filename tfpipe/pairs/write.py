@@ -18,7 +18,7 @@ from tfpipe.data.stream import Stream
 from tfpipe.files.fields import Texts
 from tfpipe.files.kept import kept_arguments
 from tfpipe.files.length_prefixed import to_length_prefixed
-from tfpipe.files.scan import ReadOptions
+from tfpipe.files.options import ReadOptions
 from tfpipe.files.tfrecord import to_tfrecord
 from tfpipe.pairs.reading import read_pairs
 from tfpipe.pairs.wanted import scan_pairs

@@ -1,7 +1,6 @@
 """Supervised fine-tuning: a prompt, its answer, and a loss on the answer alone."""
 
 import itertools
-import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -12,18 +11,17 @@ import numpy as np
 import tensorflow as tf
 
 from tfpipe.core.checks import Flag, Positive, Text, check_fields
-from tfpipe.core.errors import ConfigError, DataWarning
+from tfpipe.core.errors import ConfigError
 from tfpipe.core.ports import Port
-from tfpipe.data.source import Source, require_source
-from tfpipe.data.stored_rows import PackedRows, StoredRows
 from tfpipe.data.stream import Stream, require_kind
 from tfpipe.data.task import Task, Tensors
 from tfpipe.files.fields import Texts
 from tfpipe.pairs.conversation import Conversation
 from tfpipe.pretrained import causal
 from tfpipe.pretrained.chat_template import ChatTemplate
-from tfpipe.pretrained.packing import best_fit
-from tfpipe.pretrained.samples import Row, require_no_kept_fields, stored_samples
+from tfpipe.pretrained.packing import Packing
+from tfpipe.pretrained.rows import rows_of
+from tfpipe.pretrained.samples import Row, Samples
 from tfpipe.pretrained.shortening import shortened
 from tfpipe.text.encoders import HuggingFace, Ids, get_encoder
 from tfpipe.text.encoders.hugging_face_files import TEMPLATES
@@ -31,14 +29,15 @@ from tfpipe.text.marks import as_prose
 
 # A stored token is its id times four, and these two bits.
 _IS_ANSWER, _IS_LAST, _ID = 1, 2, 4
+_CUT = "exceed {:,} tokens, and lose their oldest exchanges or the end of the user's text"
 
 
 @dataclass(frozen=True)
 class Instruct(Task):
     """Turns prompts and answers, or conversations, into rows for a language model.
 
-    Texts are tokenised once, into the cache. A long sample loses its oldest exchanges, and then the end of
-    the user's text. One whose answer still cannot fit is skipped, and counted.
+    A source is tokenised once, into the cache, and a stream as it passes. A long sample loses its oldest
+    exchanges, and then the end of the user's text. One whose answer still cannot fit is skipped, and counted.
 
     Example:
         ```python
@@ -99,8 +98,15 @@ class Instruct(Task):
         flags = {name: getattr(self, name) for name in ("pack", "create_attention_mask", "megatron_mask")}
         return {"tokenizer": self._spelling, "sequence_length": self.sequence_length, **flags}
 
-    def select(self, sources: Sequence[Stream], keep_text: bool) -> list[Source]:
-        return [self._rows(require_source(each, "Instruct", "tokenises in Python first")) for each in sources]
+    def select(self, sources: Sequence[Stream], keep_text: bool) -> list[Stream]:
+        for source in sources:
+            require_kind(
+                source, "summaries", "Instruct", "Give JSON Lines with input and output, or messages."
+            )
+        recipe = "instruct", self._spelling, self._width
+        fault = f"an answer that is empty, or cannot fit in {self.sequence_length:,} tokens"
+        samples = Samples("Instruct", recipe, self.tokenizer, self._tokenize, ["sample"], fault, True)
+        return [rows_of(each, samples, Packing((self._width,)) if self.pack else None) for each in sources]
 
     def encode(self, records: Tensors) -> Tensors:
         stored = tf.io.decode_raw(
@@ -157,26 +163,6 @@ class Instruct(Task):
         layout = f"templates {templates}" if templates else f"separator {self.separator!r}"
         return f"{self.tokenizer.identity}, {layout}, start {self._start}"
 
-    def _rows(self, source: Source) -> Source:
-        if self.pack:
-            require_no_kept_fields(source)
-        samples = self._samples(source)
-        row_of = best_fit(samples.all_lengths()[:, 0], self._width) if self.pack else np.arange(len(samples))
-        return PackedRows(samples, row_of)
-
-    def _samples(self, source: Source) -> StoredRows:
-        require_kind(source, "summaries", "Instruct", "Give JSON Lines with input and output, or messages.")
-        recipe = "instruct", self._spelling, self._width
-        fault = f"an answer that is empty, or cannot fit in {self.sequence_length:,} tokens"
-        rows = stored_samples(source, recipe, self.tokenizer, self._tokenize, ["sample"], fault)
-        if cut := rows.findings.get("cut"):
-            message = (
-                f"{source.name}: {cut:,} of {len(source):,} samples exceed {self.sequence_length:,} tokens, "
-                "and lose their oldest exchanges or the end of the user's text."
-            )
-            warnings.warn(message, DataWarning, stacklevel=2)
-        return rows
-
     def _tokenize(self, records: list[Texts], tally: Counter[str]) -> Iterator[Row]:
         conversations = list(map(self._conversation, records))
         plain = [[] if self._templates else self._texts(each) for each in conversations]
@@ -190,7 +176,7 @@ class Instruct(Task):
             if _needed(parts) > self._width:
                 shorter = shortened(conversation, lambda each: _needed(self._parts(each)), self._width)
                 parts = self._parts(shorter) if shorter else []
-                tally["cut"] += bool(shorter)
+                tally[_CUT.format(self.sequence_length)] += bool(shorter)
             yield [self._sample(parts)] if parts else ()
 
     def _conversation(self, record: Texts) -> Conversation:

@@ -1,14 +1,15 @@
 """Pairs of texts that Python tokenises once, into the cache."""
 
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
-from tfpipe.core.errors import ConfigError, DataError
+from tfpipe.core.errors import DataError, DataWarning
 from tfpipe.core.progress import Progress
 from tfpipe.data.selection import report_unusable
 from tfpipe.data.source import Source
 from tfpipe.data.stored_rows import StoredRows
-from tfpipe.data.stream import Stream
 from tfpipe.files.fields import PAIR_KEYS, BadRecordError, Texts
 from tfpipe.text.counting import groups
 from tfpipe.text.encoders import Encoder, Ids, require_spelling
@@ -17,39 +18,49 @@ Row = Sequence[Ids]  # The parts that a task makes of a record: none, if it cann
 Tokenize = Callable[[list[Texts], Counter[str]], Iterable[Row]]
 
 
-def stored_samples(
-    source: Source, recipe: object, encoder: Encoder, tokenize: Tokenize, parts: Sequence[str], fault: str
-) -> StoredRows:
-    """The samples of all usable records. Their `findings` have the tally.
+class Samples(NamedTuple):
+    """How a task makes its samples.
 
-    Args:
+    Attributes:
+        user: The task's name.
         recipe: Its `repr` says all that decides the samples, apart from the records.
         encoder: What `tokenize` uses.
-        tokenize: Gives a sample for each of some records, and may count things in a tally.
+        tokenize: Gives a sample for each of some records. It may tally what befalls them, in words.
+        parts: The names of a sample's parts.
         fault: What an unusable record has, for the warning.
+        reads_turns: Whether it wants those of a conversation.
     """
+
+    user: str
+    recipe: object
+    encoder: Encoder
+    tokenize: Tokenize
+    parts: Sequence[str]
+    fault: str
+    reads_turns: bool = False
+
+
+def stored_samples(source: Source, samples: Samples) -> StoredRows:
+    """The samples of all usable records."""
     tally = Counter[str]()
 
-    def samples() -> Iterator[Row]:
+    def rows() -> Iterator[Row]:
         done, first = 0, next(groups(source), [])
         for name in PAIR_KEYS:
-            require_spelling(encoder, [record[name] for record in first], source.name)
+            require_spelling(samples.encoder, [record[name] for record in first], source.name)
         with Progress(f"Tokenising {source.name}", len(source)) as progress:
             try:
-                for sample in (each for group in groups(source) for each in tokenize(group, tally)):
+                for sample in (each for group in groups(source) for each in samples.tokenize(group, tally)):
                     yield sample
                     progress.update(done := done + 1)
             except BadRecordError as bad:
                 raise DataError(source.name, bad.cause, f"{bad.fix}.", done + 1, unit="record") from None
 
-    rows = StoredRows(source, (recipe, source.cache_key()), samples(), parts, lambda: dict(tally))
-    report_unusable(source.name, fault, rows.skipped, len(source))
-    return rows
-
-
-def require_no_kept_fields(source: Stream) -> None:
-    if source.kept:
-        raise ConfigError(
-            f"Packed records share a row, so it cannot have their {', '.join(source.kept)}.\n"
-            "Turn pack off, or leave keep and weight_field out."
+    recipe = "tallied", samples.recipe, source.cache_key()
+    stored = StoredRows(source, recipe, rows(), samples.parts, lambda: {"tally": +tally})
+    report_unusable(source.name, samples.fault, stored.skipped, len(source))
+    for fate, count in stored.findings["tally"].items():
+        warnings.warn(
+            f"{source.name}: {count:,} of {len(source):,} samples {fate}.", DataWarning, stacklevel=2
         )
+    return stored

@@ -2,24 +2,25 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import Annotated, Any
 
-import numpy as np
 import tensorflow as tf
 
 from tfpipe.core.checks import Flag, Text, check, check_fields, whole
+from tfpipe.core.errors import ConfigError
 from tfpipe.core.ports import Axis, Port
 from tfpipe.data.records import Records
 from tfpipe.data.selection import keep_usable
-from tfpipe.data.source import Source, require_source
-from tfpipe.data.stored_rows import PackedRows, StoredRows
+from tfpipe.data.source import Source
 from tfpipe.data.stream import Stream, require_kind
 from tfpipe.data.task import Task, Tensors
 from tfpipe.files.fields import PAIR_KEYS, Texts
-from tfpipe.pretrained.packing import best_fit
-from tfpipe.pretrained.samples import Row, require_no_kept_fields, stored_samples
+from tfpipe.pretrained.packing import Packing
+from tfpipe.pretrained.rows import rows_of
+from tfpipe.pretrained.samples import Row, Samples, stored_samples
 from tfpipe.text.encoders import get_encoder, require_spelling
 from tfpipe.text.encoders.encoder import Frame
 from tfpipe.text.marks import SPACES, as_prose, as_prose_in_graph
@@ -46,7 +47,7 @@ _PACKING_PORTS = (
 class TextToText(Task):
     """Turns articles and abstracts into the ids that a pretrained model's own tokenizer gives.
 
-    A source is tokenised once, into the cache, and a stream inside the graph.
+    A source is tokenised once, into the cache, and a stream as it passes.
 
     Example:
         ```python
@@ -117,12 +118,12 @@ class TextToText(Task):
     def select(self, sources: Sequence[Stream], keep_text: bool) -> list[Stream]:
         for source in sources:
             require_kind(source, "summaries", "TextToText", "Give articles and their abstracts.")
-        if self.pack:
-            user, reason = "TextToText with pack=True", "packs all the examples before the first batch"
-            return [self._packed(require_source(source, user, reason)) for source in sources]
-        if all(isinstance(source, Source) for source in sources):
-            return [self._samples(source) for source in sources if isinstance(source, Source)]
-        self.tokenizer.in_graph(tf.constant([self.prefix]))  # It fails now if it has no graph code.
+        recipe = "text to text, as prose", self.fingerprint | {"pack": None}
+        samples = Samples("TextToText", recipe, self.tokenizer, self._tokenize, _PARTS, _UNUSABLE)
+        if not self.pack and all(isinstance(source, Source) for source in sources):
+            return [stored_samples(source, samples) for source in sources if isinstance(source, Source)]
+        if self.pack or not self._has_graph_code():
+            return [rows_of(each, samples, Packing(self._limits) if self.pack else None) for each in sources]
         for source in sources:
             first = source.first_records()
             for name in PAIR_KEYS:
@@ -139,6 +140,8 @@ class TextToText(Task):
             return self._encode_packed(records)
         if _SIDES[0] not in records:
             records = self._tokenize_in_graph(records)
+        elif records[_SIDES[0]].dtype == tf.string:
+            records = _unpacked(records)
         lengths = [records[f"{side}_lens"] for side in _SIDES]
         tensors = self._tensors([records[side] for side in _SIDES], lengths)
         return tensors | {port.name: each for port, each in zip(_LENGTH_PORTS, lengths, strict=True)}
@@ -200,17 +203,12 @@ class TextToText(Task):
             sides |= {side: ids.to_tensor(), f"{side}_lens": tf.cast(ids.row_lengths(), tf.int32)}
         return sides
 
-    def _samples(self, source: Source) -> StoredRows:
-        recipe = "text to text, as prose", self.fingerprint | {"pack": None}
-        return stored_samples(source, recipe, self.tokenizer, self._tokenize, _PARTS, _UNUSABLE)
-
-    def _packed(self, source: Source) -> Source:
-        """An example takes up the larger of its two shares of a row, so both of its sides fit."""
-        require_no_kept_fields(source)
-        samples, (source_limit, target_limit) = self._samples(source), self._limits
-        sources, targets = samples.all_lengths().T
-        shares = np.maximum(sources * target_limit, targets * source_limit)
-        return PackedRows(samples, best_fit(shares, source_limit * target_limit))
+    def _has_graph_code(self) -> bool:
+        """Then a stream needs no Python, and can run on a service."""
+        with suppress(ConfigError):
+            self.tokenizer.in_graph(tf.constant([self.prefix]))
+            return True
+        return False
 
     def _encode_packed(self, records: Tensors) -> Tensors:
         ids, lengths, places = [], [], {}
@@ -228,3 +226,13 @@ class TextToText(Task):
                 rows = tf.RaggedTensor.from_row_lengths(values, lengths[-1], validate=False)
                 places[key] = tf.ensure_shape(rows.to_tensor(shape=[None, limit]), [None, limit])
         return self._tensors(ids, lengths) | places
+
+
+def _unpacked(rows: Records) -> Records:
+    """From rows of one example each, to what `StoredRows` gives."""
+    sides = Records()
+    for side in _SIDES:
+        lengths = rows[f"{side}_lens"].values
+        ids = tf.io.decode_raw(rows[side], tf.int32, fixed_length=4 * tf.maximum(tf.reduce_max(lengths), 1))
+        sides |= {side: ids, f"{side}_lens": lengths}
+    return sides

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from tfpipe.core.checks import Flag, Natural, Positive
 from tfpipe.core.errors import ConfigError
-from tfpipe.files.scan import ReadOptions
+from tfpipe.files.options import ReadOptions
 from tfpipe.qa.jack import holds_questions
 from tfpipe.training.corpus.manifest import Manifest
 from tfpipe.training.corpus.options import InspectOptions, LoadOptions, PrepareOptions, Splits

@@ -6,18 +6,18 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 from tfpipe.core.errors import DataError
 from tfpipe.core.limits import MAX_RECORD_BYTES, over_the_limit
-from tfpipe.core.storage import is_remote
 from tfpipe.files.fields import BadRecordError, Texts, recognised, text_of
 from tfpipe.files.file import BrokenFileError, File
 from tfpipe.files.json_text import JSON_STRAYS
 from tfpipe.files.kept import KeptField, choose_kept, read_kept
-from tfpipe.files.paths import as_paths, find_data
-from tfpipe.files.scan import Faults, ReadOptions
+from tfpipe.files.listing import data_files
+from tfpipe.files.options import ReadOptions
+from tfpipe.files.paths import as_paths
+from tfpipe.files.scan import Faults
 from tfpipe.pairs.fields import summary_fields
 from tfpipe.qa.nli import is_nli, nli_questions
 from tfpipe.qa.squad_rows import as_instance, holds_squad_rows, squad_rows
@@ -35,14 +35,9 @@ MAX_QUESTION_FILE_BYTES = 512 * 2**20
 def holds_questions(paths: Any, options: ReadOptions) -> bool:
     """Whether the first file is Jack's, SQuAD's or SNLI's. Summaries, too, may be wrapped in "instances"."""
     names = as_paths(paths)
-    if (
-        not names
-        or any(map(is_remote, names))
-        or options.format not in QUESTION_FORMATS
-        or options.names_fields
-    ):
+    if not names or options.format not in QUESTION_FORMATS or options.names_fields:
         return False
-    file = File(files_of(paths)[0], options.encoding)
+    file = data_files(names, options, copies=False)[0]
     try:
         head = _after_meta(file, file.preview(file.head()))
     except BrokenFileError:
@@ -75,10 +70,6 @@ def _after_meta(file: File, head: str) -> str:
     return head
 
 
-def files_of(paths: Any) -> list[Path]:
-    return find_data(as_paths(paths))
-
-
 def questions_in(
     file: File, kept: Sequence[KeptField], faults: Faults, format: str | None
 ) -> Iterator[Texts]:
@@ -96,14 +87,14 @@ def questions_in(
         if isinstance(content, dict) and "data" in content and "instances" not in content:
             content = {"instances": _squad_instances(content["data"])}
         if not isinstance(content, dict) or not content.keys() & {"instances", "globals", "meta"}:
-            raise DataError(file.path, "it is not Jack's JSON", 'Give an object with a list of "instances".')
+            raise DataError(file.name, "it is not Jack's JSON", 'Give an object with a list of "instances".')
         if not (instances := _many(content.get("instances"))):
-            raise DataError(file.path, "it has no instances", "Check that it was written in full.")
+            raise DataError(file.name, "it has no instances", "Check that it was written in full.")
         classes = _texts(_object(content.get("globals") or {}, "globals").get("candidates"), "candidates")
     except json.JSONDecodeError as error:
-        raise DataError(file.path, f"it is not valid JSON ({error.msg})", "Mend it.", error.lineno) from None
+        raise DataError(file.name, f"it is not valid JSON ({error.msg})", "Mend it.", error.lineno) from None
     except (BrokenFileError, BadRecordError, RecursionError) as error:
-        raise DataError(file.path, error.args[0], "Mend it, or copy it again.") from None
+        raise DataError(file.name, error.args[0], "Mend it, or copy it again.") from None
     for number, instance in enumerate(instances, 1):
         with _skipping(file, faults, number):
             yield from _questions(instance, number, classes, kept)
@@ -125,7 +116,7 @@ def _skipping(file: File, faults: Faults, number: int) -> Iterator[None]:
         yield
     except BadRecordError as bad:
         fix = f"{bad.fix}, or pass --on-error skip to leave such instances out."
-        faults.add([DataError(file.path, bad.cause, fix, number, unit="instance")])
+        faults.add([DataError(file.name, bad.cause, fix, number, unit="instance")])
 
 
 def _whole_text(file: File) -> str:
@@ -134,7 +125,7 @@ def _whole_text(file: File) -> str:
         pieces.append(piece)
         if (size := size + len(piece)) > MAX_QUESTION_FILE_BYTES:
             raise DataError(
-                file.path, over_the_limit(MAX_QUESTION_FILE_BYTES), "Split it into several files."
+                file.name, over_the_limit(MAX_QUESTION_FILE_BYTES), "Split it into several files."
             )
     return "".join(pieces)
 

@@ -44,7 +44,7 @@ def nli_questions(
         if (label := texts["answers"].strip().lower()) not in (*_CLASSES, *_UNLABELLED):
             cause = f"its gold_label, {texts['answers']!r:.40}, is not {', '.join(_CLASSES)} or -"
             fix = "Mend it, or pass --on-error skip to leave such records out."
-            faults.add([DataError(file.path, cause, fix, number, unit=input.unit)])
+            faults.add([DataError(file.name, cause, fix, number, unit=input.unit)])
             continue
         yield texts | {
             "instance": number,

@@ -8,7 +8,9 @@ from pathlib import Path
 from tfpipe.core.errors import ConfigError
 from tfpipe.files.fields import Texts
 from tfpipe.files.kept import KindsSeen, cast
-from tfpipe.qa.jack import QUESTION_FORMATS, files_of
+from tfpipe.files.listing import data_files
+from tfpipe.files.paths import as_paths
+from tfpipe.qa.jack import QUESTION_FORMATS
 from tfpipe.qa.multiple_choice import MultipleChoice
 from tfpipe.qa.source import QuestionSource, framed_questions, read_questions
 from tfpipe.text.vocab import store
@@ -28,7 +30,8 @@ class QuestionPreparation(Preparation):
         if options.read.format not in QUESTION_FORMATS:
             raise ConfigError("--task qa reads Jack's, SQuAD's and SNLI's layouts alone. Leave --format out.")
         self._sources = {name: read_questions(paths, options.read) for name, paths in splits.items()}
-        super().__init__(splits, options, (file for paths in splits.values() for file in files_of(paths)))
+        files = (file for paths in splits.values() for file in data_files(as_paths(paths), options.read))
+        super().__init__(splits, options, (file.path for file in files))
 
     def spool(self, split: str, path: Path) -> Spooled:
         source = self._sources[split]

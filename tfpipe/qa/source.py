@@ -18,9 +18,12 @@ from tfpipe.data.spec import RecordSpec
 from tfpipe.files.fields import Field, Texts
 from tfpipe.files.file import File
 from tfpipe.files.kept import KeptField, Kinds, KindsSeen, kept_fields
-from tfpipe.files.scan import Faults, ReadOptions
+from tfpipe.files.listing import data_files
+from tfpipe.files.options import ReadOptions
+from tfpipe.files.paths import as_paths
+from tfpipe.files.scan import Faults
 from tfpipe.files.tfrecord import to_tfrecord
-from tfpipe.qa.jack import files_of, questions_in
+from tfpipe.qa.jack import questions_in
 from tfpipe.training.corpus.corpus import PreparedCorpus
 
 _FIELDS = ("instance", "question", "support", "candidates", "classes", "answers")
@@ -72,12 +75,12 @@ class QuestionCorpus(PreparedCorpus):
 
 def read_questions(paths: Any, options: ReadOptions) -> Source:
     kept = kept_fields(options.keep, options.weight_field, (*_FIELDS, _PACKED))
-    faults, files = Faults(options.on_error), [File(path, options.encoding) for path in files_of(paths)]
+    faults, files = Faults(options.on_error), data_files(as_paths(paths), options)
     shards = [_copied(file, kept, faults, options.format) for file in files]
     kinds = KindsSeen(pair for _, seen in shards for pair in seen.pairs).widest()
 
     def opened(file: File, shard: Path, seen: KindsSeen) -> Source:
-        source = QuestionSource(str(file.path), shard, kinds)
+        source = QuestionSource(file.name, shard, kinds)
         if seen.fit(kinds):
             return source
         return QuestionSource(source.name, cached_by_content(framed_questions(source)), kinds)
@@ -104,11 +107,11 @@ def _copied(
 
     recipe = "questions", file.checksum(), file.encoding, format, kept
     shard, found = cached_with_findings(recipe, lambda: framed_questions(questions()), findings)
-    faults.add([DataError(file.path, *args) for args in found["errors"]], found["skipped"])
+    faults.add([DataError(file.name, *args) for args in found["errors"]], found["skipped"])
     for guess in found["guesses"]:
-        warnings.warn(f"{file.path}: {guess}.", DataWarning, stacklevel=2)
+        warnings.warn(f"{file.name}: {guess}.", DataWarning, stacklevel=2)
     if not shard.stat().st_size:
-        raise DataError(file.path, "it has no good question", f"Mend it:{faults.listing()}")
+        raise DataError(file.name, "it has no good question", f"Mend it:{faults.listing()}")
     return shard, KindsSeen(found["kinds"])
 
 

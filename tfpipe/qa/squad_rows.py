@@ -19,7 +19,7 @@ _FORMATS = ("json", "jsonl", "parquet", "arrow")
 
 def holds_squad_rows(file: File, format: str | None) -> bool:
     with suppress(DataError, BadRecordError):  # Whoever reads the file reports it.
-        input = RecordFile(File(file.path, file.encoding), FORMATS[format] if format else None)
+        input = RecordFile(file, FORMATS[format] if format else None)
         if input.format is not None and input.format.name in _FORMATS:
             for entry in itertools.islice(input.entries(Wanted(_FIELDS)), 1):
                 row = {plain_name(name): value for name, value in entry.fields.items()}

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,8 +11,9 @@ from tfpipe.core.checks import flag
 from tfpipe.core.errors import ConfigError, DataError, DataWarning
 from tfpipe.core.storage import is_remote, local
 from tfpipe.files.fields import Texts
+from tfpipe.files.options import ReadOptions
+from tfpipe.files.parts import NotStreamedError
 from tfpipe.files.paths import classic_files, find_files
-from tfpipe.files.scan import ReadOptions
 from tfpipe.pairs.wanted import scan_pairs
 from tfpipe.summarize.settings import FOR_SHARDS, SUMMARISER, SummarySettings, from_version_1
 from tfpipe.training.corpus.manifest import MANIFEST, Manifest
@@ -40,17 +42,17 @@ class SummaryHandler(Handler):
         return super().is_corpus(folder) or bool(is_classic)
 
     def open(self, data: Any, options: ReadOptions) -> "Source":
-        from tfpipe.data.indexing import source_of
-        from tfpipe.pairs.spec import PAIRS
+        from tfpipe.pairs.reading import read_texts
 
-        return source_of(scan_pairs(data, options), PAIRS)
+        return read_texts(data, options)
 
     def records(self, paths: Sequence[str], options: ReadOptions) -> Iterable[Texts]:
-        if not any(map(is_remote, paths)):
-            return scan_pairs(paths, options, label=None).texts()
-        from tfpipe.pairs.reading import stream_to_show
+        if any(map(is_remote, paths)):
+            from tfpipe.pairs.reading import stream_to_show
 
-        return stream_to_show(paths, options)
+            with suppress(NotStreamedError):
+                return stream_to_show(paths, options)
+        return scan_pairs(paths, options, label=None).texts()
 
     def prepare(self, splits: Splits, out: Path, options: PrepareOptions) -> Manifest:
         from tfpipe.summarize.prepare.prepare import SummaryPreparation
@@ -79,11 +81,6 @@ class SummaryHandler(Handler):
                 "weight_field": settings.weight_field,
             }
             return ShardCorpus(data, on_error=on_error, **options, **given)
-        if not local(data).exists() and any(sign in data for sign in "*?["):
-            find_files([data])  # It says so if the glob matches nothing.
-            raise ConfigError(
-                f"{data} is not TFRecord, so it cannot be streamed.\nRun `tfpipe prepare` on it first."
-            )
         corpus = super().open_to_train(data, on_error, settings)
         if name := next(iter(given), None):
             raise ConfigError(f"{flag(name)} is for shards, and {data} has its own. Leave it out.")
@@ -123,13 +120,15 @@ class SummaryHandler(Handler):
     def open_to_score(self, path: str, options: ReadOptions) -> "Stream":
         from tfpipe.summarize.shard_corpus import open_records
 
-        fields = {"source_field": options.source_field, "target_field": options.target_field}
-        return open_records(path, on_error=options.on_error, **fields)
+        return open_records(path, options)
 
     def _names_a_corpus(self, path: str) -> bool:
         return not is_remote(path) and self.is_corpus(local(path))
 
     def _are_shards(self, path: str) -> bool:
-        from tfpipe.summarize.shard_corpus import are_shards
-
-        return not self._names_a_corpus(path) and are_shards([path])
+        """Whether it names files to stream. Anything else is taken for a prepared folder, if a lost one."""
+        if is_remote(path) or self._names_a_corpus(path):
+            return is_remote(path)
+        with suppress(DataError):
+            return bool(find_files(path))
+        return any(sign in path for sign in "*?[")

@@ -4,6 +4,7 @@ import dataclasses
 import warnings
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,7 @@ from tfpipe.data.head import Head
 from tfpipe.data.indexing import source_of
 from tfpipe.data.selection import spread
 from tfpipe.data.source import Source, Subset
+from tfpipe.files.parts import NotStreamedError
 from tfpipe.loader.loader import Loader
 from tfpipe.pairs.reading import stream_to_show
 from tfpipe.pairs.spec import PAIRS
@@ -112,8 +114,10 @@ def _open(
                     f"{paths[0]} has its own fields, tokenizer and vocabulary. Leave those flags out."
                 )
             return {split: corpus[split] for split in corpus}, corpus.vocab
-        if is_streamed(paths):
-            source: Source = sample_of(stream_to_show(paths, options.read))
+        source: Source | None = None
+        with suppress(NotStreamedError):
+            source = sample_of(stream_to_show(paths, options.read)) if is_streamed(paths) else None
+        if source is not None:
             tokenizer = options.tokenizer or usual_tokenizer(source)
         else:
             scan = scan_pairs(paths, options.read)

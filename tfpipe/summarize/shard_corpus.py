@@ -1,19 +1,22 @@
-"""TFRecord shards in the place of a prepared folder. A sample gives the vocabulary and the sizes."""
+"""Streamed files in the place of a prepared folder. A sample gives the vocabulary and the sizes."""
 
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 from tfpipe.core.errors import ConfigError, DataWarning
 from tfpipe.core.progress import Progress
-from tfpipe.core.storage import absolute, is_remote
+from tfpipe.core.storage import absolute, is_remote, without_secrets
 from tfpipe.data.head import Head
-from tfpipe.data.shard_files import find_shards, first_shard, shard_paths
+from tfpipe.data.shard_files import are_shards, find_shards, shard_places
 from tfpipe.data.source import Source
 from tfpipe.data.stream import Stream
+from tfpipe.files.options import ReadOptions
+from tfpipe.files.parts import NotStreamedError
 from tfpipe.loader.loader import Loader
-from tfpipe.pairs.fields import summary_fields
 from tfpipe.pairs.reading import read_pairs, stream_pairs
 from tfpipe.summarize.mismatch import usual_tokenizer
 from tfpipe.summarize.task import Summarize
@@ -46,12 +49,13 @@ class ShardCorpus(Corpus):
         shuffle_megabytes: int | None = None,
         **fields: Any,
     ) -> None:
-        if val and (shared := set(shard_paths(shards)).intersection(shard_paths(val))):
-            raise ConfigError(f"{min(shared)} is among both the training files and --val.\nKeep them apart.")
+        if val and (shared := set(shard_places(shards).values()).intersection(shard_places(val).values())):
+            name = min(place if isinstance(place, str) else place.name for place in shared)
+            raise ConfigError(f"{name} is among both the training files and --val.\nKeep them apart.")
         self._shards, self.splits = shards, ("train", "val") if val else ("train",)
-        self._val, self._vocab, self._tokenizer, self._fields = val, vocab, tokenizer, fields
+        self._val, self._vocab, self._tokenizer, self._options = val, vocab, tokenizer, ReadOptions(**fields)
         self._vocab_size = max(vocab_size or 0, _VOCAB_SIZE)
-        self._train = stream_pairs(shards, shuffle_megabytes=shuffle_megabytes, **fields)
+        self._train = stream_pairs(shards, self._options, shuffle_megabytes=shuffle_megabytes)
         self.sample = sample_of(self._train)
 
     @cached_property
@@ -63,7 +67,7 @@ class ShardCorpus(Corpus):
 
     @property
     def location(self) -> str:
-        return absolute(self._shards)
+        return without_secrets(absolute(self._shards))
 
     def epoch_size(self, loader: Loader, batch_size: int) -> EpochSize:
         records = _count_usable(self.sample, loader.task) if self.sample.is_whole else len(self.sample)
@@ -81,8 +85,7 @@ class ShardCorpus(Corpus):
     def __getitem__(self, split: str) -> Any:
         if split == "train" or self._val is None:
             return self._train
-        fields = self._fields | {"weight_field": None}  # Validation counts every record alike.
-        opened = open_records(self._val, **fields)
+        opened = open_records(self._val, replace(self._options, weight_field=None))  # All count alike.
         return opened if isinstance(opened, Source) else sample_of(opened)
 
 
@@ -99,27 +102,18 @@ def sample_of(records: Stream) -> Head:
     return Head(records, SAMPLED_RECORDS, SAMPLED_BYTES)
 
 
-def open_records(path: str, **fields: Any) -> Stream:
-    """Records to score: a stream if they are large shards, and otherwise a source."""
-    has_several_targets = len(summary_fields(None, fields.get("target_field"))[1].further) > 0
-    return (
-        stream_pairs(path, **fields)
-        if is_streamed([path]) and not has_several_targets
-        else read_pairs(path, **fields)
-    )
+def open_records(path: str, options: ReadOptions) -> Stream:
+    """Records to score: a stream if they are remote or large shards, and otherwise a source."""
+    if is_streamed([path]):
+        with suppress(NotStreamedError):
+            return stream_pairs(path, options)
+    return read_pairs(path, **vars(options))
 
 
 def is_streamed(paths: Sequence[str]) -> bool:
-    """Whether they are shards that `read` cannot take, or would take long over. It checks and keeps more."""
+    """Whether `read` would take long over them. It checks and keeps more."""
     if any(map(is_remote, paths)):
         return True
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DataWarning)  # Whoever reads the files lists them again.
         return are_shards(paths) and sum(shard.size for shard in find_shards(paths)) > _MOST_BYTES_READ_WHOLE
-
-
-def are_shards(paths: Sequence[str]) -> bool:
-    """Whether the paths are remote, or name TFRecord files."""
-    if any(map(is_remote, paths)):
-        return True
-    return first_shard(paths) is not None

@@ -2,17 +2,15 @@
 
 import codecs
 import json
+import os
 import warnings
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-import tensorflow as tf
-
 from tfpipe.core.errors import DataError, DataWarning
-from tfpipe.core.storage import PathLike, atomic, is_remote, local
-from tfpipe.data.remote import reading_remotely
+from tfpipe.core.storage import PathLike, atomic, is_remote, local, reading, without_secrets
 from tfpipe.files.encodings import guess_in_words, guessed_encoding
 from tfpipe.text.foreign_vocabs import as_word_list, refuse_binary
 
@@ -21,7 +19,8 @@ _FIX = "Give a UTF-8 file with one `word count` pair a line, most frequent first
 
 def read_entries(path: PathLike, limit: int | None, reserved: Collection[str]) -> dict[str, int | None]:
     """Returns the first `limit` usable words with their counts, and warns once of the lines passed over."""
-    lines = as_word_list(path, _utf8_bytes(path))
+    content, path = _stored(path), without_secrets(os.fspath(path))
+    lines = as_word_list(path, _utf8_bytes(path, content))
     has_counts = _has_counts(lines)
     entries: dict[str, int | None] = {}
     skipped: dict[str, list[int]] = defaultdict(list)
@@ -69,9 +68,18 @@ def folder_settings(path: PathLike) -> dict[str, str]:
     return {}
 
 
-def _utf8_bytes(path: PathLike) -> bytes:
-    with reading_remotely(path), tf.io.gfile.GFile(path, "rb") as file:
-        content = file.read()
+def _stored(path: PathLike) -> bytes:
+    if is_remote(path):
+        from tfpipe.files.remote.copies import cached_copies
+        from tfpipe.files.remote.store import blob_at
+
+        blob = blob_at(os.fspath(path))
+        path = cached_copies(blob.name, [blob])[blob]
+    with reading(path):
+        return Path(path).read_bytes()
+
+
+def _utf8_bytes(path: PathLike, content: bytes) -> bytes:
     refuse_binary(path, content)
     if (encoding := guessed_encoding(content)) == "cp1252":
         warnings.warn(f"{path}: {guess_in_words(encoding)}.", DataWarning, stacklevel=4)

@@ -11,9 +11,9 @@ from shlex import quote
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from tfpipe.core.errors import ConfigError, DataError, Error
-from tfpipe.core.storage import absolute, is_remote, local
+from tfpipe.core.storage import absolute, is_remote, local, without_secrets
 from tfpipe.files.fields import Texts
-from tfpipe.files.scan import ReadOptions
+from tfpipe.files.options import ReadOptions
 from tfpipe.training.corpus.manifest import MANIFEST, PREPARE_FIRST, Manifest
 from tfpipe.training.corpus.options import InspectOptions, LoadOptions, PrepareOptions, Splits
 from tfpipe.training.run import Run
@@ -100,9 +100,8 @@ class Handler(ABC):
         if not is_remote(data) and not local(data).exists():
             return DataError(data, "there is no such folder", PREPARE_FIRST)
         fix = "Change --model or --init-from, or choose the data with `tfpipe prepare --task`."
-        return ConfigError(
-            f"{absolute(data)} is prepared for {self.subject}, which {model} does not give.\n{fix}"
-        )
+        name = without_secrets(absolute(data))
+        return ConfigError(f"{name} is prepared for {self.subject}, which {model} does not give.\n{fix}")
 
     def own_run(self, run: Run) -> Run | None:
         """Returns a run of one of its models with the settings that an older one lacks, and else None."""

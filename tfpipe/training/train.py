@@ -17,7 +17,7 @@ from tfpipe.core.errors import ConfigError, DataWarning, Error
 from tfpipe.core.ports import check_ports
 from tfpipe.core.processes import launched_together
 from tfpipe.core.progress import Progress, console
-from tfpipe.core.storage import local
+from tfpipe.core.storage import local, without_secrets
 from tfpipe.loader.loader import Loader
 from tfpipe.text.vocab import store
 from tfpipe.training.callbacks.average_weights import AverageWeights
@@ -240,7 +240,11 @@ class Training:
             lead_sentences=self.recipe.lead_sentences,
             reader=self._job.own_name,
             counted=Run.open(out).counted if (out / "run.json").is_file() else {},
-            training={name: value for name, value in vars(self._settings).items() if name not in decoded},
+            training={
+                name: without_secrets(value) if isinstance(value, str) else value
+                for name, value in vars(self._settings).items()
+                if name not in decoded
+            },
         )
 
     def _introduce(self, start: int, most_epochs: int | None, patience: float) -> None:

@@ -23,7 +23,7 @@ SAVE_AS = "Save it as .xlsx or CSV"
 
 
 def _scan(file: File, wanted: Wanted) -> Iterator[Entry]:
-    library, fields = import_extra("openpyxl", "excel", str(file.path)), wanted.texts
+    library, fields = import_extra("openpyxl", "excel", file.name), wanted.texts
     with file.open() as stream:
         with _unreadable_as_data_error(file):
             parts = {part.filename: part.file_size for part in zipfile.ZipFile(stream).infolist()}
@@ -103,8 +103,10 @@ def _unreadable_as_data_error(file: File) -> Iterator[None]:
             yield
     except Exception as error:  # The library and its XML parser raise many kinds.
         raise DataError(
-            file.path, f"the workbook is damaged ({error!r:.80})", "Copy the file again."
+            file.name, f"the workbook is damaged ({error!r:.80})", "Copy the file again."
         ) from None
 
 
-EXCEL = Format("xlsx", lambda file, head: head.startswith(archive.MAGIC), _scan)
+EXCEL = Format(
+    "xlsx", lambda file, head: head.startswith(archive.MAGIC), _scan, held_whole="it is a workbook"
+)

@@ -12,9 +12,10 @@ import numpy as np
 
 from tfpipe.core.checks import Rate, check
 from tfpipe.core.errors import ConfigError, DataError, import_extra
-from tfpipe.core.storage import is_remote, local
-from tfpipe.data.remote import download
+from tfpipe.core.storage import is_remote, local, without_secrets
 from tfpipe.data.source import Source, Subset, leaves
+from tfpipe.files.remote.copies import download
+from tfpipe.files.remote.store import blob_at
 from tfpipe.megatron.config.keys import Blend, Span, parse_blend, parse_split
 from tfpipe.megatron.indexed import prefixes_in
 from tfpipe.megatron.tokens import TokenSource
@@ -92,7 +93,7 @@ def _open_indexed(keys: Mapping[str, Any], path: str) -> TokenSource:
     if others:
         raise ConfigError(f"{path} names {len(others) + 1} indexed datasets. List each prefix.")
     source = TokenSource.open(prefix, keys["mmap_bin_files"], cache)
-    source.name = str(path)
+    source.name = without_secrets(str(path))
     return source
 
 
@@ -100,16 +101,17 @@ def _downloaded(url: str, folder: str | None) -> Path:
     """The local prefix of a remote dataset. The tokens are read through a memory map, so both files come."""
     if folder is None:
         raise ConfigError(
-            f"{url} is remote.\nSet object_storage_cache_path to a local folder with room for it."
+            f"{without_secrets(url)} is remote.\n"
+            "Set object_storage_cache_path to a local folder with room for it."
         )
     prefix = re.sub(r"\.(idx|bin)$", "", url)
     name = hashlib.sha256(prefix.encode()).hexdigest()[:16]
     copy = local(folder) / name / prefix.rpartition("/")[2]
     try:
         for suffix in (".idx", ".bin"):
-            download(prefix + suffix, Path(f"{copy}{suffix}"))
+            download(blob_at(prefix + suffix), Path(f"{copy}{suffix}"))
     except OSError as error:
-        cause = f"{url} cannot be copied here ({error.strerror})"
+        cause = f"{without_secrets(url)} cannot be copied here ({error.strerror})"
         raise DataError(
             folder, cause, "Set object_storage_cache_path to a writable folder with room."
         ) from None

@@ -14,8 +14,10 @@ from typing import Any, TypeVar
 from tfpipe.core.errors import ConfigError, DataError, import_extra
 from tfpipe.core.limits import MAX_VOCABULARY_WORD_BYTES
 from tfpipe.core.storage import atomic
+from tfpipe.files.file import File
 from tfpipe.files.kept import KindsSeen
-from tfpipe.files.scan import ReadOptions, Scan
+from tfpipe.files.options import ReadOptions
+from tfpipe.files.scan import Listed, Scan
 from tfpipe.files.wanted import Wanted
 from tfpipe.summarize.prepare.shard_jobs import ShardJob
 from tfpipe.summarize.prepare.stages import Stages, usable
@@ -57,21 +59,21 @@ class BeamStages(Stages):
             )
 
     def spool(self, scan: Scan, path: Path, tokenizer: Tokenizer, seed: int) -> Spool:
-        jobs: list[list[Path]] = []
+        jobs: list[list[tuple[Path, str]]] = []
         size = _BYTES_PER_JOB
         for input in scan.inputs:
             if size >= _BYTES_PER_JOB:
                 jobs, size = [*jobs, []], 0
-            jobs[-1] += [file.path.absolute() for file in input.files]
+            jobs[-1] += [(file.path.absolute(), file.name) for file in input.files]
             size += sum(file.size for file in input.files)
         paths = [path.with_name(f"{path.name}_{number}") for number in range(len(jobs))]
         read = partial(_read, scan.options, scan.wanted, tokenizer, seed)
-        files = {str(file.path.absolute()): file for file in scan.files}
+        files = {file.name: file for file in scan.files}
         for found in self.map("Reading", read, list(zip(paths, jobs, strict=True))):
             for name, guess in found["guesses"]:
                 files[name].announce(guess)
             scan.announce(scan.files)
-            errors = [DataError(files[name].path, *args) for name, *args in found["errors"]]
+            errors = [DataError(*args) for args in found["errors"]]
             if found["stopped"]:
                 raise errors[0]
             scan.faults.add(errors, found["skipped"])
@@ -110,13 +112,14 @@ def _read(
     wanted: Wanted,
     tokenizer: Tokenizer,
     seed: int,
-    job: tuple[Path, list[Path]],
+    job: tuple[Path, list[tuple[Path, str]]],
 ) -> dict[str, Any]:
     """Bad input is returned, not raised: a runner would retry it, and then bury the message."""
-    path, files = job
+    path, named = job
     found: dict[str, Any] = {"records": 0, "skipped": 0, "guesses": [], "stopped": False}
     try:
-        scan = Scan(files, options, wanted, label=None, announces=False)
+        files = [File(file, options.encoding, name) for file, name in named]
+        scan = Scan(Listed(files[0].name, files), options, wanted, label=None, announces=False)
         Spool.write(path, usable(scan.good_texts(), tokenizer), "article", seed).save()
     except DataError as error:
         return found | {"stopped": True, "errors": [(error.file, *error.args[1:])]}
@@ -125,7 +128,7 @@ def _read(
         "kinds": sorted(scan.kinds.pairs),
         "skipped": scan.faults.count,
         "errors": [(error.file, *error.args[1:]) for error in scan.faults.errors],
-        "guesses": [(str(file.path), guess) for file in scan.files for guess in file.guesses],
+        "guesses": [(file.name, guess) for file in scan.files for guess in file.guesses],
     }
 
 

@@ -9,7 +9,7 @@ from tfpipe.core.checks import Natural, check_fields, flag, one_of
 from tfpipe.core.errors import ConfigError
 from tfpipe.core.ports import VocabSize
 from tfpipe.core.storage import PathLike, local, require_unused
-from tfpipe.files.scan import ReadOptions
+from tfpipe.files.options import ReadOptions
 
 Splits = Mapping[str, Path | Sequence[str]]
 

@@ -1,0 +1,163 @@
+"""One remote file, as it was when it was listed: ranges of its bytes, and copies of it."""
+
+import hashlib
+import io
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from multiprocessing.pool import ThreadPool
+from pathlib import Path
+from typing import Any, TypeVar
+
+from fsspec.callbacks import Callback
+
+from tfpipe.core.errors import DataError
+from tfpipe.files.remote.requests import request
+
+T = TypeVar("T")
+
+REQUESTS_AT_ONCE = 32  # Remote storage is slow to answer, but answers many at once.
+
+_VERSIONS = ("ETag", "etag", "blob_id", "Last-Modified", "last_modified", "mtime", "created")
+_FIRST_EDGES = (2**16, 2**18, 2**20)  # Many files are only peeked at, so their first blocks are small.
+_BLOCK_BYTES = 2**20
+
+
+def in_parallel(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+    """`map`. After an error or Ctrl-C, it starts no more and waits for none."""
+    with ThreadPool(REQUESTS_AT_ONCE) as threads:
+        return list(threads.imap(function, items))
+
+
+def is_http(system: Any) -> bool:
+    return "http" in system.protocol
+
+
+def version_in(entry: Mapping[str, Any]) -> str:
+    """The ETag or the date, or nothing."""
+    return next((str(entry[key]).removeprefix("W/").strip('"') for key in _VERSIONS if entry.get(key)), "")
+
+
+@dataclass(frozen=True)
+class Blob:
+    """`name` is its URL without any secret. `path` is what its fsspec `system` calls it."""
+
+    name: str
+    size: int
+    version: str
+    path: str = field(repr=False)
+    system: Any = field(repr=False, compare=False)
+
+    def identity(self) -> tuple[int, str]:
+        """Where the listing has no version, the first and the last bytes stand in."""
+        if self.version:
+            return self.size, self.version
+        ends = self.read(0, _FIRST_EDGES[0]) + self.read(max(self.size - _FIRST_EDGES[0], 0), self.size)
+        return self.size, hashlib.sha256(ends).hexdigest()
+
+    def read(self, start: int, end: int) -> bytes:
+        """Returns all the bytes that it has between these two places."""
+        if (end := min(end, self.size)) <= start:
+            return b""
+
+        def fetch() -> bytes:
+            try:
+                content = self._fetched(start, end)
+                if len(content) != end - start:
+                    raise OSError(f"{len(content):,} of {end - start:,} bytes came")
+            except Exception:
+                self._compare()  # It may have shrunk.
+                raise
+            return content
+
+        content = request(self.name, fetch)
+        self.require_unchanged()  # Afterwards, so that no byte of another version is ever used.
+        return content
+
+    def open(self) -> Any:
+        return _Reader(self)
+
+    def require_unchanged(self) -> None:
+        request(self.name, self._compare)
+
+    def copy_to(self, path: Path, tell: Callable[[int], None]) -> None:
+        """`tell` hears how many bytes have come."""
+
+        def fetch() -> None:
+            told = Callback(hooks={"": lambda size, value, **_: tell(value)})
+            self.system.get_file(self.path, str(path), callback=told)
+            self._compare()
+            if (size := path.stat().st_size) != self.size:
+                raise OSError(f"{size:,} of {self.size:,} bytes came")
+
+        path.touch()  # So that the disk's refusal is not taken for the server's.
+        request(self.name, fetch)
+
+    def _fetched(self, start: int, end: int) -> bytes:
+        if not is_http(self.system):
+            return self.system.cat_file(self.path, start=start, end=end)
+        try:  # `cat_file` would take the whole file from a server that knows no ranges.
+            with self.system.open(self.path, size=self.size, cache_type="none") as file:
+                file.seek(start)
+                return file.read(end - start)
+        except ValueError:
+            fix = "Give it to tfpipe.read or `tfpipe prepare`, which copy it whole, or use another server."
+            raise DataError(self.name, "its server gives no ranges of bytes", fix) from None
+
+    def _compare(self) -> None:
+        now = self.system.info(self.path)
+        if (now["size"], version_in(now)) != (self.size, self.version):
+            fix = "Put it back, or start again. A run goes on over changed data with --new-order."
+            raise DataError(self.name, "it was changed after it was listed", fix)
+
+
+class _Reader(io.BufferedIOBase):
+    """Fetches by the block while it is read from the start, and after a seek only what is asked for."""
+
+    def __init__(self, blob: Blob) -> None:
+        self._blob, self._at, self._has_sought = blob, 0, False
+        self._block, self._block_start = b"", 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._at
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        at = offset + (0, self._at, self._blob.size)[whence]
+        self._at, self._has_sought = at, self._has_sought or at != self._at
+        return at
+
+    def read(self, size: int | None = -1) -> bytes:
+        end = self._blob.size if size is None or size < 0 else min(self._at + size, self._blob.size)
+        parts = []
+        while self._at < end:
+            parts.append(self.read1(end - self._at))
+        return b"".join(parts)
+
+    def read1(self, size: int = -1) -> bytes:
+        size = _BLOCK_BYTES if size < 0 else size
+        if not 0 <= self._at - self._block_start < len(self._block):
+            self._block_start, self._block = self._fetch(self._at, self._at + size)
+        offset = self._at - self._block_start
+        content = self._block[offset : offset + size]
+        self._at += len(content)
+        return content
+
+    def _fetch(self, start: int, end: int) -> tuple[int, bytes]:
+        if self._has_sought and self._blob.size > _FIRST_EDGES[0]:
+            return start, self._blob.read(start, end)
+        for low, high in zip((0, *_FIRST_EDGES), _FIRST_EDGES, strict=False):
+            if start < high:
+                return low, _remembered(self._blob, low, high)
+        return start, self._blob.read(start, start + _BLOCK_BYTES)
+
+
+@lru_cache(maxsize=len(_FIRST_EDGES) * REQUESTS_AT_ONCE)
+def _remembered(blob: Blob, start: int, end: int) -> bytes:
+    """A file's start is read several times, to tell its compression, its encoding and its format."""
+    return blob.read(start, end)
