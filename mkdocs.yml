@@ -28,6 +28,7 @@ nav:
   - How to:
       - how-to/read-files.md
       - how-to/stream.md
+      - how-to/remote.md
       - how-to/train.md
       - how-to/resume.md
       - how-to/summarise.md

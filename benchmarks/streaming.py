@@ -56,7 +56,7 @@ def write_tiny_shards(data: Path, folder: Path, count: int) -> Path:
     return folder
 
 
-def loader(shards: Path, vocab: Path, opener: str = "stream", **options: Any) -> Any:
+def loader(shards: Path | str, vocab: Path, opener: str = "stream", **options: Any) -> Any:
     import tfpipe
 
     task = tfpipe.Summarize(tfpipe.Vocab.load(vocab, max_size=50_000))

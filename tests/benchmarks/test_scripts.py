@@ -67,6 +67,13 @@ def test_the_streaming_benchmark_runs(report, data):
     assert 100 < figures["plain"]["stream"]["peak_megabytes"]["median"] < 10_000
 
 
+def test_the_benchmark_of_files_runs(report, data, gpt2):
+    flags = "--megabytes", 8, "--tokens", 50_000, "--workers", 0, "--rounds", 1, "--only", "tokens", "padding"
+    figures = report("files", data / "cnndm", data / "sft" / "samsum.jsonl", gpt2, *flags)
+    assert figures["tokens"]["datasets, 0 workers"]["tokens_per_second"]["ratio"] > 0
+    assert figures["padding"]["stream, 1024"] == pytest.approx(figures["padding"]["read, 1024"], abs=0.02)
+
+
 def test_the_scaling_benchmark_runs(report, data):
     figures = report("scaling", data / "cnndm" / "val_013.bin", "--megabytes", 0.5, "--rounds", 1)
     (first_batch,) = figures["0.5"]["first_batch_seconds"]

@@ -221,7 +221,7 @@ def test_no_signed_query_is_printed_or_stored(server, cli, tmp_path):
         cli("prepare", "--train", a, "--vocab", vocab, "--out", out / "prepared"),
         cli("inspect", a),
         cli("summarize", out / "run", b),
-        *(cli(command, url, status=1) for command in ("cat", "inspect") for url in (bad, none)),
+        *(cli(command, url, status=2) for command in ("cat", "inspect") for url in (bad, none)),
     ]
     assert not any("SECRET" in each.out + each.err for each in told)
     assert not any(b"SECRET" in file.read_bytes() for file in out.rglob("*") if file.is_file())

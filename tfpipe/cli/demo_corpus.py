@@ -3,6 +3,7 @@
 import csv
 import gzip
 import itertools
+import json
 import random
 from collections.abc import Iterator
 from pathlib import Path
@@ -94,7 +95,7 @@ def stories(seed: int) -> Iterator[dict[str, str]]:
 
 
 def write_stories(folder: Path) -> None:
-    """Writes the stories with ids, for the manual's examples: as `stories.csv`, and as gzip `shards/`."""
+    """Writes the stories with ids, for the manual: as `stories.csv`, `jsonl/` and gzip `shards/`."""
     records = [
         {"id": number, "article": story["article"], "summary": story["summary"]}
         for number, story in enumerate(itertools.islice(stories(seed=0), sum(SIZES.values())))
@@ -102,12 +103,15 @@ def write_stories(folder: Path) -> None:
     with atomic_folder(folder) as draft:
         with (draft / "stories.csv").open("w", encoding="utf-8", newline="") as file:
             csv.writer(file).writerows([records[0].keys(), *(record.values() for record in records)])
-        (draft / "shards").mkdir()
-        framed = map(to_tfrecord, records)
+        for kind in ("shards", "jsonl"):
+            (draft / kind).mkdir()
+        unwritten = iter(records)
         for split, size in SIZES.items():
             for number, start in enumerate(range(0, size, _RECORDS_IN_A_SHARD)):
-                shard = b"".join(itertools.islice(framed, min(size - start, _RECORDS_IN_A_SHARD)))
-                (draft / "shards" / f"{split}-{number:03}.tfrecord.gz").write_bytes(gzip.compress(shard))
+                part = list(itertools.islice(unwritten, min(size - start, _RECORDS_IN_A_SHARD)))
+                shard, name = gzip.compress(b"".join(map(to_tfrecord, part))), f"{split}-{number:03}"
+                (draft / "shards" / f"{name}.tfrecord.gz").write_bytes(shard)
+                (draft / "jsonl" / f"{name}.jsonl").write_text("".join(f"{json.dumps(it)}\n" for it in part))
 
 
 def _unique_names(generator: random.Random) -> Iterator[str]:

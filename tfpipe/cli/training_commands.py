@@ -25,7 +25,7 @@ def demo(
         Path | None, Option(metavar="DIR", help="Keep the data and the run in this folder.")
     ] = None,
     data_only: Annotated[
-        bool, Option("--data-only", help="Only write the corpus into --out, as a CSV and as TFRecord shards.")
+        bool, Option("--data-only", help="Only write the corpus into --out, as CSV, JSON Lines and TFRecord.")
     ] = False,
 ) -> None:
     """Prepare, train and summarise on a built-in corpus."""
@@ -35,7 +35,7 @@ def demo(
         from tfpipe.cli.demo_corpus import write_stories
 
         write_stories(out)
-        print(f"Wrote {out / 'stories.csv'}, and the same stories in {out / 'shards'}.")
+        print(f"Wrote {out / 'stories.csv'}, and the same stories in {out / 'jsonl'} and {out / 'shards'}.")
         return
     console.print("Loading TensorFlow.")
     from tfpipe.cli.demo import demo
@@ -54,9 +54,7 @@ def train(
     context: Context,
     data: Annotated[
         str,
-        Argument(
-            help="TFRecord shards (a folder or a quoted glob), a prepared folder, or one of .bin files."
-        ),
+        Argument(help="Files to stream (a path or a URL, a folder, or a quoted glob), or a prepared folder."),
     ],
     out: Annotated[Path, Option(metavar="RUN", help="A new folder, or a run to resume.")],
     config: Annotated[

@@ -136,7 +136,9 @@ class FileStream(PooledStream):
             part = Part(self._inputs[number].get(), Span(start, end), NUMBERED_BYTES[on_error])
             for row, item in enumerate(part.records(self._sample.wanted)):
                 if row and row % card.turn == 0:
-                    self._vouch_for(file)
+                    if file.is_on_disk:
+                        file.require_unchanged()
+                    self._sample.announce([file])
                     yield (turn := _Turn(records, _size(records), bad)), False
                     records, bad, unread = [], 0, unread - turn.bytes
                 if not card.owns(row):
@@ -151,15 +153,12 @@ class FileStream(PooledStream):
                     raise item
                 self._skip(item)
                 bad += 1
-            self._vouch_for(file)
+            file.require_unchanged()
+            self._sample.announce([file])
         except DataError as error:
             yield _Turn(records, 0, bad, error), True
         # Fields that are not read count too, or they would pass for data that damage has taken.
         yield _Turn(records, max(_size(records), 0 if part.has_lost_records else unread), bad), True
-
-    def _vouch_for(self, file: File) -> None:
-        file.require_unchanged()
-        self._sample.announce([file])
 
     def _of_our_kinds(self, record: Record, input: Input) -> Record | DataError:
         for key, usual in self.spec.kinds.items():

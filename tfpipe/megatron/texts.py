@@ -72,7 +72,9 @@ class _Documents(PythonStream):
             specs = {"ids": tf.TensorSpec([None], tf.string)}
             return Chunk(place, self._call(encoded, {"article": records["article"]}, specs))
 
-        return self._parent.chunks(self._start(epoch)[0]).map(lambda chunk: tokenize(*chunk), 2, name="tokenize")
+        return self._parent.chunks(self._start(epoch)[0]).map(
+            lambda chunk: tokenize(*chunk), 2, name="tokenize"
+        )
 
 
 class _Left(NamedTuple):

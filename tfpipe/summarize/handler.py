@@ -83,7 +83,7 @@ class SummaryHandler(Handler):
             return ShardCorpus(data, on_error=on_error, **options, **given)
         corpus = super().open_to_train(data, on_error, settings)
         if name := next(iter(given), None):
-            raise ConfigError(f"{flag(name)} is for shards, and {data} has its own. Leave it out.")
+            raise ConfigError(f"{flag(name)} is for streamed files, and {data} has its own. Leave it out.")
         if isinstance(corpus, SummaryCorpus) and corpus.needs_upgrade:
             message = f"{data} is of an older format. For faster input, run `tfpipe upgrade` on it."
             warnings.warn(message, DataWarning, stacklevel=2)
@@ -113,7 +113,7 @@ class SummaryHandler(Handler):
             return super().data_to_score(run, split)
         if split != "train":
             raise ConfigError(
-                f"{run.folder} was trained on shards, which have no {split} split.\nGive one with --data."
+                f"{run.folder} was trained on streamed files, which have no {split} split.\nGive one with --data."
             )
         return run.data
 

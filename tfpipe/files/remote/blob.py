@@ -17,9 +17,10 @@ from tfpipe.files.remote.requests import request
 T = TypeVar("T")
 
 REQUESTS_AT_ONCE = 32  # Remote storage is slow to answer, but answers many at once.
+REMEMBERED_BYTES = 2**20
 
 _VERSIONS = ("ETag", "etag", "blob_id", "Last-Modified", "last_modified", "mtime", "created")
-_FIRST_EDGES = (2**16, 2**18, 2**20)  # Many files are only peeked at, so their first blocks are small.
+_FIRST_EDGES = (2**16, 2**18, REMEMBERED_BYTES)  # Many files are only peeked at, so these blocks are small.
 _BLOCK_BYTES = 2**20
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import IO
 
 from tfpipe.files.file import File
-from tfpipe.files.remote.blob import Blob
+from tfpipe.files.remote.blob import REMEMBERED_BYTES, Blob
 
 
 class RemoteFile(File):
@@ -18,7 +18,9 @@ class RemoteFile(File):
         return self._blob.read(start, end)
 
     def require_unchanged(self) -> None:
-        """Each request sees to that."""
+        """Each request sees to that, but a small file may be read without one."""
+        if self.size <= REMEMBERED_BYTES:
+            self._blob.require_unchanged()
 
     def identity(self, step: int) -> object:
         return self._blob.identity()

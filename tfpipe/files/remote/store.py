@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 import fsspec
 
@@ -77,10 +77,12 @@ class Store:
             own = posixpath.basename(path)
             if own.startswith(".") or not path.endswith(f"{posixpath.basename(folder)}/{own}"):
                 continue  # It is hidden, or is the folder's own marker or a link to elsewhere.
-            if entry["type"] != "directory":
-                yield from [entry] if not rest and part != "**" and fnmatchcase(own, part) else []
-            elif part == "**" or (rest and fnmatchcase(own, part)):
-                yield from self._matches(path, parts if part == "**" else rest)
+            matches = fnmatchcase(own, part) or fnmatchcase(unquote(own), part)  # An index quotes its links.
+            if entry["type"] == "directory":
+                if part == "**" or (rest and matches):
+                    yield from self._matches(path, parts if part == "**" else rest)
+            elif matches and not rest and part != "**":
+                yield entry
 
     def _listed(self, folder: str) -> list[Entry]:
         path = f"{folder}/" if is_http(self._system) else folder

@@ -1,0 +1,242 @@
+"""Streaming JSON Lines and Parquet: against TFRecord, against `datasets`, and from a slow server.
+
+    python -m benchmarks.files CNNDM_FOLDER PAIRS_FILE GPT2_TOKENIZER_JSON
+
+The real news records are repeated into 16 files of each format. Each figure is the median of rounds in which
+the sides take turns, and each turn is a new process. The server is this process, on loopback.
+"""
+
+import argparse
+import itertools
+import json
+import os
+import resource
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks import tight
+from benchmarks.file_server import FileServer, serving
+from benchmarks.streaming import Figures, alone, compare, loader, run, take
+
+_FILES, _RANKS, _LENGTH = 16, 4, 1024
+_DELAY_SECONDS = 0.05
+_ROWS_IN_A_GROUP = 1000  # As `datasets` has them.
+_KINDS = ("jsonl", "parquet")
+
+
+def write_files(data: Path, folder: Path, megabytes: float) -> None:
+    """A folder for each format. Its files are links to one, so all of them are in the page cache."""
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    import tfpipe
+    from tfpipe.files.file import zstd  # type: ignore[attr-defined]
+
+    source = [it for it in tfpipe.read(sorted(data.glob("*.bin"))) if it["article"].strip()]
+    size = np.mean([len(it["article"]) + len(it["abstract"]) for it in source])
+    records = list(itertools.islice(itertools.cycle(source), round(megabytes * 1e6 / _FILES / size)))
+    lines = "".join(f"{json.dumps(record)}\n" for record in records).encode()
+    tfpipe.write(records, folder / "one.tfrecord")
+    (folder / "one.jsonl").write_bytes(lines)
+    (folder / "one.jsonl.zst").write_bytes(zstd.compress(lines))
+    parquet.write_table(pa.Table.from_pylist(records), folder / "one.parquet", _ROWS_IN_A_GROUP)
+    for kind in ("tfrecord", "jsonl.zst", *_KINDS):
+        link(folder, kind, _FILES)
+
+
+def link(folder: Path, kind: str, count: int) -> str:
+    (links := folder / f"{kind}-{count}").mkdir()
+    for number in range(count):
+        (links / f"{number:05}.{kind}").hardlink_to(folder / f"one.{kind}")
+    return links.name
+
+
+def _of_datasets(files: Path) -> Any:
+    os.environ["HF_HUB_OFFLINE"] = "1"  # It would report the use of its builders.
+    import datasets
+
+    paths = sorted(map(str, files.iterdir()))
+    builder = "parquet" if paths[0].endswith("parquet") else "json"
+    rows = datasets.load_dataset(builder, data_files=paths, split="train", streaming=True)
+    return rows.shuffle(seed=0, buffer_size=10_000)
+
+
+def _endless(rows: Any, batch_size: int, collate: Callable[..., Any], workers: int) -> Iterator[Any]:
+    from torch.utils.data import DataLoader
+
+    batches = DataLoader(
+        rows,
+        batch_size,
+        num_workers=workers,
+        collate_fn=collate,
+        multiprocessing_context="fork" if workers else None,
+    )
+    return itertools.chain.from_iterable(itertools.repeat(batches))
+
+
+def summaries_by_datasets(files: Path, vocab: Path, workers: int) -> Iterator[Any]:
+    """With the tightest encoding that we have in Python. It does not sort by length."""
+    words = (line.split()[0] for line in vocab.read_bytes().splitlines()[:49_996] if line.strip())
+    job = tight.Job([], {word: at for at, word in enumerate(words, 4)}, 16, 400, 100)
+
+    def collate(rows: Sequence[dict[str, str]]) -> tight.Batch:
+        return tight.padded([job.encode(row["article"].encode(), row["abstract"].encode()) for row in rows])
+
+    return _endless(_of_datasets(files), job.batch_size, collate, workers)
+
+
+def tokens_by_datasets(files: Path, tokenizer_file: Path, workers: int) -> Iterator[Any]:
+    """Tokenises 1,000 texts at a time, and cuts them into samples, as its own examples do."""
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_file(str(tokenizer_file))
+
+    def samples(rows: dict[str, list[str]]) -> dict[str, Any]:
+        ids = np.concatenate([[*each.ids, 50256] for each in tokenizer.encode_batch_fast(rows["article"])])
+        return {"ids": list(ids[: len(ids) // _LENGTH * _LENGTH].reshape(-1, _LENGTH))}
+
+    rows = _of_datasets(files).map(samples, batched=True, remove_columns=["article", "abstract"])
+    return _endless(rows, 16, lambda each: {"tokens": np.stack([row["ids"] for row in each])}, workers)
+
+
+def tokens_by_tfpipe(files: Path, tokenizer_file: Path) -> Iterator[Any]:
+    import tfpipe
+
+    task = tfpipe.LanguageModel(_LENGTH, tokenizer=tokenizer_file)
+    return iter(tfpipe.Loader(tfpipe.stream(files), task, batch_size=16, epochs=None))
+
+
+def token_rate(make: Callable[[], Iterator[Any]], tokens: int) -> Figures:
+    """Timed once what was made ahead is used up."""
+    batches, count = make(), -(-tokens // _LENGTH // 16)
+    sum(1 for _ in itertools.islice(batches, count // 2))
+    started = time.perf_counter()
+    taken = sum(batch["tokens"].size for batch in itertools.islice(batches, count))
+    return {
+        "tokens_per_second": taken / (time.perf_counter() - started),
+        "peak_megabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000,
+    }
+
+
+def read_an_epoch(url: str, rank: int) -> None:
+    import tensorflow as tf
+
+    import tfpipe
+    from tfpipe.data.stream import Epoch
+
+    list(
+        tfpipe.stream(url).scanned(lambda records: tf.size(records["article"]), Epoch(1, True, rank, _RANKS))
+    )
+
+
+def bytes_fetched(server: FileServer, folder: str) -> float:
+    """Each rank's start counts too."""
+    server.served.clear()
+    for rank in range(_RANKS):
+        alone(partial(read_an_epoch, f"{server.url}/{folder}/", rank))
+    size = sum(file.stat().st_size for file in (server.folder / folder).iterdir())
+    return sum(request.bytes for request in server.served) / size
+
+
+def _first_batch(url: str, vocab: Path) -> None:
+    """Marks the first batch among the requests, by asking for a file that is not there."""
+    from urllib.error import HTTPError
+    from urllib.request import urlopen
+
+    batches = iter(loader(url, vocab))
+    take(batches, 1)
+    try:
+        urlopen(f"{url}first-batch")
+    except HTTPError as error:
+        error.close()
+
+
+def first_requests(server: FileServer, folder: str, vocab: Path) -> Figures:
+    """A web server's listing is its index, and a HEAD for each file before any is read."""
+    server.served.clear()
+    alone(partial(_first_batch, f"{server.url}/{folder}/", vocab))
+    before = list(itertools.takewhile(lambda it: not it.path.endswith("first-batch"), server.served))
+    after_listing = list(itertools.dropwhile(lambda it: it.method == "HEAD" or it.path.endswith("/"), before))
+    return {"requests": len(after_listing), "megabytes": sum(it.bytes for it in after_listing) / 1e6}
+
+
+def padding(pairs: Path, tokenizer_file: Path) -> dict[str, float]:
+    import tfpipe
+
+    shares = {}
+    for length, opener in itertools.product((1024, 4096), ("read", "stream")):
+        task = tfpipe.Instruct(tokenizer_file, length, pack=True)
+        rows = np.concatenate(
+            [it["tokens"] for it in tfpipe.Loader(getattr(tfpipe, opener)(pairs), task, batch_size=8)]
+        )
+        used = length - np.argmax(rows[:, ::-1] != 0, 1)  # No sample ends in the id 0.
+        shares[f"{opener}, {length}"] = float(1 - used.sum() / rows.size)
+    return shares
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("data", type=Path, help="A folder with *.bin and vocab.")
+    parser.add_argument("pairs", type=Path, help="Prompts and answers, to pack.")
+    parser.add_argument("tokenizer", type=Path, help="GPT-2's tokenizer.json.")
+    parser.add_argument("--megabytes", type=float, default=1000)
+    parser.add_argument("--examples", type=int, default=100_000)
+    parser.add_argument("--tokens", type=int, default=16_000_000)
+    parser.add_argument("--many-files", type=int, default=10_000)
+    parser.add_argument("--workers", type=int, nargs="*", default=[0, 1, 2], help="Of the DataLoader.")
+    parser.add_argument("--rounds", type=int, default=3)
+    parts = ["speed", "bytes", "requests", "tokens", "padding"]
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    flags = parser.parse_args()
+    vocab, report = flags.data / "vocab", dict[str, Any]()
+    with tempfile.TemporaryDirectory() as scratch, serving(folder := Path(scratch)) as server:
+        alone(partial(write_files, flags.data, folder, flags.megabytes))
+        server.delay = _DELAY_SECONDS
+
+        def side(make: Callable[..., Any], *arguments: Any, examples: int = flags.examples) -> Any:
+            return partial(alone, partial(run, partial(make, *arguments), examples))
+
+        if "speed" in flags.only:
+            sides = {"tfrecord": side(loader, folder / f"tfrecord-{_FILES}", vocab)}
+            for kind in _KINDS:
+                files = folder / f"{kind}-{_FILES}"
+                sides[kind] = side(loader, files, vocab)
+                sides[f"{kind} over HTTP"] = side(loader, f"{server.url}/{files.name}/", vocab)
+                for workers in flags.workers:
+                    sides[f"{kind}, datasets, {workers} workers"] = side(
+                        summaries_by_datasets, files, vocab, workers, examples=flags.examples // 4
+                    )
+            report["speed"] = compare(sides, flags.rounds)
+        if "bytes" in flags.only:
+            report["bytes"] = {it: bytes_fetched(server, f"{it}-{_FILES}") for it in (*_KINDS, "jsonl.zst")}
+        if "requests" in flags.only:
+            report["requests"] = {
+                f"{kind}, {count} files": first_requests(server, link(folder, kind, count), vocab)
+                for kind, count in itertools.product(_KINDS, (100, flags.many_files))
+            }
+        if "tokens" in flags.only:
+            files = folder / f"jsonl-{_FILES}"
+            makers = {"tfpipe": partial(tokens_by_tfpipe, files, flags.tokenizer)}
+            for workers in flags.workers:
+                makers[f"datasets, {workers} workers"] = partial(
+                    tokens_by_datasets, files, flags.tokenizer, workers
+                )
+            rates: dict[str, Any] = {
+                name: partial(alone, partial(token_rate, make, flags.tokens)) for name, make in makers.items()
+            }
+            report["tokens"] = compare(rates, flags.rounds)
+        if "padding" in flags.only:
+            report["padding"] = alone(partial(padding, flags.pairs, flags.tokenizer))
+    print(json.dumps(report, indent=1))
+
+
+if __name__ == "__main__":
+    main()
