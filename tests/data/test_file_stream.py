@@ -139,7 +139,7 @@ def test_a_later_file_may_be_saved_otherwise_than_those_that_were_sampled(tmp_pa
     (path := tmp_path / "part-09.jsonl").write_bytes(path.read_text().encode("utf-16"))
     assert list(tfpipe.stream(tmp_path)) == expected
     path.write_text(json.dumps(RECORDS))
-    with pytest.raises(tfpipe.DataError, match="part-09.jsonl: it is one JSON document"):
+    with pytest.raises(tfpipe.DataError, match=r"part-09.jsonl: it is one JSON document"):
         list(tfpipe.stream(tmp_path))
 
 
@@ -219,7 +219,7 @@ def test_changed_files_are_noticed(tmp_path):
     path.write_text(path.read_text().replace("w1", "w2", 1))
     os.utime(path, ns=(0, 1))
     assert tfpipe.stream(path).fingerprint != before
-    with pytest.raises(tfpipe.DataError, match="a.jsonl: it was changed after it was listed"):
+    with pytest.raises(tfpipe.DataError, match=r"a.jsonl: it was changed after it was listed"):
         list(records)
 
 

@@ -188,7 +188,7 @@ def test_tfrecord_on_tensorflows_schemes_is_not_peeked_at_before_its_turn(monkey
         content = file.read()
     with real(path, "wb") as file:
         file.write(content[:-30])
-    with pytest.raises(tfpipe.DataError, match="part-200.*cut short"):
+    with pytest.raises(tfpipe.DataError, match=r"part-200.*cut short"):
         list(tfpipe.stream(folder))
 
 

@@ -203,7 +203,7 @@ def find_shards(patterns: Sequence[str], may_mix_splits: bool = True) -> list[Sh
 
 
 def are_shards(patterns: Sequence[str]) -> bool:
-    """Whether they start with TFRecord files that the graph can read. It leaves complaints to their reader."""
+    """Whether they start with TFRecord files that the graph can read. Their reader makes any complaint."""
     if any(
         is_remote(pattern) and pattern.partition(":")[0] not in GFileSystem.schemes() for pattern in patterns
     ):

@@ -113,7 +113,8 @@ class SummaryHandler(Handler):
             return super().data_to_score(run, split)
         if split != "train":
             raise ConfigError(
-                f"{run.folder} was trained on streamed files, which have no {split} split.\nGive one with --data."
+                f"{run.folder} was trained on streamed files, which have no {split} split.\n"
+                "Give one with --data."
             )
         return run.data
 
