@@ -14,6 +14,20 @@ STORED = Path(__file__).parent / "stored"
 VOCAB = tfpipe.Vocab({"a": 1}, "whitespace", "default")
 TASK = tfpipe.Summarize(VOCAB)
 
+NOT_STREAMED = (
+    "jack.json: it is one JSON document, which cannot be streamed.\n"
+    "Give it to tfpipe.read or `tfpipe prepare`, or save it as JSON Lines or Parquet."
+)
+SINCE = {  # What the stored messages lack, or have otherwise.
+    "train jack.json --out out": NOT_STREAMED,
+    "tfpipe.stream('jack.json')": NOT_STREAMED,
+    "train prepared --out out --val good.csv": "--val is for streamed files, and prepared has its own. "
+    "Leave it out.",
+    "tfpipe.Loader(tfpipe.read('good.csv'), tfpipe.LanguageModel(8), batch_size=2)": "good.csv: it holds "
+    "summaries, and LanguageModel needs tokens.\n"
+    "Give LanguageModel a tokenizer, or run `tfpipe prepare --task lm` on it first.",
+}
+
 COMMANDS = [
     "cat missing.csv",
     "cat missing/*.csv",
@@ -38,8 +52,7 @@ COMMANDS = [
     "inspect jack.json --vocab-size 9",
     "inspect good.csv --eod-id 0",
     "train missing --out out",
-    "train good.csv --out out",
-    "train *.csv --out out",
+    "train jack.json --out out",
     "train tokens --out out",
     "train prepared --out out --model bow",
     "train prepared --out out --negatives 2",
@@ -64,7 +77,7 @@ CALLS = [
     "tfpipe.read('good.csv', keep=['article'])",
     "tfpipe.read('tokens/train', source_field='text')",
     "tfpipe.read(3)",
-    "tfpipe.stream('good.csv')",
+    "tfpipe.stream('jack.json')",
     "tfpipe.load('prepared')['dev']",
     "tfpipe.load('prepared', keep=['id'])",
     "tfpipe.Summarize('vocab')",
@@ -130,5 +143,5 @@ def test_the_message(cli, folder, monkeypatch, mistake):
         with pytest.raises(tfpipe.Error) as caught:
             eval(mistake)
         message = str(caught.value)
-    expected = json.loads((STORED / "v9" / "messages.json").read_text("utf-8"))
+    expected = json.loads((STORED / "v9" / "messages.json").read_text("utf-8")) | SINCE
     assert message.replace(str(folder), "FOLDER") == expected[mistake]

@@ -163,7 +163,7 @@ def stream(
         encoding: As for `tfpipe.read`.
         keep: Further fields, which travel with each record into the batch.
         weight_field: The field with each record's weight, which the batch gets as `sample_weight`.
-        compression: For TFRecord: "GZIP", "ZLIB" or "". By default each file's first bytes tell.
+        compression: "GZIP", "ZLIB" or "". By default each file's first bytes tell.
         on_error: "fail" raises a `DataError` when a bad record is reached. "skip" names it, counts it in
             `skipped` and `errors`, and goes on, unless most records are bad.
         shuffle_megabytes: How much of the files a loader shuffles at once, by default 64. More mixes better,

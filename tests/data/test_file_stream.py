@@ -215,12 +215,19 @@ def test_a_kept_field_has_the_type_of_the_first_records(tmp_path):
 def test_changed_files_are_noticed(tmp_path):
     path = write_jsonl(tmp_path / "a.jsonl", RECORDS)
     before = (records := tfpipe.stream(path)).fingerprint
-    assert tfpipe.stream(write_jsonl(tmp_path / "moved.jsonl", RECORDS), keep="id").fingerprint == before
+    assert tfpipe.stream(write_jsonl(tmp_path / "moved.jsonl", RECORDS)).fingerprint == before
+    assert tfpipe.stream(path, keep="id").fingerprint != before
     path.write_text(path.read_text().replace("w1", "w2", 1))
     os.utime(path, ns=(0, 1))
     assert tfpipe.stream(path).fingerprint != before
     with pytest.raises(tfpipe.DataError, match=r"a.jsonl: it was changed after it was listed"):
         list(records)
+
+
+def test_a_short_last_file_does_not_cut_the_others_into_empty_splits(tmp_path):
+    write_parquet(tmp_path / "0.parquet", numbered(20_000), None)
+    write_parquet(tmp_path / "1.parquet", numbered(2))
+    assert len(tfpipe.stream(tmp_path)._splits.file) == 2
 
 
 def test_records_need_no_target(tmp_path):

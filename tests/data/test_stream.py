@@ -39,8 +39,7 @@ def test_plain_gzip_and_zlib_files_anywhere(tmp_path):
         assert list(tfpipe.stream(data, keep=["id"])) == RECORDS
     with pytest.raises(tfpipe.DataError, match="it is plain, not GZIP"):
         tfpipe.stream(tmp_path, compression="gzip")
-    with pytest.raises(tfpipe.DataError, match=r"tfpipe\.stream"):
-        tfpipe.read(f"{remote}/*")
+    assert list(tfpipe.read(f"{remote}/*", keep=["id"])) == RECORDS
     assert len(tfpipe.read(f"file://{tmp_path}/part-0")) == 300
 
 
@@ -183,11 +182,11 @@ def test_what_cannot_be_done_says_what_to_use(tmp_path, task, monkeypatch):
         with pytest.raises(tfpipe.ConfigError, match=r"tfpipe\.stream"):
             tfpipe.read(data)
     with pytest.raises(tfpipe.DataError, match=r"not TFRecord.*\n.*tfpipe\.read"):
-        tfpipe.stream(write_jsonl(tmp_path / "a", RECORDS))
-    records = tfpipe.stream(write_tfrecord(tmp_path / "b", RECORDS))
-    for other in (tfpipe.Instruct("bytes", 8), tfpipe.LanguageModel(8)):
-        with pytest.raises(tfpipe.ConfigError, match=r"cannot work on a stream.*\n.*tfpipe\.read"):
-            tfpipe.Loader(records, other, batch_size=2)
+        list(tfpipe.stream([write_tfrecord(tmp_path / "a", RECORDS), write_jsonl(tmp_path / "b", RECORDS)]))
+    with pytest.raises(tfpipe.ConfigError, match=r"Instruct cannot follow random_map.*\n.*tfpipe\.stream"):
+        tfpipe.Loader(
+            tfpipe.read(RECORDS).random_map(lambda it, _: it), tfpipe.Instruct("bytes", 8), batch_size=2
+        )
     with pytest.raises(tfpipe.DataError, match="target_field"):
         tfpipe.Loader(tfpipe.stream(write_tfrecord(tmp_path / "c", [{"article": "a"}])), task, batch_size=2)
     for remote in (

@@ -4,6 +4,7 @@ import json
 
 import pandas
 import pytest
+import tensorflow as tf
 
 import tfpipe
 from tests.support import pairs, scanned, write_jsonl, write_tfrecord
@@ -103,7 +104,7 @@ def test_no_flag_drops_a_repeat_in_silence(tmp_path, cli):
         in cli("prepare", "--train", "none", "--out=o", "--seed=1", "--seed=2", status=2).err
     )
     with pytest.raises(tfpipe.ConfigError, match="one target field"):
-        tfpipe.stream(path, target_field=["a", "b"])
+        tfpipe.stream(tf.data.Dataset.from_tensors(WHOLE), target_field=["a", "b"])
 
 
 @pytest.mark.parametrize("tag", "st")

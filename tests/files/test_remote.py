@@ -107,6 +107,7 @@ def test_a_refusal_is_not_tried_again(server):
 
 def test_a_scheme_that_cannot_work_is_refused_by_name(monkeypatch):
     monkeypatch.setitem(sys.modules, "s3fs", None)
+    monkeypatch.delitem(sys.modules["fsspec.registry"]._registry, "s3", raising=False)
     with pytest.raises(tfpipe.ConfigError, match=r"(?s)Reading s3:// needs s3fs.*\.\[remote\]"):
         tfpipe.stream("s3://corpus/*")
     with pytest.raises(tfpipe.ConfigError, match="Nothing that is installed reads floppy://"):
@@ -198,6 +199,7 @@ def test_tfrecord_on_tensorflows_schemes_is_not_peeked_at_before_its_turn(monkey
         ("https://me:key@host/a.jsonl?X-Amz-Signature=key#x", "https://host/a.jsonl"),
         ("https:/token@host/a@b.jsonl", "https:/host/a@b.jsonl"),
         ("sftp://me:key@host/a?.jsonl", "sftp://host/a?.jsonl"),
+        ("s3://id:se/cret@b/a.csv?sig=key", "s3://b/a.csv"),
         ("hf://datasets/org/name@v1/a.parquet", "hf://datasets/org/name@v1/a.parquet"),
         ("data/what?#.csv", "data/what?#.csv"),
     ],

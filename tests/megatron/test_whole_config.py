@@ -251,7 +251,7 @@ def test_an_indexed_dataset_on_a_remote_path_is_copied_once_and_again_if_it_chan
     for name, lowest in (("a", 1), ("b", 1001)):  # They have the same size.
         upload(name)
         assert whole(block).train.source[0]["tokens"][0] == lowest
-    with pytest.raises(tfpipe.DataError, match=r"ram://indexed/other\.idx: it cannot be read"):
+    with pytest.raises(tfpipe.DataError, match=r"ram://indexed/other\.idx: there is no such file"):
         whole(block | {"data_path": "ram://indexed/other"})
     with pytest.raises(tfpipe.DataError, match="Set object_storage_cache_path to a writable"):
         whole(block | {"object_storage_cache_path": "a.bin"})

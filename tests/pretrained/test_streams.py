@@ -108,6 +108,24 @@ def test_packing_a_stream_keeps_each_sample_and_pads_about_as_little(data, gpt2)
     assert len(found["tokens"]) < 1.02 * len(expected["tokens"])
 
 
+@pytest.mark.slow
+def test_a_conversation_that_the_template_refuses_is_a_bad_record(gpt2, tmp_path):
+    template = (
+        "{% for m in messages %}{% if m.content == 'user 7' %}{{ raise_exception('No sevens') }}{% endif %}"
+        "{{ m.role }}: {{ m.content }}<|endoftext|>{% endfor %}"
+        "{% if add_generation_prompt %}assistant:{% endif %}"
+    )
+    path, task = (
+        write_jsonl(tmp_path / "a.jsonl", CHATS[:20]),
+        tfpipe.Instruct(gpt2, 99, chat_template=template),
+    )
+    with pytest.raises(tfpipe.DataError, match=r"No sevens.*ends 'assistant 7'"):
+        list(tfpipe.Loader(tfpipe.stream(path), task, batch_size=32))
+    with pytest.warns(tfpipe.DataWarning, match=r"(?i)skipped 1"):
+        (batch,) = tfpipe.Loader(records := tfpipe.stream(path, on_error="skip"), task, batch_size=32)
+    assert (len(batch["tokens"]), records.skipped) == (19, 1)
+
+
 def test_unusable_records_are_counted_and_fields_are_kept(tmp_path):
     path = write_jsonl(tmp_path / "a.jsonl", [*RECORDS[:50], RECORDS[50] | {"abstract": " "}])
     loader = tfpipe.Loader(tfpipe.stream(path, keep="id"), tfpipe.Instruct("bytes", 128), batch_size=64)

@@ -68,11 +68,11 @@ def test_a_stream_gives_the_same_ids_from_the_graph(real, pretrained, tmp_path, 
     assert rows(stream, task) == expected(pretrained(name), records, task)
 
 
-def test_a_stream_that_cannot_work_says_what_to_use(pretrained, tmp_path):
+def test_a_stream_that_a_service_cannot_run_says_what_to_use(pretrained, tmp_path):
     stream = tfpipe.stream(write_tfrecord(tmp_path / "a", AWKWARD))
     for task in (tfpipe.TextToText(pretrained(BART)), tfpipe.TextToText("bytes", pack=True)):
         with pytest.raises(tfpipe.ConfigError, match=r"tfpipe\.read"):
-            tfpipe.Loader(stream, task, batch_size=1)
+            tfpipe.Loader(stream, task, batch_size=1, service="127.0.0.1:1")
 
 
 @pytest.mark.parametrize(("name", "read"), [(T5, tfpipe.read), (T5, tfpipe.stream), (BART, tfpipe.read)])

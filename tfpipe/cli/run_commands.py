@@ -26,6 +26,7 @@ from tfpipe.cli.flags import (
 from tfpipe.cli.output import print_json, print_scores, scores_as_json
 from tfpipe.core.errors import ConfigError
 from tfpipe.core.progress import console, printable
+from tfpipe.core.storage import is_remote
 from tfpipe.files.fields import ALTERNATIVES, Field
 from tfpipe.files.options import ReadOptions
 from tfpipe.files.scan import Scan
@@ -67,6 +68,8 @@ def summarize(
 
     With --keep, each line is a JSON object of those fields and `summary`.
     """
+    from tfpipe.data.shard_files import are_shards
+    from tfpipe.pairs.reading import stream_to_show
     from tfpipe.summarize.page import attention_page
 
     options = ReadOptions(format, source_field, encoding=encoding, on_error=on_error, keep=keep or ())
@@ -89,6 +92,8 @@ def summarize(
     records: Iterable[dict[str, Any]]
     if file == "-":
         records = ({"article": line} for line in articles.from_standard_input(encoding))
+    elif is_remote(file) and are_shards([file]):
+        records = stream_to_show([file], options)
     else:
         records = articles.from_files(file, options)
     typing = file == "-" and sys.stdin.isatty()

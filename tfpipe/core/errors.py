@@ -3,7 +3,8 @@
 import difflib
 import importlib
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from types import ModuleType
 from typing import Literal
 
@@ -83,6 +84,10 @@ class DataError(Error):
         return f"{self.summary}\n{self.fix}"
 
 
+class RemoteError(DataError):
+    """A server did not give what was asked of it, which says nothing about the data."""
+
+
 class DataWarning(UserWarning):
     """Some of the input was skipped, was read by a guess, or looks wrong.
 
@@ -95,6 +100,17 @@ class DataWarning(UserWarning):
 
 class SkippedRecordsWarning(DataWarning):
     """Bad records were left out, as `on_error="skip"` asks."""
+
+
+@contextmanager
+def unless_unreadable() -> Iterator[None]:
+    """Leaves a fault in the data to whoever reads it. A server's is raised, or it could change a choice."""
+    try:
+        yield
+    except RemoteError:
+        raise
+    except DataError:
+        pass
 
 
 def import_extra(module: str, extra: str, user: str) -> ModuleType:

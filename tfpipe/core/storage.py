@@ -31,10 +31,10 @@ def is_remote(path: PathLike) -> bool:
 
 
 def without_secrets(path: str) -> str:
-    """A URL without its password, and a web address without its query, which may be signed."""
+    """A URL without its password, and without its query, which may be signed."""
     if re.search(r"(?i)\bhttps?:/", path):
         return re.sub(r"(?<=:/)(/?)[^/?#]*@|[?#].*", r"\1", path)
-    return re.sub(r"(?<=://)[^/@]*:[^/]*@", "", path)
+    return re.sub(r"(?<=://)[^/@:]*:(?!\d+/)[^@]*@|\?[\w-]+=.*", "", path) if "://" in path else path
 
 
 def local(path: PathLike) -> Path:

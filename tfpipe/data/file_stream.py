@@ -22,17 +22,18 @@ from tfpipe.data.records import Records, Specs, column_specs, from_columns, to_c
 from tfpipe.data.spec import RecordSpec
 from tfpipe.data.stream import Epoch
 from tfpipe.data.turns import Reader, in_turns
-from tfpipe.files.columnar import PARQUET
+from tfpipe.files.columnar import ARROW, PARQUET, batch_bytes
 from tfpipe.files.fields import Texts
 from tfpipe.files.file import File, sampling_step
 from tfpipe.files.format import Span
 from tfpipe.files.input import FORMATS, Input, Record, RecordFile
-from tfpipe.files.kept import WEIGHT, Kind
+from tfpipe.files.kept import Kind
 from tfpipe.files.parts import Part, least_span, require_streamable
 from tfpipe.files.scan import Faults, Scan
 
 _LOCAL_THREADS, _REMOTE_THREADS = 2, 32  # They share the interpreter, so more only help to wait.
 _VALUE_BYTES = 8
+_HELD_BYTES = 2**28  # In all the Arrow files that are open, each of which holds a whole batch.
 
 
 class _Turn(NamedTuple):
@@ -58,16 +59,18 @@ class FileStream(PooledStream):
         self.spec = spec.stored(sample.kinds.widest())
 
         # A file's name has to stand for its content, which is not looked at before its turn.
-        like = {_shape(input.name): input for input in sample.inputs if isinstance(input, RecordFile)}
-        spans = {shape: least_span(input) for shape, input in like.items()}
-        is_dense = {shape: it.file.is_packed or it.format is PARQUET for shape, it in like.items()}
+        sampled = [input for input in sample.inputs if isinstance(input, RecordFile)]
+        spans = dict(sorted((_shape(input.name), least_span(input)) for input in sampled))  # The largest.
+        is_dense = {_shape(it.name): it.file.is_packed or it.format is PARQUET for it in sampled}
         shapes = [_shape(file.name) for file in files]
         least = np.array([spans.get(shape, 0) for shape in shapes])
         self._splits = Splits.of([file.size for file in files], least > 0, np.maximum(least, SPLIT_BYTES))
         gains = np.array([UNPACKED if is_dense.get(shape, True) else 1 for shape in shapes])
         self._expected = (self._splits.end - self._splits.start) * gains[self._splits.file]
         record_bytes = _size(self._first) // len(self._first)
-        super().__init__(self._expected, record_bytes, megabytes, Faults(sample.options.on_error))
+        held = next((batch_bytes(input.file) for input in sampled if input.format is ARROW), 0)
+        most_open = max(_HELD_BYTES // held, 2) if held else None
+        super().__init__(self._expected, record_bytes, megabytes, Faults(sample.options.on_error), most_open)
         self._fault = PythonAlarm()
         self.alarms = [*self.alarms, self._fault]
 
@@ -77,14 +80,15 @@ class FileStream(PooledStream):
 
     @cached_property
     def fingerprint(self) -> str:
-        """Files may move, if their order stays."""
-        step, wanted, options = sampling_step(self._files), self._sample.wanted, self._sample.options
+        """Files may move, if their order stays. Kept fields count, since they help to fill a pool."""
+        step = sampling_step(file.size for file in self._files)
+        wanted, options = self._sample.wanted, self._sample.options
         fields = [(it.key, it.name or it.chosen, it.lists, it.further) for it in wanted.texts]
-        fields += [(it.key, it.name, None, ()) for it in wanted.kept if it.key == WEIGHT]
         content = [file.identity(step) for file in self._files], self._splits.start.tolist()
         described = repr((content, fields, options.format, options.encoding))
         digest = hashlib.sha256(described.encode()).hexdigest()[:16]
-        return f"{len(self._files):,} files with digest {digest}, in pools of {self._megabytes:,} MB"
+        kept = "".join(f", keeping {name}" for name in sorted(field.name or "" for field in wanted.kept))
+        return f"{len(self._files):,} files with digest {digest}{kept}, in pools of {self._megabytes:,} MB"
 
     def first_records(self) -> Records:
         columns = self._columns(self._first, self.spec.tensors)
@@ -117,7 +121,7 @@ class FileStream(PooledStream):
     def _read(self, cards: Iterator[Card], open_files: int, specs: Specs) -> Any:
         """Yields each piece's fault, bytes, bad records and columns. A fault follows the good records."""
         threads = _LOCAL_THREADS if all(file.is_on_disk for file in self._files) else _REMOTE_THREADS
-        with closing(in_turns(map(self._turns, cards), open_files, threads)) as turns:  # type: ignore[type-var]
+        with closing(in_turns(map(self._turns, cards), open_files, min(threads, self._most_open))) as turns:  # type: ignore[type-var]
             while taken := list(itertools.islice(turns, max(open_files // PIECES_TO_A_POOL, 1))):
                 columns = self._columns([record for turn in taken for record in turn.records], specs)
                 error = next((turn.error for turn in taken if turn.error), None)
@@ -149,14 +153,13 @@ class FileStream(PooledStream):
                     records.append(item.texts)
                     continue
                 file.require_unchanged()
-                if on_error == "fail":
-                    raise item
-                self._skip(item)
+                self.skip_or_raise(item)
                 bad += 1
             file.require_unchanged()
             self._sample.announce([file])
         except DataError as error:
             yield _Turn(records, 0, bad, error), True
+            return
         # Fields that are not read count too, or they would pass for data that damage has taken.
         yield _Turn(records, max(_size(records), 0 if part.has_lost_records else unread), bad), True
 
@@ -197,4 +200,5 @@ def _shape(name: str) -> str:
 def _size(records: Sequence[Texts]) -> int:
     """About the bytes that they take."""
     values = [value for record in records for value in record.values()]
-    return sum(len(value) for value in values if isinstance(value, str | list)) + _VALUE_BYTES * len(values)
+    values += [item for value in values if type(value) is list for item in value]
+    return sum(len(value) for value in values if isinstance(value, str | bytes)) + _VALUE_BYTES * len(values)

@@ -43,7 +43,7 @@ class GFileSystem(fsspec.AbstractFileSystem):
             stat = tf.io.gfile.stat(path)
         return {"name": path, "type": "file", "size": stat.length, "mtime": stat.mtime_nsec}
 
-    def cat_file(self, path: str, start: int, end: int) -> bytes:
+    def cat_file(self, path: str, start: int, end: int, cache_type: str) -> bytes:
         with errors_of_python(), tf.io.gfile.GFile(path, "rb") as file:
             file.seek(start)
             return file.read(end - start)

@@ -76,7 +76,7 @@ class PooledStream(Stream):
     ) -> None:
         self._sizes, self._record_bytes = tf.constant(sizes), record_bytes
         self._megabytes, self._most_open, self._faults = megabytes, most_open or _OPEN_FILES[1], faults
-        self._counted, self._counting = set[tuple[str, int | None]](), threading.Lock()
+        self._counted, self._counting = set[tuple[str, int | str]](), threading.Lock()
         self._mostly_bad = Alarm(self._mostly_bad_error)
         self.alarms = [self._mostly_bad]
 
@@ -141,10 +141,13 @@ class PooledStream(Stream):
         pools = deck.hands(start[0], epoch.shard, epoch.shards).flat_map(pools_of, name="read")
         return pools.prefetch(1).flat_map(chunks_of, name="shuffle")
 
-    def _skip(self, error: DataError) -> None:
+    def skip_or_raise(self, error: DataError) -> None:
         """Counts a bad record, once however often it is met. Any thread may call it."""
+        if self._faults.on_error == "fail":
+            raise error
         with self._counting:
-            if (place := (error.file, error.record if error.byte is None else error.byte)) in self._counted:
+            place = error.file, (error.record or error.cause) if error.byte is None else error.byte
+            if place in self._counted:
                 return
             self._counted.add(place)
             self._faults.add([error])

@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 import google_crc32c
 import tensorflow as tf
 
-from tfpipe.core.errors import DataError
+from tfpipe.core.errors import DataError, unless_unreadable
 from tfpipe.core.storage import is_remote, reading
 from tfpipe.data.gfile import GFileSystem, errors_of_python
-from tfpipe.files.file import ZLIB
+from tfpipe.files.file import ZLIB, sampling_step
 from tfpipe.files.listing import remote_data
 from tfpipe.files.paths import (
     TFDS_INFO,
@@ -37,7 +37,6 @@ HEAD_BYTES, _TAIL_BYTES = 2**16, 8
 # What writers leave beside them.
 _NOT_SHARDS = re.compile(r"[._].*|vocab|LICENSE|README|.*\.(json|md|txt|idx|index|ya?ml|log)")
 _COPY_AGAIN = "Copy the file again, or pass --on-error skip to use the rest."
-_COMPARED_BYTES, _COMPARED_BLOCK_BYTES = 2**28, 2**16
 _MARGIN_BYTES = 2**20
 _TRIED_FILES = 3  # The first may be damaged.
 _UNPACKERS: dict[str, Callable[[Any], Any]] = {"": lambda file: file, "GZIP": gzip.open, "ZLIB": ZLIB.open}
@@ -136,14 +135,14 @@ def content_digest(shards: Sequence[Shard]) -> str:
     The tail of a compressed file is a checksum of all of it already, and a remote one has its listing.
     """
     plain = [shard for shard in shards if not shard.compression and not shard.blob]
-    step = max(1, -(-sum(shard.size for shard in plain) // _COMPARED_BYTES)) * _COMPARED_BLOCK_BYTES
+    step = sampling_step(shard.size for shard in plain)
 
     def checksum(shard: Shard) -> int:
         crc = 0
         with opened(shard.path) as file:
             for start in range(step, shard.size, step):
                 file.seek(start)
-                crc = google_crc32c.extend(crc, file.read(_COMPARED_BLOCK_BYTES))
+                crc = google_crc32c.extend(crc, file.read(HEAD_BYTES))
         return crc
 
     checksums = in_parallel(checksum, [shard for shard in plain if shard.size > step])
@@ -208,7 +207,7 @@ def are_shards(patterns: Sequence[str]) -> bool:
         is_remote(pattern) and pattern.partition(":")[0] not in GFileSystem.schemes() for pattern in patterns
     ):
         return False
-    with suppress(DataError):
+    with unless_unreadable():
         shards = (Shard.open(place) for pattern in patterns for place in shard_places(pattern).values())
         first = itertools.islice((shard for shard in shards if shard.size), _TRIED_FILES)
         return any(shard.compression is not None for shard in first)

@@ -86,7 +86,7 @@ class ShardStream(PooledStream):
             Faults(on_error),
             _OPEN_REMOTELY if self._has_unseen else None,
         )
-        self._in_python = ShardFaults(shards, splits, self._parser, self._skip)
+        self._in_python = ShardFaults(shards, splits, self._parser, self.skip_or_raise)
         self._damage = Alarm(self._in_python.diagnose)
         self.alarms = [*self.alarms, self._damage]
 

@@ -215,6 +215,12 @@ class Stream(ABC):
         for parent in self.parents:
             parent.warn_of_skipped()
 
+    def skip_or_raise(self, error: DataError) -> None:
+        """Treats a record that a task has found bad as its files' `on_error` says."""
+        if len(self.parents) != 1:
+            raise error
+        self.parents[0].skip_or_raise(error)
+
     def earliest(self, places: Sequence[Sequence[int]]) -> Sequence[int]:
         """Returns a place from which any number of ranks get all that lies after these, one of each rank."""
         return min(place[0] for place in places), *[0] * (self.place_size - 1)

@@ -2,16 +2,16 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfpipe.core.errors import DataError, import_extra
+from tfpipe.core.errors import DataError, import_extra, unless_unreadable
 from tfpipe.core.limits import MAX_HELD_BYTES, MAX_RECORD_BYTES, MAX_UNPACKING, over_the_limit
 from tfpipe.files.fields import choose
-from tfpipe.files.file import File
+from tfpipe.files.file import BrokenFileError, File
 from tfpipe.files.format import Entry, Format, Span, damage, too_large
 from tfpipe.files.kept import KeptField, choose_kept
 from tfpipe.files.wanted import Wanted
@@ -29,7 +29,7 @@ class _Footer(NamedTuple):
 
 def group_bytes(file: File) -> int:
     """The usual size of a Parquet file's row groups. A damaged file is reported when it is read."""
-    with suppress(DataError):
+    with unless_unreadable():
         return file.size // max(len(_footer(file).middles), 1)
     return file.size
 
@@ -96,23 +96,35 @@ def _oversize(group: Any, columns: Sequence[str], last: int) -> str:
     return ""
 
 
-def _scan_arrow(file: File, wanted: Wanted) -> Iterator[Entry]:
-    """`datasets` writes Arrow's stream format, and Feather is its file format."""
-    arrow, number = import_extra("pyarrow", "parquet", file.name), 0
-    is_feather = file.head().startswith(_FEATHER)
+def batch_bytes(file: File) -> int:
+    """What the first batch of an Arrow file takes in memory."""
+    with suppress(BrokenFileError), _arrow_batches(file) as (_, batches):
+        return next((batch.nbytes for batch in batches), 0)
+    return 0
+
+
+@contextmanager
+def _arrow_batches(file: File) -> Iterator[tuple[list[str], Iterator[Any]]]:
+    """Its columns' names and its batches. `datasets` writes the stream format, and Feather is the other."""
+    arrow, is_feather = import_extra("pyarrow", "parquet", file.name), file.head().startswith(_FEATHER)
     with file.open() as stream:
         try:
             batches = reader = (arrow.ipc.open_file if is_feather else arrow.ipc.open_stream)(stream)
             if is_feather:
                 batches = map(reader.get_batch, range(reader.num_record_batches))
-            columns = _columns(wanted, names := reader.schema.names)
-            for batch in batches:
-                (batch := batch.select(columns)).validate(full=True)  # It has no checksums.
-                for start in range(0, len(batch), _ROWS_AT_ONCE):
-                    for row in _rows(batch.slice(start, _ROWS_AT_ONCE), names):
-                        yield Entry(number := number + 1, fields=row)
+            yield reader.schema.names, batches
         except (arrow.ArrowException, OSError, ValueError, KeyError, MemoryError, OverflowError):
-            yield damage(number + 1, "it is cut short or damaged")
+            raise BrokenFileError("it is cut short or damaged") from None
+
+
+def _scan_arrow(file: File, wanted: Wanted) -> Iterator[Entry]:
+    with _arrow_batches(file) as (names, batches):
+        columns, number = _columns(wanted, names), 0
+        for batch in batches:
+            (batch := batch.select(columns)).validate(full=True)  # It has no checksums.
+            for start in range(0, len(batch), _ROWS_AT_ONCE):
+                for row in _rows(batch.slice(start, _ROWS_AT_ONCE), names):
+                    yield Entry(number := number + 1, fields=row)
 
 
 def without_padding(value: Any) -> Any:

@@ -5,6 +5,7 @@ import codecs
 import gzip
 import hashlib
 import io
+import itertools
 import lzma
 import re
 import sys
@@ -29,10 +30,15 @@ else:
 _CHUNK_BYTES = 64 * 1024
 _SURVEYED_BYTES = 2**20
 _COMPARED_BYTES = 2**28
+_SEARCHED_CHUNKS = 256  # For the encoding of some lines. Past them, those lines alone tell.
 _END_BYTES = 64  # Most compressed files end with a checksum.
 _BYTEWISE = ("utf-8", "ascii", "cp125", "iso8859", "koi8", "mac")  # No LF is part of another character.
 
 _PACKED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".zstd", ".zz", ".zlib")
+CHANGED = (
+    "it was changed after it was listed",
+    "Put it back, or start again. A run goes on over changed data with --new-order.",
+)
 _CORRUPTION = (zlib.error, lzma.LZMAError, zstd.ZstdError)
 
 
@@ -57,7 +63,7 @@ class File:
         self.guesses: list[str] = []
         self.ends_a_line = False
         self._raw: IO[bytes] | None = None
-        self._late_encodings: dict[int, str] = {}
+        self._early_encoding: str | None = None
         with reading(self.name):
             self._member = member_at(path) if self.is_on_disk else None
         self.size, self._version = self._status()
@@ -108,8 +114,7 @@ class File:
 
     def require_unchanged(self) -> None:
         if self._status() != (self.size, self._version):
-            fix = "Put it back, or start again. A run goes on over changed data with --new-order."
-            raise DataError(self.name, "it was changed after it was listed", fix)
+            raise DataError(self.name, *CHANGED)
 
     def stretch(self, start: int, end: int) -> bytes:
         """Some of its bytes, as they are stored."""
@@ -162,7 +167,7 @@ class File:
         try:
             for number, chunk in enumerate(self._bytes()):
                 if encoding is None and not chunk.isascii():  # Up to here, both candidates agree.
-                    encoding = self._late_encoding(strays)
+                    encoding = self._encoding_of(self._first_letters(), strays)
                     decoder = _decoder(encoding)
                 piece = decoder.decode(chunk)
                 self.ends_a_line = piece.endswith(("\n", "\r"))
@@ -184,7 +189,9 @@ class File:
         try:
             return lines.decode(self._evident_encoding or "utf-8")
         except UnicodeError:
-            return lines.decode(self._evident_encoding or self._late_encoding(strays), "surrogateescape")
+            return lines.decode(
+                self._evident_encoding or self._encoding_of_lines(lines, strays), "surrogateescape"
+            )
 
     def _bytes(self, unpack: bool = True) -> Iterator[bytes]:
         with self.open(unpack) as stream:
@@ -218,19 +225,26 @@ class File:
         guess = guessed_encoding(head[:4096])
         return self._announced(guess) if guess.startswith(("utf-16", "utf-32")) else None
 
-    def _late_encoding(self, strays: int) -> str:
-        """Goes by a sample that starts at the first letter outside ASCII."""
-        if strays not in self._late_encodings:
-            sample = b""
-            with suppress(BrokenFileError):
-                for chunk in self._bytes():
-                    if (sample or not chunk.isascii()) and len(sample := sample + chunk) >= _SURVEYED_BYTES:
-                        break
-                    if not sample.decode(errors="ignore").isascii():  # One letter of UTF-8 settles it.
-                        break
-            is_windows = guessed_encoding(sample, strays) == "cp1252"
-            self._late_encodings[strays] = self._announced("cp1252") if is_windows else "utf-8"
-        return self._late_encodings[strays]
+    def _first_letters(self, most_chunks: int | None = None) -> bytes:
+        """A sample that starts at the first letter outside ASCII. One letter of UTF-8 is enough."""
+        sample = b""
+        with suppress(BrokenFileError):
+            for chunk in itertools.dropwhile(bytes.isascii, itertools.islice(self._bytes(), most_chunks)):
+                if (
+                    len(sample := sample + chunk) >= _SURVEYED_BYTES
+                    or not sample.decode(errors="ignore").isascii()
+                ):
+                    break
+        return sample
+
+    def _encoding_of_lines(self, lines: bytes, strays: int) -> str:
+        if self._early_encoding is None:
+            early = self._first_letters(_SEARCHED_CHUNKS)
+            self._early_encoding = self._encoding_of(early, strays) if early else ""
+        return self._early_encoding or self._encoding_of(lines, strays)
+
+    def _encoding_of(self, sample: bytes, strays: int) -> str:
+        return self._announced("cp1252") if guessed_encoding(sample, strays) == "cp1252" else "utf-8"
 
     def _announced(self, encoding: str) -> str:
         if encoding not in SELF_EVIDENT:
@@ -238,9 +252,9 @@ class File:
         return encoding
 
 
-def sampling_step(files: Iterable[File]) -> int:
+def sampling_step(sizes: Iterable[int]) -> int:
     """For `identity`: it covers all of the files if they are small, and otherwise an even sample of each."""
-    return max(1, -(-sum(file.size for file in files) // _COMPARED_BYTES)) * _CHUNK_BYTES
+    return max(1, -(-sum(sizes) // _COMPARED_BYTES)) * _CHUNK_BYTES
 
 
 def _decoder(encoding: str) -> codecs.IncrementalDecoder:

@@ -4,13 +4,12 @@ import itertools
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from tfpipe.core.errors import DataError, Unit
+from tfpipe.core.errors import DataError, Unit, unless_unreadable
 from tfpipe.core.limits import MAX_RECORD_BYTES, MAX_WORD_CHARACTERS, over_the_limit
 from tfpipe.core.storage import reading
 from tfpipe.files.columnar import ARROW, PARQUET
@@ -101,7 +100,7 @@ class Input(ABC):
     def sample(self, wanted: Wanted) -> FieldNames:
         """Faults are left for `records` to report."""
         sample = []
-        with suppress(DataError):
+        with unless_unreadable():
             for entry in first_entries(self.entries(replace(wanted, kept=()))):
                 if not entry.problem and not wanted.layout_of(entry.fields):
                     sample.append(tuple(entry.fields))

@@ -26,9 +26,7 @@ class ReadOptions:
     storage_options: Mapping[str, Any] | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
-        if not isinstance(
-            self.storage_options, Mapping | None
-        ):  # Its value may be a key, so it is not shown.
+        if not isinstance(self.storage_options, Mapping | None):  # It may be a key, so it is not shown.
             raise ConfigError(f"storage_options is a dict, not a {type(self.storage_options).__name__}.")
         object.__setattr__(self, "keep", kept_names(self.keep))
         if isinstance(self.target_field, list):

@@ -13,7 +13,7 @@ from tfpipe.data.source import Source, joined, leaves, require_source
 from tfpipe.data.stream import Stream, require_kind
 from tfpipe.data.task import Task, Tensors
 from tfpipe.megatron.samples import Samples
-from tfpipe.megatron.texts import stored_tokens, streamed_samples
+from tfpipe.megatron.texts import samples_of_stream, stored_tokens
 from tfpipe.megatron.tokens import TokenSource
 from tfpipe.pretrained import causal
 from tfpipe.text.encoders import get_encoder, require_spelling
@@ -145,7 +145,7 @@ class LanguageModel(Task):
             return self.samples(stored_tokens(source, self.tokenizer))
         width = self.sequence_length + self.add_extra_token_to_sequence
         keeps_short = not self.drop_last_partial_validation_sequence
-        return streamed_samples(source, self.tokenizer, self.sequence_length, width, keeps_short)
+        return samples_of_stream(source, self.tokenizer, self.sequence_length, width, keeps_short)
 
     @property
     def _has_dense_mask(self) -> bool:

@@ -51,7 +51,7 @@ def stored_tokens(source: Source, encoder: Encoder) -> TokenSource:
     return TokenSource(source.name, Index(_ID, sizes, offsets, np.arange(len(sizes) + 1)), path)
 
 
-def streamed_samples(stream: Stream, encoder: Encoder, stride: int, width: int, keeps_short: bool) -> Stream:
+def samples_of_stream(stream: Stream, encoder: Encoder, stride: int, width: int, keeps_short: bool) -> Stream:
     usable = keep_usable(_Documents(stream, encoder), lambda records: records["ids"] != "", NO_TEXT)
     return _Samples(usable, stride, width, keeps_short)
 

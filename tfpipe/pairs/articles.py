@@ -14,13 +14,17 @@ from tfpipe.files.fields import Texts
 from tfpipe.files.format import Format
 from tfpipe.files.input import Record, RecordFile
 from tfpipe.files.lines import PLAIN_TEXT, TOO_LONG, WHOLE_TEXT, split_lines
+from tfpipe.files.listing import data_files
 from tfpipe.files.options import ReadOptions
-from tfpipe.files.scan import Scan
+from tfpipe.files.paths import name_of
+from tfpipe.files.scan import Listed, Scan
 from tfpipe.files.table.table import TABLE, has_named_header
 from tfpipe.pairs.wanted import WantedPairs
 
 
-def scan_of_texts(paths: Path | Sequence[str], options: ReadOptions, label: str | None = None) -> Scan:
+def scan_of_texts(
+    paths: Path | Sequence[str] | Listed, options: ReadOptions, label: str | None = None
+) -> Scan:
     """Returns a scan for records that need only an article."""
 
     def format_of(input: RecordFile) -> Format | None:
@@ -34,9 +38,9 @@ def scan_of_whole_files(paths: Path | Sequence[str], options: ReadOptions, label
     return Scan(paths, options, _articles(options), label, format_of=lambda input: WHOLE_TEXT)
 
 
-def from_files(path: str | Sequence[str], options: ReadOptions) -> Iterator[Texts]:
+def from_files(path: str, options: ReadOptions) -> Iterator[Texts]:
     """A skipped record stands as an empty article, so that the output still lines up with the input."""
-    scan = scan_of_texts(path, options)
+    scan = scan_of_texts(Listed(name_of([path]), data_files([path], options, copies=False)), options)
     skipped = {"article": ""} | {field.key: None for field in scan.wanted.kept}
     for input in scan.inputs:
         for item in input.records(scan.wanted):

@@ -95,12 +95,11 @@ def _of_files(
     warn_of_empty([file.name for file in listed if not file.size])
     few = sampled_files(files, SAMPLED_REMOTE_FILES if any(map(is_remote, paths)) else SAMPLED_FILES)
     drop_absent_target(sample := scan_pairs(Listed(name_of(paths), few), options, label=None))
-    stream = FileStream(files, sample, _spec_of(sample), megabytes)
-    if compression is not None:
-        raise ConfigError(
-            "compression is for TFRecord that TensorFlow reads. Leave it out, and each file tells."
-        )
-    return stream
+    for file in sample.files if compression is not None else ():
+        if (found := file.compression.name if file.compression else "") != compression.lower():
+            cause = f"it is {found or 'plain'}, not {compression or 'plain'}"
+            raise DataError(file.name, cause, "Leave compression out.")
+    return FileStream(files, sample, _spec_of(sample), megabytes)
 
 
 def _spec_of(scan: Scan) -> RecordSpec:

@@ -65,13 +65,8 @@ class _Tokenized(PythonStream):
 
     def rows(self, texts: Values) -> Values:
         records = [_record(dict(zip(texts, row, strict=True))) for row in zip(*texts.values(), strict=True)]
-        rows, tally = list[Row](), Counter[str]()
-        try:
-            for row in self._samples.tokenize(records, tally) if records else ():
-                rows.append(row or [np.zeros(0, np.int32)] * len(self._samples.parts))
-        except BadRecordError as bad:
-            cause = f"{bad.cause}, in the record that starts {records[len(rows)]['article'][:60]!r}"
-            raise DataError(self.name, cause, f"{bad.fix}.") from None
+        tally, nothing = Counter[str](), [np.zeros(0, np.int32)] * len(self._samples.parts)
+        rows = [row or nothing for row in self._tokenized(records, tally)] if records else []
         for fate in (+tally).keys() - self._told:
             self._told.add(fate)
             log.warning("%s: some samples %s.", self.name, fate)
@@ -80,6 +75,17 @@ class _Tokenized(PythonStream):
             values[f"stored/{part}"] = [np.asarray(row[at], "<i4").tobytes() for row in rows]
             values[f"stored/{part}_lens"] = [[len(row[at])] for row in rows]
         return values
+
+    def _tokenized(self, records: list[Texts], tally: Counter[str]) -> list[Row]:
+        try:
+            return list(self._samples.tokenize(records, tally))
+        except BadRecordError as bad:
+            if len(records) > 1:
+                return [row for record in records for row in self._tokenized([record], tally)]
+            cause = f"{bad.cause}, in the record that ends {records[0]['abstract'][-60:]!r}"
+            fix = f"{bad.fix}, or pass --on-error skip to leave such records out."
+        self.skip_or_raise(DataError(self.name, cause, fix))
+        return [()]
 
 
 class _Packed(PythonStream):

@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 
 from fsspec.callbacks import Callback
 
-from tfpipe.core.errors import DataError
+from tfpipe.core.errors import RemoteError
+from tfpipe.files.file import CHANGED
 from tfpipe.files.remote.requests import request
 
 T = TypeVar("T")
@@ -96,20 +97,20 @@ class Blob:
 
     def _fetched(self, start: int, end: int) -> bytes:
         if not is_http(self.system):
-            return self.system.cat_file(self.path, start=start, end=end)
+            exactly = {} if self.system.async_impl else {"cache_type": "none"}  # Or it would read ahead.
+            return self.system.cat_file(self.path, start=start, end=end, **exactly)
         try:  # `cat_file` would take the whole file from a server that knows no ranges.
             with self.system.open(self.path, size=self.size, cache_type="none") as file:
                 file.seek(start)
                 return file.read(end - start)
         except ValueError:
             fix = "Give it to tfpipe.read or `tfpipe prepare`, which copy it whole, or use another server."
-            raise DataError(self.name, "its server gives no ranges of bytes", fix) from None
+            raise RemoteError(self.name, "its server gives no ranges of bytes", fix) from None
 
     def _compare(self) -> None:
         now = self.system.info(self.path)
         if (now["size"], version_in(now)) != (self.size, self.version):
-            fix = "Put it back, or start again. A run goes on over changed data with --new-order."
-            raise DataError(self.name, "it was changed after it was listed", fix)
+            raise RemoteError(self.name, *CHANGED)
 
 
 class _Reader(io.BufferedIOBase):

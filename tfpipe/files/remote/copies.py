@@ -25,7 +25,7 @@ def cached_copies(name: str, blobs: Sequence[Blob]) -> dict[Blob, Path]:
 
     def copy(blob: Blob) -> Path:
         write = partial(blob.copy_to, tell=partial(tell, blob))
-        return cached_copy((blob.name, blob.identity()), blob.size, write)
+        return cached_copy((blob.name, blob.path, blob.identity()), blob.size, write)
 
     with Progress(f"Copying {name}", sum(blob.size for blob in blobs)) as progress:
         return dict(zip(blobs, in_parallel(copy, blobs), strict=True))

@@ -6,7 +6,7 @@ from http import HTTPStatus
 from time import sleep
 from typing import TypeVar
 
-from tfpipe.core.errors import DataError, Error
+from tfpipe.core.errors import Error, RemoteError
 from tfpipe.core.progress import log
 from tfpipe.core.storage import without_secrets
 
@@ -21,12 +21,12 @@ _PASSING = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
 _CREDENTIALS = "Check your credentials, in the environment or in storage_options, and that they may read it."
 
 
-class NotFoundError(DataError):
+class NotFoundError(RemoteError):
     """A glob may lead through folders that are not there."""
 
 
 def request(name: str, send: Callable[[], T], waits: tuple[float, ...] = TO_READ) -> T:
-    """Returns what `send` does, or raises a `DataError` about the file `name`."""
+    """Returns what `send` does, or raises a `RemoteError` about the file `name`."""
     left = list(waits)
     while True:
         try:
@@ -41,25 +41,27 @@ def request(name: str, send: Callable[[], T], waits: tuple[float, ...] = TO_READ
             reason = _reason(error)
         if not left:
             cause = f"it could not be read in {len(waits) + 1} tries ({reason})"
-            raise DataError(name, cause, "Check the address, the network and the server, and start again.")
+            raise RemoteError(name, cause, "Check the address, the network and the server, and start again.")
         if left[0] >= _TOLD_FROM_SECONDS:
             log.warning("%s: %s. Trying again in %s seconds.", name, reason, left[0])
         sleep(left.pop(0))
 
 
-def _lasting(name: str, error: Exception) -> DataError | None:
+def _lasting(name: str, error: Exception) -> RemoteError | None:
     """Returns None for a fault that another try may not have."""
     *_, root = _causes(error)
     status = _status(error)
     if status in (401, 403) or (status is None and isinstance(root, PermissionError)):
-        return DataError(name, f"access is denied ({_reason(error)})", _CREDENTIALS)
+        return RemoteError(name, f"access is denied ({_reason(error)})", _CREDENTIALS)
     if "Credential" in type(root).__name__:
-        return DataError(name, f"there are no credentials for it ({_reason(error)})", _CREDENTIALS)
+        return RemoteError(name, f"there are no credentials for it ({_reason(error)})", _CREDENTIALS)
     if status == 404 or (status is None and isinstance(root, FileNotFoundError)):
         return NotFoundError(name, "there is no such file or folder", "Check the path.")
     is_refused = status is not None and status < 500 and status not in _PASSING
     if is_refused or isinstance(root, ValueError | TypeError | NotImplementedError):
-        return DataError(name, f"it cannot be read ({_reason(error)})", "Check the path and storage_options.")
+        return RemoteError(
+            name, f"it cannot be read ({_reason(error)})", "Check the path and storage_options."
+        )
     return None
 
 
@@ -73,6 +75,8 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 def _status(error: Exception) -> int | None:
     """The HTTP status, wherever a client keeps it."""
     for each in _causes(error):
+        if isinstance(each, OSError) and str(each).startswith("Forbidden"):  # All that gcsfs says.
+            return HTTPStatus.FORBIDDEN.value
         response = getattr(each, "response", None)
         found = [getattr(it, name, None) for it in (each, response) for name in ("status", "status_code")]
         if isinstance(response, dict):

@@ -19,7 +19,7 @@ Entry = dict[str, Any]
 
 STALL_SECONDS = 15
 
-_PACKAGES = {"s3": "s3fs", "s3a": "s3fs", "az": "adlfs", "abfs": "adlfs", "hf": "huggingface_hub"}
+_PACKAGES = {"s3": "s3fs", "gs": "gcsfs", "az": "adlfs", "hf": "huggingface_hub"}
 _OF_TENSORFLOW = "tfpipe.data.gfile.GFileSystem"  # By name, so that only its users import TensorFlow.
 _MAGIC = re.compile(r"[*?[]")
 
@@ -118,16 +118,15 @@ def _file_system(scheme: str, url: str, options: dict[str, Any]) -> tuple[Any, s
         }
         client |= options.pop("client_kwargs", {})
         return fsspec.filesystem("http", client_kwargs=client, skip_instance_cache=True, **options), url
-    if scheme in _PACKAGES:
-        import_extra(_PACKAGES[scheme], "remote", user)
     try:
         fsspec.get_filesystem_class(scheme)
     except (ValueError, ImportError):
-        system = fsspec.filesystem("gfile")
-        if options or scheme not in system.schemes():
-            fix = "For s3, gs, az, hf and https, run pip install '.[remote]'. Others need fsspec's package."
-            raise ConfigError(f"Nothing that is installed reads {scheme}://.\n{fix}") from None
-        return system, url
+        if not options and scheme in (system := fsspec.filesystem("gfile")).schemes():
+            return system, url
+        if scheme in _PACKAGES:
+            import_extra(_PACKAGES[scheme], "remote", user)
+        fix = "Use s3, gs, az, hf or https, or install fsspec's package for it."
+        raise ConfigError(f"Nothing that is installed reads {scheme}://.\n{fix}") from None
     try:  # A listing that was remembered would hide a change.
         return fsspec.core.url_to_fs(url, **{"use_listings_cache": False} | options)
     except (TypeError, ValueError) as error:
