@@ -109,7 +109,7 @@ def tokens_by_tfpipe(files: Path, tokenizer_file: Path) -> Iterator[Any]:
     import tfpipe
 
     task = tfpipe.LanguageModel(_LENGTH, tokenizer=tokenizer_file)
-    return iter(tfpipe.Loader(tfpipe.stream(files), task, batch_size=16, epochs=None))
+    return iter(tfpipe.Loader(tfpipe.stream(files, source_field="article"), task, batch_size=16, epochs=None))
 
 
 def token_rate(make: Callable[[], Iterator[Any]], tokens: int) -> Figures:

@@ -21,7 +21,7 @@ from pyarrow import feather, parquet
 
 import tfpipe
 from tests.loader.test_state import ids, loader
-from tests.support import gzipped, numbered, scanned, write_bin, write_jsonl
+from tests.support import gzipped, numbered, pairs, scanned, write_bin, write_jsonl
 from tfpipe.data.pools import NUMBERED_BYTES
 from tfpipe.data.stream import Epoch
 from tfpipe.files.file import zstd
@@ -228,6 +228,25 @@ def test_a_short_last_file_does_not_cut_the_others_into_empty_splits(tmp_path):
     write_parquet(tmp_path / "0.parquet", numbered(20_000), None)
     write_parquet(tmp_path / "1.parquet", numbered(2))
     assert len(tfpipe.stream(tmp_path)._splits.file) == 2
+
+
+@pytest.mark.parametrize("name", ["jsonl.gz", "parquet"])
+def test_empty_partitions_are_passed_over(tmp_path, name):
+    for number in range(40):
+        path, records = tmp_path / f"{number:02}.{name}", RECORDS if number == 3 else []
+        if name == "parquet":
+            parquet.write_table(pa.Table.from_pylist(RECORDS)[: len(records)], path)
+        else:
+            gzipped(write_jsonl(path, records))
+    assert list(tfpipe.stream(tmp_path, keep="id")) == RECORDS
+
+
+def test_a_title_that_nobody_asked_for_may_be_absent(tmp_path):
+    path = write_jsonl(
+        tmp_path / "a", [{"text": "a"}, {"text": "b", "title": None}, {"text": "c", "title": "C"}]
+    )
+    expected = pairs(("a", ""), ("b", ""), ("c", "C"))
+    assert list(tfpipe.stream(path, source_field="text")) == expected == scanned(path, source_field="text")
 
 
 def test_records_need_no_target(tmp_path):

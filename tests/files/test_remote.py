@@ -112,6 +112,8 @@ def test_a_scheme_that_cannot_work_is_refused_by_name(monkeypatch):
         tfpipe.stream("s3://corpus/*")
     with pytest.raises(tfpipe.ConfigError, match="Nothing that is installed reads floppy://"):
         tfpipe.read("floppy://corpus/*")
+    with pytest.raises(tfpipe.ConfigError, match="installed reads simplecache::http://"):
+        tfpipe.read("simplecache::http://127.0.0.1:1/a.jsonl?sig=SECRET")
     with pytest.raises(tfpipe.ConfigError, match="storage_options is for remote files"):
         tfpipe.read(__file__, storage_options={"anon": True})
 

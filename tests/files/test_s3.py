@@ -69,6 +69,8 @@ def test_storage_options_folders_and_a_changed_object(s3, tmp_path, monkeypatch)
     assert list(tfpipe.read("s3://corpus/mail/2025", **options)) == RECORDS[:500]
     records = tfpipe.stream("s3://corpus/mail/**", **options)
     assert sorted(ids(loader(records, epochs=1))) == list(range(900))
+    s3.pipe_file("corpus/[1].csv", b"article,abstract,id\nA text.,Its gist.,1\n")
+    assert len(list(tfpipe.stream("s3://corpus/[1].csv", **options))) == 1
     with pytest.raises(tfpipe.DataError, match=r"s3://corpus/mail/none\.csv: there is no such"):
         tfpipe.stream("s3://corpus/mail/none.csv", **options)
     with pytest.raises(tfpipe.DataError, match=r"s3://nowhere/\*: no file matches"):

@@ -43,7 +43,7 @@ def samples(rows):
 
 def test_a_language_model_cuts_the_texts_end_to_end(path):
     stream = np.array([id for record in RECORDS for id in (*record["article"].encode(), 256)])
-    rows = in_order(tfpipe.stream(path), tfpipe.LanguageModel(100, tokenizer="bytes"))
+    rows = in_order(tfpipe.stream(path, source_field="article"), tfpipe.LanguageModel(100, tokenizer="bytes"))
     count = (len(stream) - 1) // 100 * 100
     np.testing.assert_array_equal(rows["tokens"].ravel(), stream[:count])
     np.testing.assert_array_equal(rows["labels"].ravel(), stream[1 : count + 1])
@@ -140,12 +140,15 @@ def test_unusable_records_are_counted_and_fields_are_kept(tmp_path):
 def test_what_cannot_work_is_refused(path, tmp_path):
     language_model = tfpipe.LanguageModel(16, tokenizer="bytes")
     with pytest.raises(tfpipe.ConfigError, match="Documents share a row"):
-        tfpipe.Loader(tfpipe.stream(path, keep="id"), language_model, batch_size=2)
+        tfpipe.Loader(tfpipe.stream(path, source_field="article", keep="id"), language_model, batch_size=2)
     with pytest.raises(tfpipe.DataError, match="Give LanguageModel a tokenizer"):
         tfpipe.Loader(tfpipe.stream(path), tfpipe.LanguageModel(16), batch_size=2)
+    with pytest.raises(tfpipe.DataError, match="it holds pairs of texts, and a document is one field"):
+        tfpipe.Loader(tfpipe.stream(path), language_model, batch_size=2)
     tfpipe.write(RECORDS[:9], shard := tmp_path / "a.tfrecord")
+    records = tfpipe.stream(shard, source_field="article")
     with pytest.raises(tfpipe.ConfigError, match="LanguageModel tokenises this stream in Python"):
-        tfpipe.Loader(tfpipe.stream(shard), language_model, batch_size=2, service="127.0.0.1:1")
+        tfpipe.Loader(records, language_model, batch_size=2, service="127.0.0.1:1")
 
 
 TASKS = {
@@ -163,8 +166,9 @@ TASKS = {
 @pytest.mark.slow
 def test_a_new_loader_goes_on_from_any_batch(path, name, is_blend):
     def loader():
-        records = tfpipe.stream(path)
-        records = tfpipe.blend([records, tfpipe.read(RECORDS[:200])], [4, 1]) if is_blend else records
+        records, other = tfpipe.stream(path, source_field="article"), RECORDS[:200]
+        if is_blend:
+            records = tfpipe.blend([records, tfpipe.read(other, source_field="article")], [4, 1])
         return tfpipe.Loader(records, TASKS[name](), batch_size=8, epochs=None)
 
     unbroken, batches, states = loader(), [], []

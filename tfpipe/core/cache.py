@@ -24,7 +24,7 @@ from tfpipe.core.storage import atomic, checksum
 
 DELETE_IT = "Delete it and start again, and it is made anew."
 
-_VERSION = 6  # Raise it whenever the same file and options would give other records.
+_VERSION = 7  # Raise it whenever the same file and options would give other records.
 _untrimmed_bytes: dict[Path, float] = {}
 _DEFAULT_GIGABYTES = 50
 _JOBS = ".jobs"

@@ -27,7 +27,7 @@ _OURS = ".tfpipe"  # How the names of locks and unfinished folders start.
 
 def is_remote(path: PathLike) -> bool:
     """Whether it has a scheme other than file://. `Path` makes one slash of the two."""
-    return re.match(r"(?!file:)\w{2,}:/", os.fspath(path)) is not None
+    return re.match(r"(?!file:)(\w+::)*\w{2,}:/", os.fspath(path)) is not None
 
 
 def without_secrets(path: str) -> str:

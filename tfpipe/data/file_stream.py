@@ -17,7 +17,7 @@ from tfpipe.core.errors import ConfigError, DataError
 from tfpipe.data.alarms import PythonAlarm
 from tfpipe.data.deck import SPLIT_BYTES, UNPACKED, Card, Splits
 from tfpipe.data.pools import NUMBERED_BYTES, PIECES_TO_A_POOL, Piece, PooledStream
-from tfpipe.data.python_calls import called_by_the_graph
+from tfpipe.data.python_calls import called_by_the_graph, restore_malloc
 from tfpipe.data.records import Records, Specs, column_specs, from_columns, to_columns
 from tfpipe.data.spec import RecordSpec
 from tfpipe.data.stream import Epoch
@@ -105,6 +105,7 @@ class FileStream(PooledStream):
         specs = self.spec.tensors | (self.spec.lists_beside if epoch.with_references else {})
 
         def generate(*members: Any) -> Iterator[tuple[Any, ...]]:
+            restore_malloc()
             cards = itertools.starmap(Card, zip(*(each.tolist() for each in members), strict=True))
             with closing(self._read(cards, open_files, specs)) as pieces:
                 while piece := called_by_the_graph()(next)(pieces, None):
@@ -166,8 +167,9 @@ class FileStream(PooledStream):
     def _of_our_kinds(self, record: Record, input: Input) -> Record | DataError:
         for key, usual in self.spec.kinds.items():
             if Kind.holding([kind := Kind.of(record.texts[key]), usual]) != usual:
-                cause = f"its field {input.kept_names[key]!r} is {kind}, but {usual} in the first records"
-                fix = "Write it alike in all of them, or pass --on-error skip to leave such records out."
+                first = "an empty list, or one of bool," if usual == Kind.of([]) else usual
+                cause = f"its field {input.kept_names[key]!r} is {kind}, but {first} in the first records"
+                fix = "Write it alike in all of them, or use tfpipe.read, which widens the type."
                 return DataError(input.name, cause, fix, *input.place(record.entry), input.unit)
         return record
 

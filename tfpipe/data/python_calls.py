@@ -4,12 +4,16 @@ Nothing can stop a dataset that is still alive, but it reads only so far ahead. 
 """
 
 import atexit
+import ctypes
 import math
+import os
+import platform
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 _LULL_SECONDS, _MOST_SECONDS = 0.3, 30
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 _running = set[object]()
 _latest = -math.inf
@@ -24,6 +28,16 @@ def called_by_the_graph() -> Iterator[None]:
     finally:
         _latest = time.monotonic()
         _running.remove(call)
+
+
+def restore_malloc() -> None:
+    """Undoes what `Dataset.from_generator` does to glibc, which makes all of TensorFlow a quarter slower.
+
+    It has freed memory go back to the system at once. These are the values that glibc comes to by itself.
+    """
+    if platform.libc_ver()[0] == "glibc" and not any(name.startswith("MALLOC_") for name in os.environ):
+        for option, value in {_M_MMAP_THRESHOLD: 2**25, _M_TRIM_THRESHOLD: 2**26}.items():
+            ctypes.CDLL(None).mallopt(option, value)
 
 
 @atexit.register

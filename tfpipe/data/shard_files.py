@@ -209,7 +209,8 @@ def are_shards(patterns: Sequence[str]) -> bool:
         return False
     with unless_unreadable():
         shards = (Shard.open(place) for pattern in patterns for place in shard_places(pattern).values())
-        first = itertools.islice((shard for shard in shards if shard.size), _TRIED_FILES)
+        filled = (shard for shard in shards if shard.size and next(shard.records(), None))
+        first = itertools.islice(filled, _TRIED_FILES)
         return any(shard.compression is not None for shard in first)
     return False
 

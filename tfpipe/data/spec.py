@@ -30,6 +30,7 @@ class RecordSpec:
         features: The feature that stores a field, where that has another name.
         is_opaque: Whether the graph sees them packed, in a form that only a task can read.
         instead_of_map: What to do about that.
+        is_source_named: Whether the user chose the first text, and so may mean it without the others.
     """
 
     holds: str = "records"
@@ -39,6 +40,7 @@ class RecordSpec:
     features: Mapping[str, str] = dataclasses.field(default_factory=dict)
     is_opaque: bool = False
     instead_of_map: str = "Change the files."
+    is_source_named: bool = False
 
     lost_in_a_map = (
         "map cannot change these texts, which the records also have in a form that it does not see."

@@ -112,8 +112,7 @@ class Field:
         if name not in values:
             raise self.missing(name, values)
         value = values[name]
-        items = items_of(value)
-        if items is None:
+        if isinstance(value, str) or (items := items_of(value)) is None:
             if (text := text_of(value, name)).startswith("[") and _PRINTED_LIST.fullmatch(text):
                 announce(
                     f"{name!r} holds lists that were printed as text, and is read with their brackets and "
@@ -199,6 +198,8 @@ def items_of(value: object) -> Sequence[object] | None:
 
 
 def text_of(value: object, name: str) -> str:
+    if type(value) is str and value.isascii():
+        return value
     try:
         if isinstance(value, bytes):
             return value.decode()

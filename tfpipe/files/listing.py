@@ -57,7 +57,10 @@ def remote_data(pattern: str, storage: "StorageOptions" = None) -> tuple["Store"
     store = Store(pattern, storage)
     entries = store.entries()
     if not (names := list(entries) if store.name in entries else data_among(list(entries))):
-        raise DataError(store.name, "no file matches", "Check the path, and that you may list its folder.")
+        fix = (
+            "Check the path, and that you may list its folder. For the folders in a folder, end it with /**."
+        )
+        raise DataError(store.name, "no file matches", fix)
     return store, {name: entries[name] for name in names}
 
 

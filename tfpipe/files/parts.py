@@ -3,15 +3,17 @@
 from collections.abc import Iterator
 from functools import cache
 
-from tfpipe.core.errors import DataError, Unit
+from tfpipe.core.errors import DataError, Unit, unless_unreadable
 from tfpipe.files.aligned import AlignedFiles
 from tfpipe.files.columnar import PARQUET, group_bytes
-from tfpipe.files.format import Entry, Span
+from tfpipe.files.file import File
+from tfpipe.files.format import Entry, Format, Span
 from tfpipe.files.input import Input, RecordFile
 from tfpipe.files.lines import line_starts
 from tfpipe.files.wanted import Wanted
 
 _COUNTED_AT_ONCE = 2**23
+_MOST_HOLLOW_BYTES = 2**16
 
 
 class NotStreamedError(DataError):
@@ -27,6 +29,13 @@ def require_streamable(input: Input) -> None:
         return
     fix = "Give it to tfpipe.read or `tfpipe prepare`, or save it as JSON Lines or Parquet."
     raise NotStreamedError(input.name, f"{what}, which cannot be streamed", fix)
+
+
+def is_hollow(file: File, format: Format | None, wanted: Wanted) -> bool:
+    """Whether it has a header at most, as writers leave for an empty partition."""
+    with unless_unreadable():
+        return file.size < _MOST_HOLLOW_BYTES and not any(RecordFile(file, format).entries(wanted))
+    return False
 
 
 def can_be_cut(input: RecordFile) -> bool:

@@ -134,6 +134,9 @@ class LanguageModel(Task):
         if "article" not in source.fields:
             fix = "Leave the tokenizer out." if source.holds == "tokens" else "Name it with source_field."
             raise DataError(source.name, f"it holds {source.holds}, and no text for the tokenizer", fix)
+        if source.holds == "summaries" and not source.spec.is_source_named:
+            fix = "Give it to tfpipe.Instruct, or name the field to train on with source_field."
+            raise DataError(source.name, "it holds pairs of texts, and a document is one field", fix)
         if source.kept:
             raise ConfigError(
                 f"Documents share a row, so it cannot have their {', '.join(source.kept)}.\n"

@@ -1,6 +1,9 @@
 """From files, Python objects or a Dataset to a source or a stream of pairs."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import filterfalse, islice
 from typing import Annotated, Any
 
 import tensorflow as tf
@@ -18,11 +21,13 @@ from tfpipe.data.shards import ShardStream
 from tfpipe.data.source import Source
 from tfpipe.data.spec import RecordSpec
 from tfpipe.data.stream import Stream
+from tfpipe.files.input import FORMATS
 from tfpipe.files.listing import data_files, require_one_split_each
 from tfpipe.files.options import ReadOptions
+from tfpipe.files.parts import is_hollow
 from tfpipe.files.paths import as_paths, name_of
-from tfpipe.files.scan import Listed, Scan, warn_of_empty
-from tfpipe.files.wanted import SAMPLED_FILES, SAMPLED_REMOTE_FILES, sampled_files
+from tfpipe.files.scan import Listed, warn_of_empty
+from tfpipe.files.wanted import SAMPLED_FILES, SAMPLED_REMOTE_FILES, Wanted, sampled_files
 from tfpipe.pairs.spec import PAIRS, TEXTS
 from tfpipe.pairs.wanted import WantedPairs, drop_absent_target, scan_pairs
 
@@ -41,7 +46,7 @@ def read_texts(data: Any, options: ReadOptions) -> Source:
     scan = scan_pairs(data, options)
     if options.source_field or options.format == "text":
         drop_absent_target(scan)
-    return source_of(scan, _spec_of(scan))
+    return source_of(scan, _spec_of(scan.wanted))
 
 
 def stream_pairs(
@@ -75,7 +80,7 @@ def _of_dataset(dataset: tf.data.Dataset, options: ReadOptions, **others: Any) -
             raise ConfigError(f"{name} is for files, and a Dataset reads and orders its own. Leave it out.")
     if (wanted := WantedPairs.of(options)).texts[1].further:
         raise ConfigError("A stream of a Dataset reads one target field. Name one.")
-    return DatasetStream(dataset, wanted, PAIRS)
+    return DatasetStream(dataset, wanted, _spec_of(wanted))
 
 
 def _of_files(
@@ -84,23 +89,27 @@ def _of_files(
     wanted = WantedPairs.of(options)
     needs_python = wanted.texts[1].further or options.encoding or options.storage_options
     if not needs_python and options.format in (None, "tfrecord") and are_shards(paths):
-        return ShardStream(paths, wanted, PAIRS, options.on_error, compression, megabytes, may_mix_splits)
+        return ShardStream(
+            paths, wanted, _spec_of(wanted), options.on_error, compression, megabytes, may_mix_splits
+        )
     if any(path.startswith("gs://") for path in paths):  # TensorFlow would fetch 64 MiB for each range.
         import_extra("gcsfs", "remote", "Streaming from gs://")
     if not may_mix_splits:
         require_one_split_each(paths, options.storage_options)
     listed = data_files(paths, options, copies=False)
-    if not (files := [file for file in listed if file.size]):
+    files = [file for file in listed if file.size]
+    few = sampled_files(files, SAMPLED_REMOTE_FILES if any(map(is_remote, paths)) else SAMPLED_FILES)
+    hollow = partial(is_hollow, format=FORMATS.get(options.format or ""), wanted=wanted)
+    if not (few := [*filterfalse(hollow, few)] or [*islice(filterfalse(hollow, files), 1)]):
         raise DataError(name_of(paths), "it has no records", "Check that it was written in full.")
     warn_of_empty([file.name for file in listed if not file.size])
-    few = sampled_files(files, SAMPLED_REMOTE_FILES if any(map(is_remote, paths)) else SAMPLED_FILES)
     drop_absent_target(sample := scan_pairs(Listed(name_of(paths), few), options, label=None))
     for file in sample.files if compression is not None else ():
         if (found := file.compression.name if file.compression else "") != compression.lower():
             cause = f"it is {found or 'plain'}, not {compression or 'plain'}"
             raise DataError(file.name, cause, "Leave compression out.")
-    return FileStream(files, sample, _spec_of(sample), megabytes)
+    return FileStream(files, sample, _spec_of(sample.wanted), megabytes)
 
 
-def _spec_of(scan: Scan) -> RecordSpec:
-    return PAIRS if len(scan.wanted.texts) > 1 else TEXTS
+def _spec_of(wanted: Wanted) -> RecordSpec:
+    return replace(PAIRS if len(wanted.texts) > 1 else TEXTS, is_source_named=bool(wanted.texts[0].name))

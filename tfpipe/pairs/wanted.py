@@ -29,7 +29,7 @@ class WantedPairs(Wanted):
         return cls(texts, kept_fields(options.keep, options.weight_field, (*PAIR_KEYS, TURNS, CHAT)))
 
     def choose(self, values: Mapping[str, object]) -> dict[str, str]:
-        names = super().choose(values)
+        names = super().choose(self._titled(values))
         require_no_unread_prompt(self.texts[0], names[self.texts[0].key], values)
         return names
 
@@ -39,7 +39,7 @@ class WantedPairs(Wanted):
     def read(
         self, names: Mapping[str, str], values: Mapping[str, object], announce: Callable[[str], None]
     ) -> Texts:
-        texts = super().read(names, values, announce)
+        texts = super().read(names, self._titled(values), announce)
         if names.get("abstract") == "abstract":
             texts |= stored_beside(values, texts["abstract"])
         return with_what_is_beside(texts, names, values)
@@ -56,6 +56,14 @@ class WantedPairs(Wanted):
 
     def name_items(self, row: Sequence[object]) -> dict[str, object]:
         return dict(zip(PAIR_KEYS, row, strict=True)) if len(row) == 2 else super().name_items(row)
+
+    def _titled(self, values: Mapping[str, object]) -> Mapping[str, object]:
+        """Who names the source alone may want no target, so a title that was taken for one may be absent."""
+        source, title = self.texts[0], self.texts[-1].chosen
+        if not (source.name and title and self.texts[-1].is_last_resort(title)):
+            return values
+        found = self.texts[-1].candidates([name for name in values if name != source.name]) or [title]
+        return {**values, found[0]: ""} if values.get(found[0]) is None else values
 
 
 def scan_pairs(data: Any, options: ReadOptions, label: str | None = "Reading") -> Scan:

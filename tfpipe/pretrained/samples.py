@@ -56,7 +56,7 @@ def stored_samples(source: Source, samples: Samples) -> StoredRows:
             except BadRecordError as bad:
                 raise DataError(source.name, bad.cause, f"{bad.fix}.", done + 1, unit="record") from None
 
-    recipe = "tallied", samples.recipe, source.cache_key()
+    recipe = samples.recipe, source.cache_key()
     stored = StoredRows(source, recipe, rows(), samples.parts, lambda: {"tally": +tally})
     report_unusable(source.name, samples.fault, stored.skipped, len(source))
     for fate, count in stored.findings["tally"].items():

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -46,7 +47,11 @@ class Store:
             if not is_web and (entry := self._info(path))["type"] == "file":
                 return {self.name: entry}
             parts.append("*")
-        return dict(sorted((self._named(it["name"]), it) for it in self._unique(root, parts)))
+        found = {self._named(entry["name"]): entry for entry in self._matches(root, parts)}
+        if not found and "[" in path and not is_web:  # A name may have brackets of its own.
+            with suppress(NotFoundError):
+                return {self.name: self._info(path)}
+        return dict(sorted(found.items()))
 
     def blobs(self, entries: Mapping[str, Entry]) -> list[Blob]:
         def blob(name: str) -> Blob:
@@ -60,9 +65,6 @@ class Store:
             return Blob(name, entry["size"], version_in(entry), entry["name"], self._system)
 
         return in_parallel(blob, entries)
-
-    def _unique(self, root: str, parts: list[str]) -> list[Entry]:
-        return list({entry["name"]: entry for entry in self._matches(root, parts)}.values())
 
     def _matches(self, folder: str, parts: list[str]) -> Iterator[Entry]:
         """fsspec's own glob leaves out a folder that it fails to list, which would lose data in silence."""
