@@ -70,7 +70,7 @@ def test_a_server_that_fails_one_request_in_ten_changes_no_batch(server, monkeyp
     server.fault = lambda number: fault if random.Random(number).random() < 0.1 else None
     found = list(loader(tfpipe.stream(f"{server.url}/", keep="id", on_error="skip"), epochs=1))
     np.testing.assert_equal(found, expected)
-    assert next(server.numbers) > 200
+    assert next(server.numbers) > 100
     assert list(tfpipe.read(f"{server.url}/")) == list(tfpipe.read(server.folder))
 
 
@@ -119,7 +119,7 @@ def test_a_scheme_that_cannot_work_is_refused_by_name(monkeypatch):
 
 
 def test_a_server_without_ranges_serves_read(server):
-    write_jsonl(server.folder / "a.jsonl", records := noisy(400))
+    write_jsonl(server.folder / "a.jsonl", records := noisy(800))
     server.gives_ranges = False
     assert list(tfpipe.read(f"{server.url}/a.jsonl", keep="id")) == records
     with pytest.raises(tfpipe.DataError, match=r"(?s)gives no ranges.*tfpipe\.read"):

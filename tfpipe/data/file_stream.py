@@ -22,18 +22,18 @@ from tfpipe.data.records import Records, Specs, column_specs, from_columns, to_c
 from tfpipe.data.spec import RecordSpec
 from tfpipe.data.stream import Epoch
 from tfpipe.data.turns import Reader, in_turns
-from tfpipe.files.columnar import ARROW, PARQUET, batch_bytes
+from tfpipe.files.columnar import PARQUET
 from tfpipe.files.fields import Texts
 from tfpipe.files.file import File, sampling_step
 from tfpipe.files.format import Span
 from tfpipe.files.input import FORMATS, Input, Record, RecordFile
 from tfpipe.files.kept import Kind
-from tfpipe.files.parts import Part, least_span, require_streamable
+from tfpipe.files.parts import Part, held_bytes, least_span, require_streamable
 from tfpipe.files.scan import Faults, Scan
 
 _LOCAL_THREADS, _REMOTE_THREADS = 2, 32  # They share the interpreter, so more only help to wait.
 _VALUE_BYTES = 8
-_HELD_BYTES = 2**28  # In all the Arrow files that are open, each of which holds a whole batch.
+_HELD_POOLS = 4  # What all the open files may hold, where each holds much.
 
 
 class _Turn(NamedTuple):
@@ -68,8 +68,8 @@ class FileStream(PooledStream):
         gains = np.array([UNPACKED if is_dense.get(shape, True) else 1 for shape in shapes])
         self._expected = (self._splits.end - self._splits.start) * gains[self._splits.file]
         record_bytes = _size(self._first) // len(self._first)
-        held = next((batch_bytes(input.file) for input in sampled if input.format is ARROW), 0)
-        most_open = max(_HELD_BYTES // held, 2) if held else None
+        held = max(held_bytes(input, record_bytes) for input in {it.format: it for it in sampled}.values())
+        most_open = max(_HELD_POOLS * megabytes * 2**20 // held, 2) if held else None
         super().__init__(self._expected, record_bytes, megabytes, Faults(sample.options.on_error), most_open)
         self._fault = PythonAlarm()
         self.alarms = [*self.alarms, self._fault]

@@ -155,8 +155,10 @@ def _columns(wanted: Wanted, names: Sequence[str]) -> list[str]:
 
 def _rows(batch: Any, names: Sequence[str]) -> Iterator[dict[str, object]]:
     """The columns that were not read are there too, as nulls."""
-    for values in zip(*map(_values, batch.columns), strict=True):
-        yield dict.fromkeys(names) | dict(zip(batch.schema.names, values, strict=True))
+    read = dict(zip(batch.schema.names, map(_values, batch.columns), strict=True))
+    unread = [None] * len(batch)
+    for values in zip(*(read.get(name, unread) for name in names), strict=True):
+        yield dict(zip(names, values, strict=True))
 
 
 def _values(column: Any) -> list[object]:

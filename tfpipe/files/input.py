@@ -85,7 +85,9 @@ class Input(ABC):
                 self._require_no_better(wanted.texts, chosen | self.names, entry)
                 seen_names = entry.fields.keys()
             try:
-                texts = self._texts(entry, wanted) | self._kept(entry, wanted.kept)
+                texts = self._texts(entry, wanted)
+                if wanted.kept:
+                    texts = texts | self._kept(entry, wanted.kept)
             except BadRecordError as bad:
                 self.has_lost_records |= entry.is_damage or entry.ends_file
                 then = f"use the {good:,} records before it" if entry.ends_file else "leave such records out"
@@ -142,6 +144,8 @@ def first_entries(entries: Iterator[Entry]) -> Iterator[Entry]:
 
 def _within_limits(texts: Texts) -> Texts:
     long = [text for text in texts.values() if isinstance(text, str) and len(text) > MAX_WORD_CHARACTERS]
+    if not long:
+        return texts
     if sum(map(size_in_bytes, long)) > MAX_RECORD_BYTES:
         raise BadRecordError(over_the_limit(), "Split it")
     if any(map(_LONG_WORD.search, long)):

@@ -5,7 +5,7 @@ from functools import cache
 
 from tfpipe.core.errors import DataError, Unit, unless_unreadable
 from tfpipe.files.aligned import AlignedFiles
-from tfpipe.files.columnar import PARQUET, group_bytes
+from tfpipe.files.columnar import ARROW, PARQUET, batch_bytes, group_bytes
 from tfpipe.files.file import File
 from tfpipe.files.format import Entry, Format, Span
 from tfpipe.files.input import Input, RecordFile
@@ -14,6 +14,7 @@ from tfpipe.files.wanted import Wanted
 
 _COUNTED_AT_ONCE = 2**23
 _MOST_HOLLOW_BYTES = 2**16
+_ROWS_IN_A_PAGE = 1024  # pyarrow ends a page only between so many, however long they are.
 
 
 class NotStreamedError(DataError):
@@ -49,6 +50,13 @@ def least_span(input: RecordFile) -> int:
     if not can_be_cut(input):
         return 0
     return group_bytes(input.file) if input.format is PARQUET else 1
+
+
+def held_bytes(input: RecordFile, record_bytes: int) -> int:
+    """What a file of columns takes in memory while it is open. Other formats take little."""
+    if input.format is PARQUET:  # A page as it is stored, unpacked, and as a dictionary.
+        return 3 * min(_ROWS_IN_A_PAGE * record_bytes, 2 * group_bytes(input.file))
+    return batch_bytes(input.file) if input.format is ARROW else 0
 
 
 class Part(Input):

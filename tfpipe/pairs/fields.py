@@ -66,6 +66,8 @@ def ambiguity(fields: Sequence[Field], names: Mapping[str, str], values: Mapping
 def stored_beside(values: Mapping[str, object], abstract: str) -> Texts:
     """Returns the further references and the conversation of a record that we ourselves wrote."""
     found: Texts = {}
+    if ALTERNATIVES not in values and TURNS not in values:
+        return found
     if others := items_of(values.get(ALTERNATIVES)):
         found[ALTERNATIVES] = [text_of(other, ALTERNATIVES) for other in others]
     turns = [

@@ -5,10 +5,12 @@ import io
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
+from http import HTTPStatus
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Any, TypeVar
 
+from fsspec.asyn import sync
 from fsspec.callbacks import Callback
 
 from tfpipe.core.errors import RemoteError
@@ -63,18 +65,12 @@ class Blob:
             return b""
 
         def fetch() -> bytes:
-            try:
-                content = self._fetched(start, end)
-                if len(content) != end - start:
-                    raise OSError(f"{len(content):,} of {end - start:,} bytes came")
-            except Exception:
-                self._compare()  # It may have shrunk.
-                raise
+            content = self._from_web(start, end) if is_http(self.system) else self._from_store(start, end)
+            if len(content) != end - start:
+                raise OSError(f"{len(content):,} of {end - start:,} bytes came")
             return content
 
-        content = request(self.name, fetch)
-        self.require_unchanged()  # Afterwards, so that no byte of another version is ever used.
-        return content
+        return request(self.name, fetch)
 
     def open(self) -> Any:
         return _Reader(self)
@@ -95,21 +91,40 @@ class Blob:
         path.touch()  # So that the disk's refusal is not taken for the server's.
         request(self.name, fetch)
 
-    def _fetched(self, start: int, end: int) -> bytes:
-        if not is_http(self.system):
-            exactly = {} if self.system.async_impl else {"cache_type": "none"}  # Or it would read ahead.
+    def _from_store(self, start: int, end: int) -> bytes:
+        exactly = {} if self.system.async_impl else {"cache_type": "none"}  # Or it would read ahead.
+        try:
             return self.system.cat_file(self.path, start=start, end=end, **exactly)
-        try:  # `cat_file` would take the whole file from a server that knows no ranges.
-            with self.system.open(self.path, size=self.size, cache_type="none") as file:
-                file.seek(start)
-                return file.read(end - start)
-        except ValueError:
-            fix = "Give it to tfpipe.read or `tfpipe prepare`, which copy it whole, or use another server."
-            raise RemoteError(self.name, "its server gives no ranges of bytes", fix) from None
+        finally:
+            self._compare()  # Afterwards, so that no byte of another version is ever used.
+
+    def _from_web(self, start: int, end: int) -> bytes:
+        """fsspec's `cat_file` hides the answer's ETag, and takes a whole file where a range was asked for."""
+
+        async def get() -> bytes:
+            session, options = await self.system.set_session(), dict(self.system.kwargs)
+            options["headers"] = options.get("headers", {}) | {"Range": f"bytes={start}-{end - 1}"}
+            async with session.get(self.system.encode_url(self.path), **options) as answer:
+                if answer.status == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
+                    raise RemoteError(self.name, *CHANGED)
+                answer.raise_for_status()
+                size = answer.headers.get("Content-Range", "").rpartition("/")[2]
+                self._require(int(size) if size.isdecimal() else self.size, version_in(answer.headers))
+                if answer.status == HTTPStatus.PARTIAL_CONTENT:
+                    return await answer.read()
+                if end > REMEMBERED_BYTES:
+                    fix = "Give it to tfpipe.read or `tfpipe prepare`, which copy it, or use another server."
+                    raise RemoteError(self.name, "its server gives no ranges of bytes", fix)
+                return (await answer.content.readexactly(end))[start:]
+
+        return sync(self.system.loop, get)
 
     def _compare(self) -> None:
         now = self.system.info(self.path)
-        if (now["size"], version_in(now)) != (self.size, self.version):
+        self._require(now["size"], version_in(now))
+
+    def _require(self, size: int, version: str) -> None:
+        if (size, version) != (self.size, self.version):
             raise RemoteError(self.name, *CHANGED)
 
 
