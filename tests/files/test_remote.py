@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -233,13 +234,18 @@ def test_no_signed_query_is_printed_or_stored(server, cli, tmp_path):
 
 @pytest.mark.slow
 def test_a_process_ends_with_a_stream_half_read(server):
-    write_parquet(server.folder / "a.parquet", noisy(20_000))
+    server.delay = 0.05  # So that requests are under way.
+    write_jsonl(server.folder / "a.jsonl", noisy(20_000))
     code = f"""if True:
         import tfpipe
-        records = tfpipe.stream("{server.url}/a.parquet", shuffle_megabytes=4)
+        records = tfpipe.stream("{server.url}/a.jsonl", shuffle_megabytes=8)
         batches = iter(tfpipe.Loader(records, tfpipe.Instruct("bytes", 64), batch_size=2, epochs=None))
         print(next(batches)["tokens"].shape)"""
     ended = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, timeout=120, check=False
     )
-    assert (ended.returncode, ended.stdout, "Traceback" in ended.stderr) == (0, "(2, 64)\n", False)
+    assert (ended.returncode, ended.stdout, re.findall("Traceback|again", ended.stderr)) == (
+        0,
+        "(2, 64)\n",
+        [],
+    )

@@ -2,8 +2,8 @@
 
 import itertools
 from collections import deque
-from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from tfpipe.data.python_calls import called_by_the_graph
@@ -16,16 +16,19 @@ def in_turns(readers: Iterable[Reader[T]], at_once: int, threads: int) -> Iterat
     """A reader that ends gives its place to the next. Each is one item ahead, as are a few that wait."""
     pool = ThreadPoolExecutor(threads, "tfpipe-read")
 
-    def advanced(reader: Reader[T]) -> tuple[Reader[T], Future[tuple[T, bool]]]:
-        return reader, pool.submit(called_by_the_graph()(next), reader)
+    def advanced(reader: Reader[T]) -> tuple[Reader[T], Callable[[], tuple[T, bool]]]:
+        try:
+            return reader, pool.submit(called_by_the_graph()(next), reader).result
+        except RuntimeError:  # The main thread has ended, and has taken the pool with it.
+            return reader, reader.__next__
 
     try:
         started = map(advanced, readers)
         taking_turns = deque(itertools.islice(started, at_once))
         waiting = deque(itertools.islice(started, max(threads - at_once, 0)))
         while taking_turns:
-            reader, future = taking_turns.popleft()
-            item, is_last = future.result()
+            reader, result = taking_turns.popleft()
+            item, is_last = result()
             if is_last:
                 waiting.extend(itertools.islice(started, 1))
                 taking_turns.extend([waiting.popleft()] if waiting else [])

@@ -104,8 +104,9 @@ def _of_files(
         raise DataError(name_of(paths), "it has no records", "Check that it was written in full.")
     warn_of_empty([file.name for file in listed if not file.size])
     drop_absent_target(sample := scan_pairs(Listed(name_of(paths), few), options, label=None))
-    for file in sample.files if compression is not None else ():
-        if (found := file.compression.name if file.compression else "") != compression.lower():
+    for file in sample.files:
+        found = file.compression.name if file.compression else ""
+        if compression is not None and found != compression.lower():
             cause = f"it is {found or 'plain'}, not {compression or 'plain'}"
             raise DataError(file.name, cause, "Leave compression out.")
     return FileStream(files, sample, _spec_of(sample.wanted), megabytes)

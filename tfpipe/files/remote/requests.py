@@ -1,6 +1,7 @@
 """A request to remote storage: tried again if its fault may pass, and otherwise named."""
 
 import errno
+import threading
 from collections.abc import Callable, Iterator
 from http import HTTPStatus
 from time import sleep
@@ -58,7 +59,9 @@ def _lasting(name: str, error: Exception) -> RemoteError | None:
     if status == 404 or (status is None and isinstance(root, FileNotFoundError)):
         return NotFoundError(name, "there is no such file or folder", "Check the path.")
     is_refused = status is not None and status < 500 and status not in _PASSING
-    if is_refused or isinstance(root, ValueError | TypeError | NotImplementedError):
+    # A process that is ending takes the client's threads and connections away, and then waits for us.
+    is_ending = "cannot schedule new futures" in str(root) or not threading.main_thread().is_alive()
+    if is_refused or is_ending or isinstance(root, ValueError | TypeError | NotImplementedError):
         return RemoteError(
             name, f"it cannot be read ({_reason(error)})", "Check the path and storage_options."
         )
