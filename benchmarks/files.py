@@ -91,14 +91,21 @@ def summaries_by_datasets(files: Path, vocab: Path, workers: int) -> Iterator[An
     return _endless(_of_datasets(files), job.batch_size, collate, workers)
 
 
+def _ids_of(encoding: Any) -> Any:
+    return np.from_dlpack(encoding.ids_dlpack) if hasattr(encoding, "ids_dlpack") else encoding.ids
+
+
 def tokens_by_datasets(files: Path, tokenizer_file: Path, workers: int) -> Iterator[Any]:
     """Tokenises 1,000 texts at a time, and cuts them into samples, as its own examples do."""
     from tokenizers import Tokenizer
 
-    tokenizer = Tokenizer.from_file(str(tokenizer_file))
+    tokenizer: Any = Tokenizer.from_file(str(tokenizer_file))
+    encode = (
+        tokenizer.compile().encode_batch if hasattr(tokenizer, "compile") else tokenizer.encode_batch_fast
+    )
 
     def samples(rows: dict[str, list[str]]) -> dict[str, Any]:
-        ids = np.concatenate([[*each.ids, 50256] for each in tokenizer.encode_batch_fast(rows["article"])])
+        ids = np.concatenate([part for each in encode(rows["article"]) for part in (_ids_of(each), [50256])])
         return {"ids": list(ids[: len(ids) // _LENGTH * _LENGTH].reshape(-1, _LENGTH))}
 
     rows = _of_datasets(files).map(samples, batched=True, remove_columns=["article", "abstract"])

@@ -132,7 +132,13 @@ class _Library:
 
     def encode(self, texts: Sequence[str], framed: bool = False) -> list[Ids]:
         encode = getattr(self.tokenizer, "encode_batch_fast", self.tokenizer.encode_batch)
-        return [np.array(each.ids, np.int32) for each in encode(list(texts), add_special_tokens=framed)]
+        return list(map(_ids_of, encode(list(texts), add_special_tokens=framed)))
+
+
+def _ids_of(encoding: Any) -> Ids:
+    """Version 1 can give them without a Python number for each."""
+    ids = np.from_dlpack(encoding.ids_dlpack) if hasattr(encoding, "ids_dlpack") else encoding.ids
+    return np.array(ids, np.int32)
 
 
 def _as_saved(score: float) -> float:

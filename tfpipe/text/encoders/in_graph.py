@@ -34,10 +34,7 @@ def graph_tokenizer(rules: Rules, specials: Collection[str]) -> GraphTokenizer:
             return _word_piece(model, rules["normalizer"])
         if steps == (["Precompiled"], ["WhitespaceSplit", "Metaspace"]) and isinstance(model["vocab"], list):
             return _unigram(model, rules["normalizer"], specials)
-    raise ConfigError(
-        "This tokenizer has no graph code that gives the same ids, so it cannot work on a stream.\n"
-        "Give the data to tfpipe.read(...), or to `tfpipe prepare`, and use no random_map."
-    )
+    raise ConfigError("This tokenizer has no graph code that gives the same ids.")
 
 
 def _kinds(step: Rules | None) -> list[str]:
