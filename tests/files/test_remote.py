@@ -18,7 +18,6 @@ from tests.loader.test_state import ids, loader
 from tests.support import jack, numbered, write_jsonl, write_shards
 from tfpipe.core.storage import without_secrets
 from tfpipe.data.stream import Epoch
-from tfpipe.files.remote import blob
 
 RECORDS = numbered(900)
 
@@ -28,7 +27,6 @@ def server(tmp_path, monkeypatch):
     monkeypatch.setattr("tfpipe.files.remote.requests.sleep", lambda seconds: None)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setenv("TFPIPE_CACHE", str(tmp_path / "cache"))
-    blob._remembered.cache_clear()
     (tmp_path / "www").mkdir()
     with serving(tmp_path / "www") as server:
         yield server
@@ -179,6 +177,13 @@ def test_ranks_fetch_little_but_their_own_bytes_and_the_start_reads_a_few_files(
     shares = [records.scanned(lambda it: it["id"], Epoch(1, True, rank, 4)) for rank in range(4)]
     assert sorted(np.concatenate([ids for share in shares for ids in share])) == sorted([*range(4000)] * 4)
     assert fetched(server) < 1.1 * 4 * size
+
+
+def test_a_file_with_no_version_is_read_anew():
+    for text in ("one", "two"):
+        with tf.io.gfile.GFile(url := "ram://no-version/a.jsonl", "w") as file:
+            file.write(json.dumps(record := {"article": text, "abstract": text}))
+        assert list(tfpipe.stream(url)) == list(tfpipe.read(url)) == [record]
 
 
 def test_tfrecord_on_tensorflows_schemes_is_not_peeked_at_before_its_turn(monkeypatch):

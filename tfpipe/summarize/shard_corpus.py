@@ -49,8 +49,8 @@ class ShardCorpus(Corpus):
         shuffle_megabytes: int | None = None,
         **fields: Any,
     ) -> None:
-        if val and (shared := set(shard_places(shards).values()).intersection(shard_places(val).values())):
-            name = min(place if isinstance(place, str) else place.name for place in shared)
+        if val and (shared := _whole_paths(shards) & _whole_paths(val)):
+            name = min(name for name, _ in shared)
             raise ConfigError(f"{name} is among both the training files and --val.\nKeep them apart.")
         self._shards, self.splits = shards, ("train", "val") if val else ("train",)
         self._val, self._vocab, self._tokenizer, self._options = val, vocab, tokenizer, ReadOptions(**fields)
@@ -87,6 +87,11 @@ class ShardCorpus(Corpus):
             return self._train
         opened = open_records(self._val, replace(self._options, weight_field=None))  # All count alike.
         return opened if isinstance(opened, Source) else sample_of(opened)
+
+
+def _whole_paths(pattern: str) -> set[tuple[str, str]]:
+    """Each beside its name, which leaves out a URL's query."""
+    return {(name, it if isinstance(it, str) else it.path) for name, it in shard_places(pattern).items()}
 
 
 def _count_usable(records: Stream, task: Any) -> int:

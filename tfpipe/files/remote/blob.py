@@ -42,7 +42,7 @@ def version_in(entry: Mapping[str, Any]) -> str:
     return next((str(entry[key]).removeprefix("W/").strip('"') for key in _VERSIONS if entry.get(key)), "")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)  # What is remembered of one must not serve a later listing.
 class Blob:
     """`name` is its URL without any secret. `path` is what its fsspec `system` calls it."""
 
@@ -50,7 +50,7 @@ class Blob:
     size: int
     version: str
     path: str = field(repr=False)
-    system: Any = field(repr=False, compare=False)
+    system: Any = field(repr=False)
 
     def identity(self) -> tuple[int, str]:
         """Where the listing has no version, the first and the last bytes stand in."""
