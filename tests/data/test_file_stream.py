@@ -297,8 +297,11 @@ def test_ranks_share_the_records_and_a_new_loader_goes_on(tmp_path, name):
 @pytest.mark.slow
 def test_reading_stops_when_the_loader_is_dropped_and_fit_hears_of_a_bad_record(tmp_path):
     def reading():
-        return [thread for thread in threading.enumerate() if thread.name.startswith("tfpipe-read")]
+        return [
+            thread for thread in {*threading.enumerate()} - others if thread.name.startswith("tfpipe-read")
+        ]
 
+    others = set(threading.enumerate())
     path = write_jsonl(tmp_path / "a.jsonl", numbered(30_000))
     next(batches := iter(loader(tfpipe.stream(path, keep="id"), shuffle=False)))
     assert reading()

@@ -4,6 +4,7 @@ TensorFlow's errors name no file, and carry nothing but a message. So graph code
 it with a message of ours, which is all that `fit` can show, and leaves a number for Python to look into.
 """
 
+import copy
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
@@ -57,10 +58,11 @@ class PythonAlarm(Alarm):
 
     def __init__(self) -> None:
         self._noted: list[Error] = []
-        super().__init__(self._noted.__getitem__)
+        # Copies have no traceback, which would keep the reader alive.
+        super().__init__(lambda number: copy.copy(self._noted[number]))
 
     def note(self, error: Error) -> str:
-        self._noted.append(error)
+        self._noted.append(error := copy.copy(error))
         return f"{self._noted.index(error)} {error}".encode(errors="replace").decode()
 
     def check(self, fault: tf.Tensor) -> tf.Tensor:
