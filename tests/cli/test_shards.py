@@ -111,9 +111,7 @@ def test_profile(cli, shards, tmp_path):
 
 def test_what_cannot_be_streamed_or_written_is_refused_by_name(cli, data, shards, tmp_path):
     assert "ram://bucket/run is remote" in cli("train", shards, "--out", "ram://bucket/run", status=2).err
-    assert (
-        "tfpipe prepare" in cli("train", data / "formats" / "*.json", "--out", tmp_path / "run", status=2).err
-    )
+    assert "tfpipe prepare" in cli("train", data / "jack" / "SQuAD*", "--out", tmp_path / "run", status=2).err
     assert (
         "--val is for streamed files"
         in cli("train", data / "cnndm", "--out", tmp_path / "run", "--val", shards, status=2).err
