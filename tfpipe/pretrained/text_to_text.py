@@ -155,10 +155,9 @@ class TextToText(Task):
         return self.tokenizer.source_frame, self.tokenizer.target_frame
 
     @property
-    def _kept_ids(self) -> list[slice]:
-        """For each side, what is left of a long text."""
-        rooms = (limit - frame.size for limit, frame in zip(self._limits, self._frames, strict=True))
-        return [slice(-room, None) if self.tokenizer.cuts_start else slice(room) for room in rooms]
+    def _rooms(self) -> list[int]:
+        """For each side, the most ids of a text."""
+        return [limit - frame.size for limit, frame in zip(self._limits, self._frames, strict=True)]
 
     def _tensors(self, ids: Sequence[tf.Tensor], lengths: Sequence[tf.Tensor]) -> Tensors:
         """From each side's [n, L] ids and [n] lengths."""
@@ -184,18 +183,19 @@ class TextToText(Task):
         return (article != "") & (target != "")
 
     def _tokenize(self, records: list[Texts], tally: Counter[str]) -> Iterator[Row]:
-        articles = self.tokenizer([self.prefix + record["article"] for record in records])
+        articles = [self.prefix + record["article"] for record in records]
         targets = [self._target(record["abstract"]) for record in records]
-        rules = list(zip(self._frames, self._kept_ids, strict=True))
-        for record, target, *pair in zip(records, targets, articles, self.tokenizer(targets), strict=True):
+        sides = map(self.tokenizer.kept_ids, (articles, targets), self._rooms)
+        frames = self._frames
+        for record, target, *pair in zip(records, targets, *sides, strict=True):
             is_usable = record["article"].strip(SPACES) and target.strip(SPACES)
-            framed = [frame.around(ids[kept]) for ids, (frame, kept) in zip(pair, rules, strict=True)]
-            yield framed if is_usable else ()
+            yield [*map(Frame.around, frames, pair)] if is_usable else ()
 
     def _tokenize_in_graph(self, records: Tensors) -> Records:
         texts = tf.strings.join([self.prefix, records["article"]]), self._targets(records["abstract"])
         sides = Records()
-        for side, text, frame, kept in zip(_SIDES, texts, self._frames, self._kept_ids, strict=True):
+        for side, text, frame, room in zip(_SIDES, texts, self._frames, self._rooms, strict=True):
+            kept = slice(-room, None) if self.tokenizer.cuts_start else slice(room)
             with tf.name_scope("tokenize"):
                 ids = self.tokenizer.in_graph(tf.convert_to_tensor(text))[:, kept]  # [n, (ids)]
             before, after = (tf.tile(tf.constant([each], tf.int32), [ids.nrows(), 1]) for each in frame)

@@ -63,6 +63,10 @@ class Encoder(ABC):
     def __call__(self, texts: Sequence[str]) -> list[Ids]:
         """Without a frame."""
 
+    def kept_ids(self, texts: Sequence[str], count: int) -> list[Ids]:
+        """The `count` ids of each text that truncation leaves."""
+        return [ids[-count:] if self.cuts_start else ids[:count] for ids in self(texts)]
+
     @abstractmethod
     def in_graph(self, texts: tf.Tensor) -> tf.RaggedTensor:
         """Returns graph code from [n] texts to their [n, (ids)] int32, or raises a `ConfigError`."""

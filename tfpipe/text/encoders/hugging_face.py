@@ -6,7 +6,7 @@ each special token only by a secret name, which no user's text holds.
 
 import hashlib
 import json
-import math
+import re
 import uuid
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
@@ -17,14 +17,19 @@ import numpy as np
 import tensorflow as tf
 
 from tfpipe.core.errors import ConfigError
+from tfpipe.text.encoders.accelerated import Accelerated
 from tfpipe.text.encoders.encoder import Encoder, Frame, Ids
-from tfpipe.text.encoders.hugging_face_files import CONFIG, find_definition, tokenizer_class
+from tfpipe.text.encoders.hugging_face_files import CONFIG, find_definition
 from tfpipe.text.encoders.in_graph import graph_tokenizer
+from tfpipe.text.encoders.library import Library
+from tfpipe.text.encoders.usual_kinds import CUT, is_usual
 
 SECRET = uuid.uuid4().hex  # Every secret name starts with it. It has no effect on any id.
 
 _USUAL_ENDS = ("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "[EOS]", "[SEP]")
 _USUAL_PADS = ("<pad>", "[PAD]", "<|pad|>")
+_CUT = re.compile(CUT)
+_CHARACTERS_AN_ID = 5  # Few English texts need more.
 
 
 class HuggingFace(Encoder):
@@ -41,7 +46,7 @@ class HuggingFace(Encoder):
     def __init__(self, spec: Any, eod_id: int | None) -> None:
         self._stored, self.settings = find_definition(spec)
         rules = json.loads(self._stored) | {"truncation": None, "padding": None}
-        self._original = _Library(rules)
+        self._original = Library(rules)
         self.size = max(self._original.tokenizer.get_vocab().values()) + 1
         self.own_eod_id = self._first_id(self.settings.get("eos_token"), *_USUAL_ENDS)
         eod_id = self.own_eod_id if eod_id is None else eod_id
@@ -68,12 +73,13 @@ class HuggingFace(Encoder):
         own_ends = {end, self.settings.get("eos_token", end), *_USUAL_ENDS} & specials.keys()
         self.spelt_ends = (*self.spelt_ends, *sorted(own_ends))
         self._rules, self._specials = rules, specials
-        self._library = _Library(_with_secret_names(rules, self.secret_names))
-        self._true_ids = np.arange(max(self._library.tokenizer.get_vocab().values()) + 1, dtype=np.int32)
+        library = Library(secret_rules := _with_secret_names(rules, self.secret_names))
+        self._is_usual = is_usual(rules)
+        is_slow = self._is_usual and not library.is_compiled
+        self._engine = Accelerated(secret_rules, library, SECRET) if is_slow else library
+        self._true_ids = np.arange(max(library.tokenizer.get_vocab().values()) + 1, dtype=np.int32)
         for token, id in (self._original.tokenizer.get_vocab() | specials).items():
-            if (
-                found := self._library.tokenizer.token_to_id(self.secret_names.get(token, token))
-            ) is not None:
+            if (found := library.tokenizer.token_to_id(self.secret_names.get(token, token))) is not None:
                 self._true_ids[found] = id
 
     @cached_property
@@ -84,7 +90,19 @@ class HuggingFace(Encoder):
         )
 
     def __call__(self, texts: Sequence[str]) -> list[Ids]:
-        return [self._true_ids[ids] for ids in self._library.encode(texts)]
+        return [self._true_ids[ids] for ids in self._engine.encode(texts)]
+
+    def kept_ids(self, texts: Sequence[str], count: int) -> list[Ids]:
+        """Tokenises the start of a long text, and the rest only if that gave too few."""
+        if self.cuts_start or not self._is_usual:
+            return super().kept_ids(texts, count)
+        cuts = (_CUT.search(text, count * _CHARACTERS_AN_ID) for text in texts)
+        starts = [text[: cut.end()] if cut else text for text, cut in zip(texts, cuts, strict=True)]
+        ids = self(starts)
+        short = [at for at, text in enumerate(texts) if len(ids[at]) < count and len(starts[at]) < len(text)]
+        for at, rest in zip(short, self([texts[at][len(starts[at]) :] for at in short]), strict=True):
+            ids[at] = np.concatenate([ids[at], rest])
+        return [each[:count] for each in ids]
 
     def in_graph(self, texts: tf.Tensor) -> tf.RaggedTensor:
         return self._graph_tokenizer(texts)
@@ -115,35 +133,6 @@ class HuggingFace(Encoder):
         bare = self._original.encode(["a"])[0].tolist()
         start = next(at for at in range(len(framed) + 1) if framed[at : at + len(bare)] == bare)
         return Frame(tuple(framed[:start]), tuple(framed[start + len(bare) :]))
-
-
-class _Library:
-    """`tokenizers` must be compiled from version 1 on, and `transformers` still needs an earlier one."""
-
-    def __init__(self, rules: dict[str, Any]) -> None:
-        tokenizer = tokenizer_class().from_str(json.dumps(rules))
-        if isinstance((model := rules["model"])["vocab"], list):
-            # Its JSON reader can be off in a score's last bit, which decides ties between splits of a word.
-            pieces = [(piece, _as_saved(score)) for piece, score in model["vocab"]]
-            tokenizer.model = type(tokenizer.model)(
-                pieces, model["unk_id"], model.get("byte_fallback", False)
-            )
-        self.tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
-
-    def encode(self, texts: Sequence[str], framed: bool = False) -> list[Ids]:
-        encode = getattr(self.tokenizer, "encode_batch_fast", self.tokenizer.encode_batch)
-        return list(map(_ids_of, encode(list(texts), add_special_tokens=framed)))
-
-
-def _ids_of(encoding: Any) -> Ids:
-    """Version 1 can give them without a Python number for each."""
-    ids = np.from_dlpack(encoding.ids_dlpack) if hasattr(encoding, "ids_dlpack") else encoding.ids
-    return np.array(ids, np.int32)
-
-
-def _as_saved(score: float) -> float:
-    """SentencePiece saves its scores as float32."""
-    return narrow if math.isclose(narrow := float(np.float32(score)), score, rel_tol=1e-14) else score
 
 
 def _with_secret_names(rules: dict[str, Any], names: dict[str, str]) -> dict[str, Any]:
