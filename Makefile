@@ -31,7 +31,8 @@ $(BIN)/tfpipe: pyproject.toml
 	@echo "Installing tfpipe and TensorFlow into .venv. This happens once."
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet uv
-	$(BIN)/uv pip install --python .venv --editable . || $(BIN)/python -m pip install --editable .
+	$(BIN)/uv pip install --python .venv --compile-bytecode --editable . || $(BIN)/python -m pip install --editable .
+	$(BIN)/python -m compileall -q tfpipe
 	touch $@
 
 $(INSTALLED): pyproject.toml

@@ -26,6 +26,39 @@ def test_import_and_help_do_not_load_tensorflow():
     assert "tensorflow" not in result.stderr
 
 
+@pytest.mark.parametrize(
+    ("command", "status"),
+    [
+        ("cat a.csv", 0),
+        ("cache", 0),
+        ("score a.csv --reference-field abstract --prediction-field article", 0),
+        ("summarize none", 2),
+        ("summarize RUN none.txt", 2),
+        ("evaluate RUN --data none", 2),
+        ("export RUN --out a.csv", 2),
+        ("answer none --question Why", 2),
+        ("upgrade none", 2),
+        ("profile none --logdir logs", 2),
+        ("train none --out run", 2),
+        ("train a.csv --out a.csv", 2),
+        ("train a.csv --out run --epochs -1", 2),
+        ("train a.csv --out run --val none", 2),
+        ("train a.csv --out run --init-from none", 2),
+        ("prepare --train a.csv --val none --out prepared", 2),
+        ("prepare --train a.csv --vocab none --out prepared", 2),
+        ("prepare --train a.csv --out .", 2),
+    ],
+)
+def test_light_commands_and_mistakes_do_not_load_tensorflow(tmp_path, command, status):
+    (tmp_path / "a.csv").write_text("article,abstract\nThe cat sat on the mat all day.,A cat sat.\n")
+    words = [ROOT / "tests/stored/v3/run" if word == "RUN" else word for word in command.split()]
+    python = [sys.executable, "-X", "importtime", "-m", "tfpipe"]
+    result = subprocess.run([*python, *words], capture_output=True, text=True, cwd=tmp_path, check=False)
+    assert result.returncode == status
+    assert "tfpipe.cli" in result.stderr
+    assert "tensorflow" not in result.stderr.lower()
+
+
 def test_every_public_name_resolves():
     assert all(getattr(tfpipe, name) for name in tfpipe.__all__)
     assert not hasattr(tfpipe, "nothing")

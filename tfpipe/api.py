@@ -11,7 +11,7 @@ from tfpipe.core.checks import check, flag, one_of
 from tfpipe.core.errors import ConfigError, DataError, suggestion
 from tfpipe.core.processes import require_unforked
 from tfpipe.core.storage import PathLike, is_remote, local, read_settings
-from tfpipe.files.listing import require_one_split_each
+from tfpipe.files.listing import require_one_split_each, require_present
 from tfpipe.files.options import ReadOptions
 from tfpipe.files.paths import as_paths
 from tfpipe.megatron.handler import TokenHandler
@@ -20,6 +20,7 @@ from tfpipe.summarize.handler import SummaryHandler
 from tfpipe.training.corpus.manifest import MANIFEST, Manifest
 from tfpipe.training.corpus.options import InspectOptions, LoadOptions, PrepareOptions, Splits
 from tfpipe.training.handler import Handler
+from tfpipe.training.job import Job
 from tfpipe.training.run import Run
 from tfpipe.training.settings import Settings, settings_in
 
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
     from tfpipe.data.source import Source
     from tfpipe.data.stream import Stream
     from tfpipe.training.corpus.corpus import Corpus
-    from tfpipe.training.lineage import Job
     from tfpipe.training.scores import Evaluation
 
 # They are asked in this order, and the last takes whatever is left.
@@ -227,6 +227,11 @@ def load(
 def prepare(splits: Splits, out: Path, options: PrepareOptions, task: str | None = None) -> Manifest:
     require_one_split_each(pattern for paths in splits.values() for pattern in as_paths(paths))
     handler = TASKS[task] if task else handler_of_files(splits["train"], options.read)
+    require_present(
+        pattern for name, paths in splits.items() if name != "train" for pattern in as_paths(paths)
+    )
+    require_present([str(options.vocab)] if options.vocab else [])
+    options.check(splits, out)
     return handler.prepare(splits, out, options)
 
 
@@ -285,12 +290,8 @@ def train(
     train(training_job(os.fspath(data), given | {"model": model}, config, on_error), local(out), new_order)
 
 
-def training_job(
-    data: str, given: Mapping[str, Any], config: PathLike | None, on_error: str = "fail"
-) -> "Job":
+def training_job(data: str, given: Mapping[str, Any], config: PathLike | None, on_error: str = "fail") -> Job:
     """`given` has settings by name, which win over those in `config`. Its model may be a user's class."""
-    from tfpipe.training.lineage import Job
-
     handler, own_model = handler_of_folder(data), None
     if not isinstance(given.get("model"), str | None):
         own_model, given = handler.own_model(data, given["model"]), {**given, "model": None}
@@ -330,11 +331,10 @@ def evaluate(
     decoding: Mapping[str, Any],
 ) -> "Evaluation":
     """Scores a run on a split of a prepared folder, by default its own. Other files are one split."""
-    from tfpipe.data.stream import require_kind
-
     handler, run = open_run(folder)
     decoding = settings_for(handler, decoding).given
     path = data or handler.data_to_score(run, split)
+    require_present([path])
     if owner := _owner_of_corpus([path]):
         if options.names_fields:
             raise ConfigError(f"{path} has its own fields and references. Leave those flags out.")
@@ -347,6 +347,8 @@ def evaluate(
         )
         require_one_split_each([path])
         source = handler_of_files(path, options).open_to_score(path, options)
+    from tfpipe.data.stream import require_kind
+
     require_kind(source, handler.holds, f"the model of {run.folder}", "Give other --data.")
     return handler.recipe().evaluate(run, source, limit, decoding)
 

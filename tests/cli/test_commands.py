@@ -184,7 +184,7 @@ def test_cat_keeps_text_exact_and_harmless(cli, tmp_path):
         ("prepare --train a --out new --test-share 10", "less than 1"),
         ("prepare --train a --out new --tokenizer bpe", "sentencepiece:FILE"),
         ("inspect data --tokenizer chars", "has its own"),
-        ("train nowhere --out new", "nowhere: there is no such folder"),
+        ("train nowhere --out new", "nowhere: there is no such file or folder"),
         ("train data --out data", "data exists"),
         ("train data --out run --steps 9 --seed 1", "seed was 0, and is now 1"),
         ("train data --out run --steps 3", "already taken 4 steps"),

@@ -28,3 +28,8 @@ def test_only_native_logs_are_dropped_from_a_failing_import(tmp_path, settings, 
 @pytest.mark.slow
 def test_tensorflow_loads_in_silence_with_onednn_on(tmp_path):
     assert stderr_of_import(tmp_path, TF_ENABLE_ONEDNN_OPTS="1") == ""
+
+
+def test_a_terminal_is_told_before_the_import(tmp_path):
+    (tmp_path / "tensorflow.py").write_text("raise SystemExit")
+    assert stderr_of_import(tmp_path, TTY_COMPATIBLE="1") == "Loading TensorFlow.\n"

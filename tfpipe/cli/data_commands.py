@@ -28,9 +28,11 @@ from tfpipe.cli.flags import (
 )
 from tfpipe.cli.output import print_json, print_outline, tell
 from tfpipe.core.cache import cache_folder, entries, size_cap, trim
-from tfpipe.core.errors import ConfigError, suggestion
+from tfpipe.core.errors import ConfigError, DataError, suggestion
 from tfpipe.core.progress import printable
+from tfpipe.core.storage import local, rejection_reason
 from tfpipe.files.options import ReadOptions
+from tfpipe.training.corpus.manifest import MANIFEST
 from tfpipe.training.corpus.options import InspectOptions, PrepareOptions
 
 
@@ -120,6 +122,9 @@ def upgrade(folder: Annotated[Path, Argument(metavar="DIR", help="A prepared fol
 
     Its batches stay the same, so a run that began on it still resumes.
     """
+    if not ((folder := local(folder)) / MANIFEST).is_file():
+        fix = "Only a folder that `tfpipe prepare` wrote can be upgraded."
+        raise DataError(folder, rejection_reason(folder, f"it has no {MANIFEST}"), fix)
     from tfpipe.summarize.prepare.upgrade import upgrade
 
     splits = upgrade(folder)

@@ -10,6 +10,8 @@ from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 
+from tfpipe.core.progress import console
+
 _NATIVE_LOG = re.compile(rb"[IWE]\d{4} \d\d:\d\d:|WARNING: All log messages before absl")
 
 
@@ -33,6 +35,8 @@ class _Loader(SourceFileLoader):
     """On some processors, its libraries write to descriptor 2 as they load, before they read the level."""
 
     def exec_module(self, module: ModuleType) -> None:
+        if console.is_terminal:
+            console.print("Loading TensorFlow.")
         with tempfile.TemporaryFile() as held, open(os.dup(2), "wb") as stderr:
             os.dup2(held.fileno(), 2)
             gc.disable()  # Walking through its objects, which live to the end, takes a fifth of the start-up.

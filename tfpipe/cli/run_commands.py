@@ -26,8 +26,9 @@ from tfpipe.cli.flags import (
 from tfpipe.cli.output import print_json, print_scores, scores_as_json
 from tfpipe.core.errors import ConfigError
 from tfpipe.core.progress import console, printable
-from tfpipe.core.storage import is_remote
+from tfpipe.core.storage import is_remote, local, require_unused
 from tfpipe.files.fields import ALTERNATIVES, Field
+from tfpipe.files.listing import require_present
 from tfpipe.files.options import ReadOptions
 from tfpipe.files.scan import Scan
 from tfpipe.pairs import articles
@@ -68,10 +69,6 @@ def summarize(
 
     With --keep, each line is a JSON object of those fields and `summary`.
     """
-    from tfpipe.data.shard_files import are_shards
-    from tfpipe.pairs.reading import stream_to_show
-    from tfpipe.summarize.page import attention_page
-
     options = ReadOptions(format, source_field, encoding=encoding, on_error=on_error, keep=keep or ())
     if file == "-" and options != ReadOptions(encoding=encoding):
         raise ConfigError(
@@ -86,6 +83,11 @@ def summarize(
     if html and (html.suffix not in (".html", ".htm") or html.is_dir()):
         raise ConfigError(f"--html names the file to write, which must end in .html, not {html}.")
     opened, chosen = _open(run, "summaries"), SummarySettings(**decoding).given
+    require_present([] if file == "-" else [file])
+    from tfpipe.data.shard_files import are_shards
+    from tfpipe.pairs.reading import stream_to_show
+    from tfpipe.summarize.page import attention_page
+
     if n_best and n_best > opened.decoding.get("beams", 1):
         chosen.setdefault("beams", n_best)
     predictor = tfpipe.Predictor.load(opened.folder, detokenize=not tokens, **chosen)
@@ -133,7 +135,8 @@ def answer(
     as_json: Json = False,
 ) -> None:
     """Print a reader's answer to one question. With --json, the alternatives and their probabilities too."""
-    answerer: Any = tfpipe.Predictor.load(_open(run, "answers").folder)
+    opened = _open(run, "answers")
+    answerer: Any = tfpipe.Predictor.load(opened.folder)
     (answers,) = answerer.n_best([{"question": question, "support": support, "candidates": candidate}], top_k)
     _tell_device("Answered")
     if as_json:
@@ -182,12 +185,14 @@ def export(
     run: RunFolder, out: Annotated[Path, Option(metavar="DIR", help="A new folder.")], **decoding: Any
 ) -> None:
     """Write a SavedModel from `text` to `summary`, with its tokenizer, vocabulary and search inside."""
+    opened, chosen = _open(run, "summaries"), SummarySettings(**decoding).given
+    require_unused(local(out))
     os.environ["KERAS_BACKEND"] = "tensorflow"  # A run from any backend opens on it.
     import tensorflow as tf
 
     if tf.config.list_physical_devices("GPU"):  # Without one, the graph gets the CPU's faster LSTM.
         tf.config.set_visible_devices([], "GPU")
-    tfpipe.Predictor.load(_open(run, "summaries").folder, **SummarySettings(**decoding).given).export(out)
+    tfpipe.Predictor.load(opened.folder, **chosen).export(out)
     print("To use it, import tensorflow as tf and tensorflow_text. Then:")
     print(
         f'tf.saved_model.load({str(out)!r}).signatures["serving_default"](text=tf.constant(["..."]))["summary"]'

@@ -16,7 +16,6 @@ from tfpipe.cli.flags import (
 )
 from tfpipe.cli.output import print_diagnosis, print_json
 from tfpipe.core.errors import ConfigError
-from tfpipe.core.progress import console
 from tfpipe.core.storage import local
 
 
@@ -37,7 +36,6 @@ def demo(
         write_stories(out)
         print(f"Wrote {out / 'stories.csv'}, and the same stories in {out / 'jsonl'} and {out / 'shards'}.")
         return
-    console.print("Loading TensorFlow.")
     from tfpipe.cli.demo import demo
 
     if out is None:
@@ -77,6 +75,7 @@ def train(
             f"{context.args[0]} is a path too many.\nPut a glob in quotes, as in 'shards/train-*'."
         )
     job = api.training_job(data, settings, config, on_error)
+    job.check_paths(out)
     from tfpipe.training.train import train
 
     outcome = train(job, out, new_order)
@@ -112,11 +111,12 @@ def profile(
     **settings: Any,
 ) -> None:
     """Show where the time of a training step goes, and whether it waits for its input."""
+    job = api.training_job(data, settings | {"preset": preset, "batching": batching}, config)
+    job.check_paths()
+    (logdir := local(logdir)).mkdir(parents=True, exist_ok=True)
     from tfpipe.training.diagnosis import diagnose
     from tfpipe.training.train import Training
 
-    job = api.training_job(data, settings | {"preset": preset, "batching": batching}, config)
-    (logdir := local(logdir)).mkdir(parents=True, exist_ok=True)
     training = Training(job)
     with training.loader.explaining_errors():
         diagnosis = diagnose(

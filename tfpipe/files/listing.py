@@ -7,12 +7,13 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from tfpipe.core.errors import ConfigError, DataError
-from tfpipe.core.storage import is_remote
+from tfpipe.core.storage import is_remote, local
 from tfpipe.files.file import File
 from tfpipe.files.options import ReadOptions
 from tfpipe.files.paths import (
     data_among,
     find_data,
+    find_files,
     require_all_shards,
     require_training_apart,
     with_members,
@@ -39,6 +40,13 @@ def data_files(patterns: Sequence[str], options: ReadOptions, copies: bool = Tru
         require_all_shards(pattern, [file.name for file in files.values()])
         found |= files
     return [found[key] for key in sorted(found)]
+
+
+def require_present(patterns: Iterable[str]) -> None:
+    """Refuses a local path that names nothing. It reads no file."""
+    for pattern in patterns:
+        if not is_remote(pattern) and not os.path.exists(local(pattern)):
+            find_files(pattern)
 
 
 def require_one_split_each(patterns: Iterable[str], storage: "StorageOptions" = None) -> None:

@@ -67,6 +67,10 @@ class SummarySettings(Settings):
     def growth(self) -> list[int]:
         return [int(step) for step in self.grow_at.split(",")] if self.grow_at else []
 
+    @property
+    def inputs(self) -> list[str]:
+        return [*super().inputs, *filter(None, (self.val, self.vocab))]
+
     def with_absolute_paths(self) -> Self:
         return replace(self, val=self.val and absolute(self.val), vocab=self.vocab and absolute(self.vocab))
 

@@ -1,6 +1,5 @@
 """What a run takes over: from its own past when it resumes, or from another run when it fine-tunes."""
 
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,27 +9,12 @@ from tfpipe.core.errors import ConfigError
 from tfpipe.core.storage import local
 from tfpipe.training.callbacks.resume import Resume
 from tfpipe.training.checkpoints import State
-from tfpipe.training.handler import Handler
+from tfpipe.training.job import Job
 from tfpipe.training.recipe import Recipe
 from tfpipe.training.run import Run
 from tfpipe.training.settings import Settings
 
 VALIDATION = "validation data"
-
-
-class Job(NamedTuple):
-    """What `tfpipe train` is asked for. Its data is not open yet: a resumed run's settings say how."""
-
-    handler: Handler
-    data: str
-    given: Settings
-    on_error: str = "fail"
-    own_model: partial[Any] | None = None  # A user's class.
-
-    @property
-    def own_name(self) -> str | None:
-        """The name under which Keras knows that class."""
-        return keras.saving.get_registered_name(self.own_model.func) if self.own_model else None
 
 
 class Lineage(NamedTuple):
@@ -58,9 +42,14 @@ def lineage(job: Job, out: Path | None) -> Lineage:
     return Lineage(settings, task, parent, parent.fingerprint["the model's embedding"])
 
 
+def own_name(job: Job) -> str | None:
+    """The name under which Keras knows a user's class."""
+    return keras.saving.get_registered_name(job.own_model.func) if job.own_model else None
+
+
 def _of_same_model(run: Run, job: Job) -> Run:
     model = run.reader or run.training.get("model", "its model")
-    if run.reader != job.own_name:
+    if run.reader != own_name(job):
         fix = "Pass that class to tfpipe.train, as model=." if run.reader else "Leave model out."
         raise ConfigError(f"The model of {run.folder} is {model}.\n{fix}")
     if (own := job.handler.own_run(run)) is None:

@@ -81,11 +81,15 @@ class Run:
             ) from None
 
 
+def require_trainable(folder: Path) -> None:
+    if not (folder / "run.json").is_file():
+        require_unused(folder, "Give another --out. To resume a run, give its folder.")
+
+
 @contextmanager
 def claimed(folder: Path) -> Iterator[None]:
     """Keeps other jobs out of a new folder, or of a run that can be resumed."""
-    if not (folder / "run.json").is_file():
-        require_unused(folder, "Give another --out. To resume a run, give its folder.")
+    require_trainable(folder)
     is_new = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
     try:

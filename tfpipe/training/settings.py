@@ -107,6 +107,11 @@ class Settings:
     def over(self, defaults: Mapping[str, Any]) -> Self:
         return type(self)(**{**defaults, **self._implied(), **self.given})
 
+    @property
+    def inputs(self) -> list[str]:
+        """The files that they name."""
+        return [self.embeddings] if self.embeddings else []
+
     def with_absolute_paths(self) -> Self:
         """Returns them as a run stores them, which may be resumed from another folder."""
         return self

@@ -28,9 +28,10 @@ from tfpipe.training.callbacks.resume import Resume
 from tfpipe.training.callbacks.scoring import Scoring
 from tfpipe.training.callbacks.throughput import Report
 from tfpipe.training.devices import local_strategy, on_devices, warn_of_unused_gpu, xla_boundaries
+from tfpipe.training.job import Job
 from tfpipe.training.layers.backend import BACKEND
 from tfpipe.training.layers.neural_vocab import NeuralVocab
-from tfpipe.training.lineage import VALIDATION, Job, ResumeRun, lineage
+from tfpipe.training.lineage import VALIDATION, ResumeRun, lineage, own_name
 from tfpipe.training.optimizers import WarmUp
 from tfpipe.training.recipe import pretrained
 from tfpipe.training.run import Run, claimed
@@ -238,7 +239,7 @@ class Training:
             task=self.recipe.task_options(),
             decoding=decoding,
             lead_sentences=self.recipe.lead_sentences,
-            reader=self._job.own_name,
+            reader=own_name(self._job),
             counted=Run.open(out).counted if (out / "run.json").is_file() else {},
             training={
                 name: without_secrets(value) if isinstance(value, str) else value

@@ -4,20 +4,16 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from tfpipe.core.errors import DataError
-from tfpipe.core.storage import local, locked, rejection_reason
+from tfpipe.core.storage import locked
 from tfpipe.summarize.corpus import SummaryCorpus
 from tfpipe.summarize.prepare.shard_jobs import ShardJob
 from tfpipe.summarize.prepare.stages import Stages, tokenize_shards, write_id_files
-from tfpipe.training.corpus.manifest import MANIFEST, Manifest, Split, Stored
+from tfpipe.training.corpus.manifest import Manifest, Split, Stored
 from tfpipe.training.corpus.options import LoadOptions
 
 
 def upgrade(folder: Path) -> list[str]:
     """Returns the splits that needed it. The text is not touched, and the folder opens at any moment."""
-    if not ((folder := local(folder)) / MANIFEST).is_file():
-        fix = "Only a folder that `tfpipe prepare` wrote can be upgraded."
-        raise DataError(folder, rejection_reason(folder, f"it has no {MANIFEST}"), fix)
     with locked(folder / ".tfpipe-upgrade.lock", f"Another job is upgrading {folder}.\nWait for it."):
         manifest = Manifest.load(folder)
         originals = [

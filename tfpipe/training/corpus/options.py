@@ -57,7 +57,8 @@ class PrepareOptions:
             if given[name] is not False and given[name] not in (None, ()):
                 raise ConfigError(f"{flag(name)} is not for {user}. Leave it out.")
 
-    def check(self, splits: Splits, out: Path, inputs: Iterable[Path]) -> None:
+    def check(self, splits: Splits, out: Path, inputs: Iterable[Path] = ()) -> None:
+        """The `inputs` are known only once they have been listed."""
         local(out)
         if wrong := sorted(splits.keys() & self.shares.keys()):
             raise ConfigError(
