@@ -78,7 +78,8 @@ class HuggingFace(Encoder):
         is_slow = self._is_usual and not library.is_compiled
         self._engine = Accelerated(secret_rules, library, SECRET) if is_slow else library
         self._true_ids = np.arange(max(library.tokenizer.get_vocab().values()) + 1, dtype=np.int32)
-        for token, id in (self._original.tokenizer.get_vocab() | specials).items():
+        added = (token["content"] for token in rules["added_tokens"])  # Only these can have moved.
+        for token, id in ({it: self._original.tokenizer.token_to_id(it) for it in added} | specials).items():
             if (found := library.tokenizer.token_to_id(self.secret_names.get(token, token))) is not None:
                 self._true_ids[found] = id
 
