@@ -150,3 +150,10 @@ def test_renewal_changes_no_id(made_up, monkeypatch):
         assert_same(encoder, tokenizer, made_up[start : start + 100])
         engines.append(encoder._engine._tokie)
     assert engines[0] is not engines[1]
+
+
+def test_an_unproven_version_of_tokie_is_not_used(made_up, monkeypatch):
+    monkeypatch.setattr(accelerated, "_PROVEN_VERSION", "0")
+    monkeypatch.setitem(sys.modules, "tokie", None)
+    tokenizer = trained(made_up[:2000])
+    assert_same(get_encoder(tokenizer), tokenizer, made_up[:100])

@@ -10,16 +10,17 @@ import re
 import tempfile
 from collections.abc import Sequence
 from functools import cache, cached_property
+from importlib import import_module, metadata
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tfpipe.core.errors import import_extra
 from tfpipe.text.encoders.encoder import Ids
 from tfpipe.text.encoders.library import Library, Rules, as_saved
 from tfpipe.text.encoders.usual_kinds import CUT
 
+_PROVEN_VERSION = "0.1.4"
 _WORTHWHILE_CHARACTERS = 16  # For each token of the vocabulary. Less text does not repay the trial.
 _RENEWED_CHARACTERS = 2**25  # It keeps every word that it has seen by a unigram model.
 _PART_CHARACTERS = 2400  # It shares a word of 10,000 bytes among threads, and splits it differently then.
@@ -27,6 +28,10 @@ _PART = re.compile(rf".{{1,{_PART_CHARACTERS}}}\Z|.{{0,{_PART_CHARACTERS - 1}}}{
 _PLAIN = b"\t\n" + bytes(range(ord(" "), ord("~") + 1))
 _TRIAL = "a{0}'s {0}{0} 1{0}. {0}b  {0}\n{0}a.{0}1 {0}"
 _SCALE = 2**40  # Makes whole numbers of float32 scores, which a JSON reader cannot round.
+
+
+def is_available() -> bool:
+    return any(found.version == _PROVEN_VERSION for found in metadata.distributions(name="tokie"))
 
 
 class Accelerated:
@@ -89,7 +94,7 @@ class Accelerated:
         return [ids[ends[first] : ends[last]] for first, last in itertools.pairwise(firsts)]
 
     def _renew(self) -> None:
-        self._renewed_at, tokie = self._characters, import_extra("tokie", "hf", "A Hugging Face tokenizer")
+        self._renewed_at = self._characters
         with tempfile.TemporaryDirectory() as folder:
             (path := Path(folder, "tokenizer.json")).write_text(self._definition)
-            self._tokie = tokie.Tokenizer.from_json(str(path))
+            self._tokie = import_module("tokie").Tokenizer.from_json(str(path))

@@ -17,7 +17,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfpipe.core.errors import ConfigError
-from tfpipe.text.encoders.accelerated import Accelerated
+from tfpipe.text.encoders import accelerated
 from tfpipe.text.encoders.encoder import Encoder, Frame, Ids
 from tfpipe.text.encoders.hugging_face_files import CONFIG, find_definition
 from tfpipe.text.encoders.in_graph import graph_tokenizer
@@ -75,8 +75,8 @@ class HuggingFace(Encoder):
         self._rules, self._specials = rules, specials
         library = Library(secret_rules := _with_secret_names(rules, self.secret_names))
         self._is_usual = is_usual(rules)
-        is_slow = self._is_usual and not library.is_compiled
-        self._engine = Accelerated(secret_rules, library, SECRET) if is_slow else library
+        can_be_faster = self._is_usual and not library.is_compiled and accelerated.is_available()
+        self._engine = accelerated.Accelerated(secret_rules, library, SECRET) if can_be_faster else library
         self._true_ids = np.arange(max(library.tokenizer.get_vocab().values()) + 1, dtype=np.int32)
         added = (token["content"] for token in rules["added_tokens"])  # Only these can have moved.
         for token, id in ({it: self._original.tokenizer.token_to_id(it) for it in added} | specials).items():

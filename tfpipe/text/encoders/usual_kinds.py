@@ -36,5 +36,6 @@ def _steps(rule: Rules | None) -> list[dict[str, Any]]:
     if rule is None:
         return []
     if rule["type"] == "Sequence":
-        return [step for each in rule.get("normalizers", rule.get("pretokenizers")) for step in _steps(each)]
+        members = rule["normalizers"] if "normalizers" in rule else rule["pretokenizers"]
+        return [step for each in members for step in _steps(each)]
     return [{name: setting for name, setting in rule.items() if name not in _NOT_OF_THE_KIND}]
