@@ -19,6 +19,7 @@ NOT_STREAMED = (
     "Give it to tfpipe.read or `tfpipe prepare`, or save it as JSON Lines or Parquet."
 )
 SINCE = {  # What the stored messages lack, or have otherwise.
+    "train missing --out out": "missing: there is no such file or folder.\nCheck the path, from FOLDER.",
     "train jack.json --out out": NOT_STREAMED,
     "tfpipe.stream('jack.json')": NOT_STREAMED,
     "train prepared --out out --val good.csv": "--val is for streamed files, and prepared has its own. "
