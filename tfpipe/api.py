@@ -227,10 +227,9 @@ def load(
 def prepare(splits: Splits, out: Path, options: PrepareOptions, task: str | None = None) -> Manifest:
     require_one_split_each(pattern for paths in splits.values() for pattern in as_paths(paths))
     handler = TASKS[task] if task else handler_of_files(splits["train"], options.read)
-    require_present(
-        pattern for name, paths in splits.items() if name != "train" for pattern in as_paths(paths)
-    )
-    require_present([str(options.vocab)] if options.vocab else [])
+    # The training split is left to the handler, since a prefix of an indexed dataset names no file.
+    others = [pattern for name, paths in splits.items() if name != "train" for pattern in as_paths(paths)]
+    require_present([*others, str(options.vocab)] if options.vocab else others)
     options.check(splits, out)
     return handler.prepare(splits, out, options)
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from tfpipe.core.storage import local
 from tfpipe.files.listing import require_present
 from tfpipe.training.handler import Handler
-from tfpipe.training.run import Run, require_trainable
+from tfpipe.training.run import Run, is_run, require_trainable
 from tfpipe.training.settings import Settings
 
 
@@ -24,7 +24,7 @@ class Job(NamedTuple):
         require_present([self.data])
         if out:
             require_trainable(out := local(out))
-        if not (out and (out / "run.json").is_file()):  # A run that resumes may do without these.
+        if not (out and is_run(out)):  # A run that resumes may do without these.
             require_present(self.given.inputs)
             if self.given.init_from:
                 Run.open(local(self.given.init_from))

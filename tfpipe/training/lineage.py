@@ -11,7 +11,7 @@ from tfpipe.training.callbacks.resume import Resume
 from tfpipe.training.checkpoints import State
 from tfpipe.training.job import Job
 from tfpipe.training.recipe import Recipe
-from tfpipe.training.run import Run
+from tfpipe.training.run import Run, is_run
 from tfpipe.training.settings import Settings
 
 VALIDATION = "validation data"
@@ -28,7 +28,7 @@ class Lineage(NamedTuple):
 
 def lineage(job: Job, out: Path | None) -> Lineage:
     given, recipe = job.given, job.handler.recipe
-    if out and (out / "run.json").is_file() and (run := Run.open(out)).checkpoints.paths:
+    if out and is_run(out) and (run := Run.open(out)).checkpoints.paths:
         run = _of_same_model(run, job)
         earlier, state = given.of_run(run), run.checkpoints.newest() or {}
         settings = given.resuming(earlier, run, state["batches_trained"])

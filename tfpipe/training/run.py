@@ -81,8 +81,12 @@ class Run:
             ) from None
 
 
+def is_run(folder: Path) -> bool:
+    return (folder / "run.json").is_file()
+
+
 def require_trainable(folder: Path) -> None:
-    if not (folder / "run.json").is_file():
+    if not is_run(folder):
         require_unused(folder, "Give another --out. To resume a run, give its folder.")
 
 

@@ -34,7 +34,7 @@ from tfpipe.training.layers.neural_vocab import NeuralVocab
 from tfpipe.training.lineage import VALIDATION, ResumeRun, lineage, own_name
 from tfpipe.training.optimizers import WarmUp
 from tfpipe.training.recipe import pretrained
-from tfpipe.training.run import Run, claimed
+from tfpipe.training.run import Run, claimed, is_run
 
 _PATIENCE = 3
 _MAX_EPOCHS = 2**31
@@ -240,7 +240,7 @@ class Training:
             decoding=decoding,
             lead_sentences=self.recipe.lead_sentences,
             reader=own_name(self._job),
-            counted=Run.open(out).counted if (out / "run.json").is_file() else {},
+            counted=Run.open(out).counted if is_run(out) else {},
             training={
                 name: without_secrets(value) if isinstance(value, str) else value
                 for name, value in vars(self._settings).items()
