@@ -1,4 +1,4 @@
-"""The library's ids, some ten times as fast, from `tokie`.
+"""The library's ids, faster, from `tokie`.
 
 `tokie` differs from the library on some vocabularies, some characters and very long words. So each vocabulary
 and each character is tried on both first, and a text that is in any doubt goes to the library.
