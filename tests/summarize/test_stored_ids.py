@@ -79,6 +79,36 @@ def test_stored_ids_give_the_batches_of_the_text(folder, size, options, settings
         assert_same_arrays(found, expected)
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"batch_size": 64, "world_size": 4, "rank": 3},  # The last batch has no row for this rank.
+        {"batch_size": 64, "world_size": 4, "rank": 2, "shuffle": False},
+        {"batch_size": 14, "world_size": 7, "rank": 4, "boundaries": [9, 30, 50, 80], "epochs": 2},
+        {"batch_size": 14, "world_size": 14, "rank": 0, "drop_remainder": True},
+        {"batch_size": 400, "world_size": 20, "rank": 19},  # Nor has the whole window.
+    ],
+    ids=str,
+)
+@pytest.mark.slow_after_first
+def test_a_rank_unpacks_only_its_own_rows_and_pads_them_like_the_whole_batch(folder, monkeypatch, settings):
+    unpacked, gather = [], StoredPairs.gather
+
+    def counting(self, numbers):
+        tf.numpy_function(lambda numbers: unpacked.extend(numbers), [numbers], [])
+        return gather(self, numbers)
+
+    monkeypatch.setattr(StoredPairs, "gather", counting)
+    corpus = tfpipe.load(folder, keep=["id"])
+    task = tfpipe.Summarize(corpus.vocab, max_enc_steps=80)
+    ids, text = (tfpipe.Loader(it, task, **settings) for it in (corpus["train"], corpus["train"].map(dict)))
+    batches = list(ids)
+    assert len(unpacked) == sum(batch["example_mask"].sum() for batch in batches)
+    for found, in_graph, expected in zip(batches, ids.dataset().as_numpy_iterator(), text, strict=True):
+        assert_same_arrays(found, expected)
+        assert_same_arrays(in_graph, expected)
+
+
 @pytest.mark.slow
 def test_a_blend_of_stored_ids(folder):
     corpus = tfpipe.load(folder)

@@ -116,10 +116,11 @@ class FlatStore:
     def locate(self, numbers: tf.Tensor) -> list[Places]:
         """Each part of the records with these [n] int64 numbers."""
         per_block = self._rows_in_a_block
-        (blocks,) = self._read(self._index_start + numbers // per_block)
-        rows = tf.reshape(blocks, [-1, _row_ints(self._parts)])[:, : 2 + self._parts]
-        rows = tf.gather(rows, tf.range(tf.size(numbers, tf.int64)) * per_block + numbers % per_block)
-        high, low, *sizes = tf.unstack(tf.cast(rows, tf.int64), axis=1)
+        distinct, which = tf.unique(numbers // per_block, tf.int64)
+        (blocks,) = self._read(self._index_start + distinct)
+        rows = tf.reshape(blocks, [-1, _row_ints(self._parts)])
+        rows = tf.gather(rows, which * per_block + numbers % per_block)
+        high, low, *sizes = tf.unstack(tf.cast(rows, tf.int64), axis=1)[: 2 + self._parts]
         places = [Places(high * _HALF + low, sizes[0])]
         for size in sizes[1:]:
             places.append(Places(places[-1].starts + _blocks_for(places[-1].sizes), size))

@@ -9,11 +9,11 @@ _MIXES = 6
 
 def key(*path: tf.Tensor | int) -> tf.Tensor:
     """62 random bits for each combination of the int64 arguments, which broadcast."""
-    bits = tf.constant(1, tf.int64)
+    bits, shift, mask, *multipliers = tf.unstack(tf.constant([1, 31, 2**62 - 1, *_MULTIPLIERS], tf.int64))
     for step in path:
         bits += step
-        for multiplier in _MULTIPLIERS:
-            bits = _fold(bits * multiplier, 31, 2**62 - 1)
+        for multiplier in multipliers:
+            bits = _fold(bits * multiplier, shift, mask)
     return bits
 
 
@@ -38,7 +38,7 @@ def shuffled(count: tf.Tensor, own_key: tf.Tensor) -> tf.Tensor:
     return tf.cast(tf.math.top_k(keys, tf.size(keys)).indices, tf.int64)
 
 
-def _fold(values: tf.Tensor, shift: tf.Tensor | int, mask: tf.Tensor | int) -> tf.Tensor:
+def _fold(values: tf.Tensor, shift: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
     """Brings high bits down, where multiplying only carries low ones up."""
     values = tf.bitwise.bitwise_and(values, mask)
     return tf.bitwise.bitwise_xor(values, tf.bitwise.right_shift(values, shift))

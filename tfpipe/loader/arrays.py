@@ -49,13 +49,14 @@ def _with_padding_and_filler(plan: Plan, window: Encoded) -> Encoded:
 
 def _cut(plan: Plan, window: Encoded) -> Iterator[Arrays]:
     ports, edges = padding.ports_by_name(plan.layout), [0, *window.batch_ends.tolist()]
-    lengths = {axis.name: window.tensors[axis.lengths].tolist() for axis in plan.layout.axes}
+    all_widths = {axis: values.tolist() for axis, values in window.widths.items()}
     by_axes: dict[tuple[str, ...], Arrays] = {}  # Arrays with the same axes are cut alike.
     for name, array in window.tensors.items():
         by_axes.setdefault(ports[name].axes, {})[name] = array
 
-    for start, end in itertools.pairwise(edges[window.first_batch :]):
-        widths = {axis: max(values[start:end], default=1) for axis, values in lengths.items()}
+    for number in range(window.first_batch, len(window.batch_ends)):
+        start, end = edges[number : number + 2]
+        widths = {axis: values[number] for axis, values in all_widths.items()}
         rows: slice | npt.NDArray[np.int64] = slice(start, end)
         if plan.fixes_shapes:
             widths |= _fixed_widths(plan, widths)

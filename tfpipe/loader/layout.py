@@ -18,6 +18,7 @@ class Layout:
     Attributes:
         is_fixed: Whether the task's rows all have one shape.
         sorted_axes: Those that have a limit. Batches are grouped by them.
+        padded_axes: Those that some tensor of a batch has.
     """
 
     def __init__(self, task: Task, kept: Mapping[str, tf.TypeSpec], keep_text: bool) -> None:
@@ -34,6 +35,8 @@ class Layout:
         lists = [name for name, spec in kept.items() if isinstance(spec, tf.RaggedTensorSpec)]
         self.ports = (*task.ports, *added)
         self.axes = (*task.axes, *(Axis(f"{name} 1", f"{name}_lens") for name in lists))
+        given = [port for port in task.ports if keep_text or port.dtype != "string"] + added
+        self.padded_axes = [axis for axis in self.axes if any(axis.name in port.axes for port in given)]
 
     def encode(self, records: Records) -> Tensors:
         encoded = self.task.encode(records)

@@ -34,6 +34,12 @@ class Window(NamedTuple):
     lanes: tf.Tensor | None = None  # [n]: records may swap places within a lane. None for a final order.
     key: tf.Tensor | None = None  # Decides how they swap.
     passes: tf.Tensor | None = None  # [n]: the key of each record's pass over its source, if shuffled
+    widths: dict[str, tf.Tensor] | None = None  # Those of the whole batches, if it has one rank's rows.
+
+    def reordered(self, rows: tf.Tensor) -> "Window":
+        """These rows, in a final order."""
+        passes = None if self.passes is None else tf.gather(self.passes, rows)
+        return Window(tf.gather(self.records, rows), self.batch_ends, passes=passes, widths=self.widths)
 
 
 class Encoded(NamedTuple):
@@ -41,6 +47,7 @@ class Encoded(NamedTuple):
 
     tensors: dict[str, tf.Tensor]
     batch_ends: tf.Tensor  # [batches]
+    widths: dict[str, tf.Tensor]  # [batches] for each axis
     first_batch: tf.Tensor | int = 0  # Those before it were given before the loader's start.
     position: tf.Tensor | int = 0  # In a stream: a `Bookmark`'s numbers after the first.
 
@@ -84,10 +91,10 @@ class Sampler(ABC):
 
 def rows_of_rank(window: Window, batch_size: int, rank: int, world_size: int) -> Window:
     """Picks one rank's part of each batch, from a window in its final order."""
-    is_own = tf.range(tf.size(window.records)) % batch_size // (batch_size // world_size) == rank
-    before = tf.pad(tf.cumsum(tf.cast(is_own, tf.int32)), [[1, 0]])
-    passes = None if window.passes is None else window.passes[is_own]
-    return Window(window.records[is_own], tf.gather(before, window.batch_ends), passes=passes)
+    share, ends = batch_size // world_size, window.batch_ends
+    starts = tf.minimum(tf.range(tf.size(ends)) * batch_size + rank * share, ends)
+    rows = tf.ragged.range(starts, tf.minimum(starts + share, ends), row_splits_dtype=tf.int32)
+    return window.reordered(rows.values)._replace(batch_ends=rows.row_splits[1:])
 
 
 def batches_in_a_window(batch_size: int) -> int:
@@ -139,12 +146,19 @@ class BlockOrder:
         cycles, places = before // sizes, before % sizes
         if self.seed is None:
             return Window(starts + places, ends)
-        lanes = cycles * len(self.ranges) + sources
-        keys = key(self.seed, lanes)
+        distinct, lanes = tf.unique(cycles * len(self.ranges) + sources, tf.int64)
+        keys = tf.gather(key(self.seed, distinct), lanes)
         if self.scattered_batches:
             return Window(starts + permute(places, sizes, keys), ends, passes=keys)
-        blocks, full_blocks = places // BLOCK_SIZE, sizes // BLOCK_SIZE
-        # The short block stays last, so that a place tells its block by division.
-        moved = tf.where(blocks < full_blocks, permute(blocks, tf.maximum(full_blocks, 1), keys), blocks)
-        records = starts + (places + (moved - blocks) * BLOCK_SIZE + keys) % sizes
-        return Window(records, ends, tf.unique(lanes, tf.int64).idx, keys[0] + number, keys)
+        records = starts + (places + _shifts(places // BLOCK_SIZE, lanes, sizes, keys) + keys) % sizes
+        return Window(records, ends, lanes, keys[0] + number, keys)
+
+
+def _shifts(blocks: tf.Tensor, lanes: tf.Tensor, sizes: tf.Tensor, keys: tf.Tensor) -> tf.Tensor:
+    """How far each of [n] places moves with its block. It is worked out once for each block."""
+    distinct, which = tf.unique(blocks * (tf.reduce_max(lanes) + 1) + lanes)
+    rows = tf.math.unsorted_segment_min(tf.range(tf.size(which)), which, tf.size(distinct))
+    blocks, full, keys = tf.gather(blocks, rows), tf.gather(sizes, rows) // BLOCK_SIZE, tf.gather(keys, rows)
+    # The short block stays last, so that a place tells its block by division.
+    moved = tf.where(blocks < full, permute(blocks, tf.maximum(full, 1), keys), blocks)
+    return tf.gather((moved - blocks) * BLOCK_SIZE, which)

@@ -26,13 +26,12 @@ def ports_by_name(task: Shapes) -> dict[str, Port]:
     return {port.name: port for port in (*task.ports, EXAMPLE_MASK)}
 
 
-def longest(window: Tensors, task: Shapes, edges: tf.Tensor) -> Tensors:
-    """For each axis, the [batches] greatest lengths between `edges`. An empty batch has room for fillers."""
-    batches = tf.size(edges) - 1
-    batch_ids = tf.searchsorted(edges[1:], tf.range(edges[-1]), side="right")
-    widths = {}
-    for axis in task.axes:
-        greatest = tf.math.unsorted_segment_max(window[axis.lengths][: edges[-1]], batch_ids, batches)
+def longest(window: Tensors, axes: Sequence[Axis], batch_ends: tf.Tensor) -> Tensors:
+    """For each axis, the [batches] greatest lengths. An empty batch has room for fillers."""
+    batches, widths = tf.size(batch_ends), {}
+    batch_ids = tf.searchsorted(batch_ends, tf.range(count_records(window)), side="right")
+    for axis in axes:  # Rows after the last batch get a segment of their own.
+        greatest = tf.math.unsorted_segment_max(window[axis.lengths], batch_ids, batches + 1)[:-1]
         widths[axis.name] = tf.where(greatest < 0, 1, greatest)
     return widths
 
@@ -69,9 +68,14 @@ def check_boundaries(boundaries: Sequence[int], task: Task) -> tuple[int, ...]:
 def pad_to_boundaries(batch: Tensors, task: Shapes, boundaries: Sequence[int]) -> Tensors:
     """Pads the first axis up to one of `boundaries`, and the other axes to their limits."""
     first, *others = task.axes
-    greatest = tf.reduce_max(batch[first.lengths])
+    greatest = widths_of(batch, task).get(first.name, tf.reduce_max(batch[first.lengths]))
     widths = {axis.name: axis.limit for axis in others if axis.limit is not None}
     widths[first.name] = tf.gather(boundaries, tf.searchsorted(boundaries, [greatest])[0])
+    return widened(batch, task, widths)
+
+
+def widened(batch: Tensors, task: Shapes, widths: Mapping[str, tf.Tensor | int]) -> Tensors:
+    """Pads the axes that `widths` names."""
     padded = {port.name: _widen(batch[port.name], port, widths) for port in task.ports if port.name in batch}
     return batch | padded
 

@@ -11,10 +11,10 @@ from tfpipe.data.records import Records
 from tfpipe.data.source import Concatenated, Source, share_of
 from tfpipe.loader.layout import Layout
 from tfpipe.loader.order import BlockOrder, Encoded, Numbering, Sampler, Start, Window, rows_of_rank
-from tfpipe.loader.padding import padded_lengths
+from tfpipe.loader.padding import longest, padded_lengths
 from tfpipe.loader.plans.buckets import BUCKETED_TOGETHER, Buckets
 from tfpipe.loader.plans.token_budget import Lengths, TokenBudgetOrder, lengths_of
-from tfpipe.loader.plans.windows import Batcher
+from tfpipe.loader.plans.windows import Batcher, take_rows
 from tfpipe.loader.settings import LoaderSettings
 
 _SCATTERED_WINDOW_BYTES = 2**24  # Rows of one shape need no sorting, so their windows go by size.
@@ -49,9 +49,13 @@ class IndexedOrder:
         has_budget = bool(settings.max_tokens) and not buckets
         self._records = Concatenated(parts)
         self._layout, self._settings, self.alarms = layout, settings, self._records.alarms
-        self.reads_own_rows = settings.sharding == "files" or layout.is_fixed
+        known = [axis for axis in layout.axes if axis.lengths in self._records.length_ports]
+        self._sorts_first = bool(known) and set(layout.sorted_axes) <= set(known)
+        knows_shapes = self._sorts_first and set(layout.padded_axes) <= set(known)
+        can_slice = layout.is_fixed or (knows_shapes and not (buckets or settings.max_tokens))
+        self.reads_own_rows = settings.sharding == "files" or can_slice
+        self._slices_batches = can_slice and settings.shards < settings.world_size and not sampler
         self._numbering: Numbering
-        self._slices_batches = layout.is_fixed and settings.shards < settings.world_size and not sampler
         if sampler:
             rows = (settings.batch_size or 0) // settings.world_size
             self._numbering = sampler.numbering(self._scattered_batches(rows))
@@ -80,17 +84,19 @@ class IndexedOrder:
         return epochs.flat_map(of_epoch)
 
     def records_of(self, raw: tf.Tensor, batcher: Batcher) -> tuple[Window, Records]:
-        """Where lengths are known beforehand, rows are read in their final order, which saves a copy."""
+        """Where lengths are known beforehand, rows are read in their final order, and only this rank's."""
         settings, count = self._settings, self._numbering.num_windows
         with tf.name_scope("order"):
             window = self._numbering.window(raw // count, raw % count)
+        if self._sorts_first and (window.lanes is not None or self._slices_batches):
+            lengths = self._records.lengths(window.records)
+            if window.lanes is not None:
+                rows = batcher.rows(window, lengths)
+                window, lengths = window.reordered(rows), take_rows(lengths, rows)
             if self._slices_batches:
-                window = rows_of_rank(window, settings.batch_size or 0, settings.rank, settings.world_size)
-        knows_lengths = all(axis.lengths in self._records.length_ports for axis in self._layout.sorted_axes)
-        if knows_lengths and self._records.length_ports and window.lanes is not None:
-            rows = batcher.rows(window, self._records.lengths(window.records))
-            numbers, passes = (tf.gather(values, rows) for values in (window.records, window.passes))
-            window = Window(numbers, window.batch_ends, passes=passes)
+                window = window._replace(widths=longest(lengths, self._layout.padded_axes, window.batch_ends))
+        if self._slices_batches:
+            window = rows_of_rank(window, settings.batch_size or 0, settings.rank, settings.world_size)
         if window.passes is None:
             return window, self._records.gather(window.records)
         return window, self._records.draw(window.records, window.passes)

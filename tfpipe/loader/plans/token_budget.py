@@ -10,7 +10,7 @@ from tfpipe.data.seeds import key, permute
 from tfpipe.data.task import Tensors
 from tfpipe.loader.layout import Layout
 from tfpipe.loader.order import Encoded, Window, batches_in_a_window
-from tfpipe.loader.padding import padded_lengths, with_example_mask
+from tfpipe.loader.padding import padded_lengths
 from tfpipe.loader.plans.windows import FIELD, WindowBatcher, descending, shuffled_rows, take_rows
 from tfpipe.loader.settings import check_budget
 
@@ -73,7 +73,7 @@ class BudgetBatcher(WindowBatcher):
         with tf.name_scope("sort"):
             lengths = padded_lengths(lengths_of(tensors, self._layout), self._layout, self._boundaries)
             if window.lanes is None:
-                return Encoded(with_example_mask(tensors), self._edges(lengths)[1:])
+                return self._encoded(tensors, self._edges(lengths)[1:])
             rows = shuffled_rows(window)
             first, last = (tf.minimum(tf.gather(lengths[:, axis], rows), FIELD - 1) for axis in (0, -1))
             classes = tf.searchsorted(_ROUNDED_LENGTHS, first, out_type=tf.int64)
@@ -83,7 +83,7 @@ class BudgetBatcher(WindowBatcher):
             )
             numbers = tf.range(batches.nrows(tf.int64))
             batches = tf.gather(batches, descending(numbers * 0, key(window.key, -1 - numbers) % FIELD**2))
-            return Encoded(with_example_mask(take_rows(tensors, batches.values)), batches.row_splits[1:])
+            return self._encoded(take_rows(tensors, batches.values), batches.row_splits[1:])
 
     def _edges(self, lengths: tf.Tensor) -> tf.Tensor:
         """`_batch_edges`, in the graph."""

@@ -10,7 +10,7 @@ from tfpipe.data.seeds import key
 from tfpipe.data.task import Tensors
 from tfpipe.loader.layout import Layout
 from tfpipe.loader.order import Encoded, Window
-from tfpipe.loader.padding import cut, longest, with_example_mask
+from tfpipe.loader.padding import cut, longest, widened, widths_of, with_example_mask
 
 FIELD = 2**20  # A sort key is a lane and two such fields.
 
@@ -36,7 +36,14 @@ class Batcher(ABC):
     def arrange(self, window: Window, tensors: Tensors) -> Encoded:
         if window.lanes is not None:
             tensors = take_rows(tensors, self.rows(window, tensors))
-        return Encoded(with_example_mask(tensors), window.batch_ends)
+        encoded = self._encoded(tensors, window.batch_ends)
+        if not window.widths:
+            return encoded
+        # A rank's rows are padded like the whole batch, so that all ranks have one shape.
+        widths = {axis: tf.maximum(own, window.widths[axis]) for axis, own in encoded.widths.items()}
+        present = widths_of(tensors, self._layout)
+        most = {axis: tf.maximum(tf.reduce_max(it), present.get(axis, 0)) for axis, it in widths.items()}
+        return Encoded(widened(encoded.tensors, self._layout, most), window.batch_ends, widths)
 
     def count(self, window: Encoded) -> tf.Tensor:
         """The number of batches that `cut` makes of a whole window."""
@@ -44,6 +51,10 @@ class Batcher(ABC):
 
     @abstractmethod
     def cut(self, windows: tf.data.Dataset) -> tf.data.Dataset: ...
+
+    def _encoded(self, tensors: Tensors, batch_ends: tf.Tensor) -> Encoded:
+        widths = longest(tensors, self._layout.padded_axes, batch_ends)
+        return Encoded(with_example_mask(tensors), batch_ends, widths)
 
 
 class WindowBatcher(Batcher):
@@ -66,8 +77,7 @@ class WindowBatcher(Batcher):
 
     def _batches_of(self, window: Encoded) -> tf.data.Dataset:
         edges = tf.pad(window.batch_ends, [[1, 0]])
-        widths = longest(window.tensors, self._layout, edges)
-        slices = tf.data.Dataset.from_tensor_slices((edges[:-1], edges[1:], widths))
+        slices = tf.data.Dataset.from_tensor_slices((edges[:-1], edges[1:], window.widths))
         return map_inline(
             slices.skip(tf.cast(window.first_batch, tf.int64)),
             lambda start, end, widths: cut(window.tensors, self._layout, slice(start, end), widths),
@@ -102,7 +112,9 @@ def sorted_rows(window: Window, tensors: Tensors, layout: Layout, batch_size: in
     balance = (_spread(second) + 1e-3) / (_spread(first) + 1e-3)
     strip = tf.cast(tf.round(tf.sqrt(tf.cast(batches, tf.float64) * balance)), tf.int64)
     row_keys = ranks // (tf.maximum(strip, 1) * batch_size) * FIELD + second
-    slot_keys = key(window.key, -1 - tf.range(tf.size(rows, tf.int64)) // batch_size) % FIELD**2
+    slot_keys = tf.gather(
+        key(window.key, -1 - tf.range(batches)) % FIELD**2, tf.range(tf.size(rows)) // batch_size
+    )
     return tf.concat([tf.gather(rows, _assign(lanes, row_keys, slot_keys)), leftover], 0)
 
 
