@@ -142,9 +142,9 @@ def test_special_tokens_stay_text_but_for_their_secret_names(made_up):
     assert encoder.eod_id in named
 
 
-def test_renewal_changes_no_id(made_up, monkeypatch):
+def test_renewal_changes_no_id(made_up, monkeypatch, pretrained):
     monkeypatch.setattr(accelerated, "_RENEWED_CHARACTERS", 100)
-    encoder = get_encoder(tokenizer := trained(made_up[:2000]))
+    encoder = get_encoder(tokenizer := pretrained(T5).backend_tokenizer)
     engines = []
     for start in (0, 100):
         assert_same(encoder, tokenizer, made_up[start : start + 100])

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 import filelock
 
 from tfpipe.core.errors import ConfigError, DataError
-from tfpipe.core.storage import atomic, checksum
+from tfpipe.core.storage import BUFFER_BYTES, atomic, checksum
 
 DELETE_IT = "Delete it and start again, and it is made anew."
 
@@ -53,7 +53,7 @@ def cached_with_findings(
     copy = _path_for(recipe, folder)
     if (receipt := _receipt(copy, checks_itself)) is None:
         with _writing(folder):
-            with atomic(copy) as draft, draft.open("wb") as out:
+            with atomic(copy) as draft, draft.open("wb", BUFFER_BYTES) as out:
                 out.writelines(records())
             receipt = {"sha256": checksum(copy), "bytes": copy.stat().st_size, **findings()}
             with atomic(copy.with_suffix(".json")) as draft:
@@ -67,7 +67,7 @@ def cached_by_content(records: Iterable[bytes]) -> Path:
     """Stores records under their own digest: Python objects have no name until they are read."""
     unnamed = _path_for(uuid.uuid4())
     with _writing():
-        with atomic(unnamed) as draft, draft.open("wb") as out:
+        with atomic(unnamed) as draft, draft.open("wb", BUFFER_BYTES) as out:
             out.writelines(records)
         copy = unnamed.replace(_path_for(checksum(unnamed)))
     _keep_under_cap(copy)

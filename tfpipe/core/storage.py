@@ -20,6 +20,8 @@ import yaml
 from tfpipe.core.errors import ConfigError, DataError
 
 PathLike = str | os.PathLike[str]
+
+BUFFER_BYTES = 2**20  # With the default, each record is a system call.
 T = TypeVar("T")
 
 _OURS = ".tfpipe"  # How the names of locks and unfinished folders start.

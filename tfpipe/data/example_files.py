@@ -1,7 +1,7 @@
 """TFRecord files whose records' places are known, read by number in the graph."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -85,15 +85,12 @@ class ExampleFiles:
         return self.spec.parse(examples)
 
     def record(self, number: int) -> Texts:
-        index = np.searchsorted(self._file_starts, number, side="right") - 1
-        (path, spans, digests), place = self._files[index], number - self._file_starts[index]
-        with reading(path), path.open("rb") as file:
-            frame = next(frames(file, file.seek(spans[place, 0])), None)
-        if frame is None or frame.problem:
-            raise self._diagnose(int(index))
-        if digests is not None and digests[place] != digests_of(tf.constant([frame.payload])).numpy():
-            raise self._diagnose(int(index))
-        return self.spec.record(frame.payload)
+        index = int(np.searchsorted(self._file_starts, number, side="right")) - 1
+        return next(self._records_at(index, [number - self._file_starts[index]]))
+
+    def __iter__(self) -> Iterator[Texts]:
+        for index, file in enumerate(self._files):
+            yield from self._records_at(index, range(len(file.spans)))
 
     def cache_key(self) -> object:
         return (
@@ -104,6 +101,17 @@ class ExampleFiles:
             self.spec.features,
             self.spec.kinds,
         )
+
+    def _records_at(self, index: int, places: Iterable[int]) -> Iterator[Texts]:
+        path, spans, digests = self._files[index]
+        with reading(path), path.open("rb") as file:
+            for place in places:
+                frame = next(frames(file, file.seek(spans[place, 0])), None)
+                if frame is None or frame.problem:
+                    raise self._diagnose(index)
+                if digests is not None and digests[place] != digests_of(tf.constant([frame.payload])).numpy():
+                    raise self._diagnose(index)
+                yield self.spec.record(frame.payload)
 
     def _read(self, runs: _Run, file_ids: tf.Tensor) -> tf.Tensor:
         """[n] serialised Examples, given their runs and each one's file. A lost one rings the alarm."""

@@ -43,6 +43,9 @@ class IndexedSource(Source):
     def record(self, number: int) -> Texts:
         return self._files.record(number)
 
+    def __iter__(self) -> Iterator[Texts]:
+        return iter(self._files)
+
     def cache_key(self) -> object:
         return self._files.cache_key()
 

@@ -9,11 +9,12 @@ import numpy as np
 import numpy.typing as npt
 import tensorflow as tf
 
-from tfpipe.core.errors import DataError, DataWarning, counted
+from tfpipe.core.errors import DataWarning, counted
 from tfpipe.data.alarms import Gauge
 from tfpipe.data.records import Records, select_rows
 from tfpipe.data.source import Source, Subset
 from tfpipe.data.stream import Chunk, Epoch, Stream
+from tfpipe.files.scan import report_unusable
 
 Usable = Callable[[Records], tf.Tensor]
 
@@ -29,14 +30,6 @@ def keep_usable(source: Stream, is_usable: Usable, fault: str) -> Stream:
     usable = Subset(source, np.flatnonzero(source.measure(is_usable, "Checking")))
     report_unusable(source.name, fault, len(source) - len(usable), len(source))
     return usable
-
-
-def report_unusable(name: str, fault: str, unusable: int, total: int) -> None:
-    if unusable == total:
-        raise DataError(name, f"every record has {fault}", "Check the file and its fields.")
-    if unusable:
-        message = f"{name}: skipped {unusable:,} of {total:,} records with {fault}."
-        warnings.warn(message, DataWarning, stacklevel=2)
 
 
 class UsableStream(Stream):

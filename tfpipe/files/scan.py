@@ -216,6 +216,14 @@ def _open(files: Sequence[File], options: ReadOptions, fields: Sequence[Field]) 
     return [input for input in inputs if not partners or Path(input.name).resolve() not in partners]
 
 
+def report_unusable(name: str, fault: str, unusable: int, total: int) -> None:
+    if unusable == total:
+        raise DataError(name, f"every record has {fault}", "Check the file and its fields.")
+    if unusable:
+        message = f"{name}: skipped {unusable:,} of {total:,} records with {fault}."
+        warnings.warn(message, DataWarning, stacklevel=2)
+
+
 def warn_of_empty(names: Sequence[str]) -> None:
     if names:
         listed = ", ".join(names[:_FILES_SHOWN]) + (", ..." if len(names) > _FILES_SHOWN else "")

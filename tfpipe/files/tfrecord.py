@@ -16,7 +16,7 @@ import numpy.typing as npt
 
 from tfpipe.core.errors import DataError
 from tfpipe.core.limits import MAX_RECORD_BYTES
-from tfpipe.core.storage import reading
+from tfpipe.core.storage import BUFFER_BYTES, reading
 from tfpipe.files.example import CUT, from_example, starts_example, to_example, too_long
 from tfpipe.files.fields import Texts
 from tfpipe.files.file import File
@@ -72,7 +72,7 @@ def frames(stream: BinaryIO, start: int = 0) -> Iterator[Frame]:
 
 def good_frames(path: Path) -> Iterator[Frame]:
     """Reads a plain file, and raises a `DataError` at any damage."""
-    with reading(path), path.open("rb") as stream:
+    with reading(path), path.open("rb", BUFFER_BYTES) as stream:
         for number, frame in enumerate(frames(stream), 1):
             if frame.problem:
                 raise DataError(path, frame.problem, "Copy the file again.", number, frame.start, "record")

@@ -63,7 +63,7 @@ class TokenHandler(Handler):
         return f"tfpipe.Loader({source}, {task}, batch_size=8)"
 
     def load(self, folder: Path, options: LoadOptions) -> "Corpus":
-        from tfpipe.megatron.prepare import TokenCorpus
+        from tfpipe.megatron.corpus import TokenCorpus
 
         return TokenCorpus(folder, options)
 

@@ -12,7 +12,7 @@ import numpy as np
 import numpy.typing as npt
 
 from tfpipe.core.errors import ConfigError, DataError
-from tfpipe.core.storage import PathLike, atomic, is_remote, local, reading
+from tfpipe.core.storage import BUFFER_BYTES, PathLike, atomic, is_remote, local, reading
 from tfpipe.files.file import File
 from tfpipe.files.input import EXAMPLE_FORMATS, RecordFile
 from tfpipe.files.paths import as_paths
@@ -154,17 +154,14 @@ def write_indexed(
     if not force and (existing := next(filter(Path.exists, files), None)):
         raise ConfigError(f"{existing} exists.\nGive another prefix, or pass force=True to replace it.")
     lengths, edges = array("i"), array("q", [0])
-    with atomic(files[0]) as index, atomic(files[1]) as tokens, tokens.open("wb") as out:
+    with atomic(files[0]) as index, atomic(files[1]) as tokens, tokens.open("wb", BUFFER_BYTES) as out:
         for number, document in enumerate(documents, 1):
             ids = document["tokens"] if isinstance(document, Mapping) else document
             for sequence in map(np.asarray, ids if len(ids) and np.ndim(ids[0]) else [ids]):
-                if (
-                    sequence.ndim != 1
-                    or sequence.dtype.kind not in "iuf"
-                    or (sequence.astype(kind) != sequence).any()
-                ):
+                are_numbers = sequence.ndim == 1 and sequence.dtype.kind in "iuf"
+                if not are_numbers or ((stored := sequence.astype(kind)) != sequence).any():
                     raise ConfigError(f"Document {number:,} is not a sequence of ids that fit {kind.name}.")
-                out.write(sequence.astype(kind).tobytes())
+                out.write(stored.tobytes())
                 lengths.append(len(sequence))
             edges.append(len(lengths))
         offsets = (np.cumsum(lengths, dtype="<i8") - lengths) * kind.itemsize

@@ -1,27 +1,24 @@
-"""From a user's documents to a prepared folder in Megatron's indexed format, and back."""
+"""From a user's documents to a prepared folder in Megatron's indexed format."""
 
+import itertools
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import tfpipe
 from tfpipe.core.errors import ConfigError, DataError
+from tfpipe.core.groups import groups, in_parallel
 from tfpipe.core.progress import Progress
-from tfpipe.data.source import Source
 from tfpipe.files.input import RecordFile, first_entries
 from tfpipe.files.lines import PLAIN_TEXT
 from tfpipe.files.scan import Scan
 from tfpipe.files.wanted import sampled_files
 from tfpipe.megatron.indexed import write_indexed
-from tfpipe.megatron.texts import NO_TEXT, documents
-from tfpipe.megatron.tokens import TokenSource
 from tfpipe.pairs.articles import scan_of_texts, scan_of_whole_files
 from tfpipe.pairs.chat import has_an_answer
-from tfpipe.text.counting import groups
 from tfpipe.text.encoders import Encoder, Ids, get_encoder, is_hugging_face, require_spelling
-from tfpipe.text.tokenizers import get_tokenizer
-from tfpipe.text.vocab import Vocab, load_given
-from tfpipe.training.corpus.corpus import PreparedCorpus
+from tfpipe.text.encoders.encoder import NO_TEXT
 from tfpipe.training.corpus.manifest import Manifest, Split, Stored
 from tfpipe.training.corpus.options import PrepareOptions, Splits
 from tfpipe.training.corpus.prepare import Preparation, Spooled
@@ -45,13 +42,15 @@ class TokenPreparation(Preparation):
     def spool(self, split: str, path: Path) -> Spooled:
         scan = self._scans[split]
         texts = (record for record in scan.texts() if record["article"].strip())
-        spool = Spool.write(path, texts, "article", self.options.seed)
+        spool = Spool.write(path, texts, "article", self.hash_seed)
         return Spooled.of_scan(spool, scan, NO_TEXT)
 
     def write(self, spools: Mapping[str, Spool], splits: Mapping[str, Split], draft: Path) -> Manifest:
         options, train = self.options, spools["train"]
         encoder = self._given or get_encoder(
-            Vocab.build(train.texts(), max_size=options.most_ids, tokenizer=options.tokenizer or "words"),
+            tfpipe.Vocab.build(
+                train.texts(), max_size=options.most_ids, tokenizer=options.tokenizer or "words"
+            ),
             options.eod_id,
         )
         require_spelling(encoder, next(groups(train.texts())), self._scans["train"].name)
@@ -61,15 +60,6 @@ class TokenPreparation(Preparation):
             written[name] = replace(splits[name], shards=[*map(Stored.of, files)])
         stored = [*map(Stored.of, encoder.store(draft))]
         return Manifest(encoder.name, encoder.size, stored, written, "lm", encoder.eod_id)
-
-
-class TokenCorpus(PreparedCorpus):
-    def _open(self, split: str) -> Source:
-        """Tokens may run to terabytes, so of them only the size is checked."""
-        files = self.manifest.splits[split].shards
-        for file in files:
-            file.require(self.folder, thorough=not file.file.endswith(".bin"))
-        return TokenSource.open((self.folder / files[0].file).with_suffix(""))
 
 
 def _documents(paths: Path | Sequence[str], options: PrepareOptions) -> Scan:
@@ -101,6 +91,9 @@ def _given_encoder(options: PrepareOptions) -> Encoder | None:
     if options.tokenizer == "bytes" or is_hugging_face(options.tokenizer):
         options.refuse(["vocab", "vocab_size"], "a tokenizer that has its own ids")
         return get_encoder(options.tokenizer, options.eod_id)
+    from tfpipe.text.tokenizers import get_tokenizer  # Only our own tokenizers need TensorFlow.
+    from tfpipe.text.vocab import load_given
+
     try:
         get_tokenizer(options.tokenizer or "words")
     except ConfigError as error:
@@ -113,7 +106,7 @@ def _given_encoder(options: PrepareOptions) -> Encoder | None:
 
 def _encoded(name: str, spool: Spool, encoder: Encoder) -> Iterator[Ids]:
     with Progress(f"Encoding the {name} split", len(spool)) as progress:
-        encoded = (ids for texts in groups(spool.texts()) for ids in documents(encoder, texts))
-        for done, ids in enumerate(encoded, 1):
+        encoded = in_parallel(encoder.documents, groups(spool.texts()), threads=1)  # The engine has its own.
+        for done, ids in enumerate(itertools.chain.from_iterable(encoded), 1):
             yield ids
             progress.update(done)

@@ -1,36 +1,27 @@
 """Records of raw text as a language model's tokens: of a source in the cache, of a stream as it passes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from tfpipe.core.cache import cached_with_findings
+from tfpipe.core.groups import groups
 from tfpipe.core.progress import Progress
 from tfpipe.data.in_python import PythonStream, Values
 from tfpipe.data.records import Records
-from tfpipe.data.selection import keep_usable, report_unusable
+from tfpipe.data.selection import keep_usable
 from tfpipe.data.source import Source
 from tfpipe.data.stream import Chunk, Epoch, Stream
+from tfpipe.files.scan import report_unusable
 from tfpipe.megatron.indexed import Index
 from tfpipe.megatron.samples import samples_spec
 from tfpipe.megatron.tokens import TokenSource
-from tfpipe.text.counting import groups
-from tfpipe.text.encoders import Encoder, Ids
-
-NO_TEXT = "no text"
+from tfpipe.text.encoders import Encoder
+from tfpipe.text.encoders.encoder import NO_TEXT
 
 _ID = np.dtype("<i4")
-
-
-def documents(encoder: Encoder, texts: Sequence[str]) -> list[Ids]:
-    """Each text's ids and the end token, or nothing for a blank one."""
-    encoded = encoder(texts) if texts else []
-    return [
-        np.append(ids, encoder.eod_id).astype(_ID) if text.strip() else np.zeros(0, _ID)
-        for text, ids in zip(texts, encoded, strict=True)
-    ]
 
 
 def stored_tokens(source: Source, encoder: Encoder) -> TokenSource:
@@ -39,7 +30,7 @@ def stored_tokens(source: Source, encoder: Encoder) -> TokenSource:
     def content() -> Iterator[bytes]:
         with Progress(f"Tokenising {source.name}", len(source)) as progress:
             for texts in groups(record["article"] for record in source):
-                lengths.extend(map(len, ids := documents(encoder, texts)))
+                lengths.extend(map(len, ids := encoder.documents(texts)))
                 yield b"".join(map(np.ndarray.tobytes, ids))
                 progress.update(len(lengths))
 
@@ -66,7 +57,7 @@ class _Documents(PythonStream):
     def chunks(self, epoch: Epoch) -> tf.data.Dataset:
         def encoded(values: Values) -> Values:
             texts = [text.decode() for text in values["article"]]
-            return {"ids": [ids.tobytes() for ids in documents(self._encoder, texts)]}
+            return {"ids": [ids.tobytes() for ids in self._encoder.documents(texts)]}
 
         def tokenize(place: tf.Tensor, records: Records) -> Chunk:
             specs = {"ids": tf.TensorSpec([None], tf.string)}

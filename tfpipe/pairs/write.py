@@ -13,6 +13,7 @@ import tensorflow as tf
 
 from tfpipe.core.checks import Positive, checked, one_of
 from tfpipe.core.errors import ConfigError, DataWarning
+from tfpipe.core.groups import groups
 from tfpipe.core.storage import PathLike, atomic, local
 from tfpipe.data.stream import Stream
 from tfpipe.files.fields import Texts
@@ -22,7 +23,6 @@ from tfpipe.files.options import ReadOptions
 from tfpipe.files.tfrecord import to_tfrecord
 from tfpipe.pairs.reading import read_pairs
 from tfpipe.pairs.wanted import scan_pairs
-from tfpipe.text.counting import groups
 from tfpipe.text.sentences import guessed_sentences, has_marks
 from tfpipe.text.tokenizers.treebank import CNN_DAILY_MAIL, Treebank
 

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from tfpipe.core.errors import DataError, DataWarning
+from tfpipe.core.groups import groups
 from tfpipe.core.progress import Progress
-from tfpipe.data.selection import report_unusable
 from tfpipe.data.source import Source
 from tfpipe.data.stored_rows import StoredRows
 from tfpipe.files.fields import PAIR_KEYS, BadRecordError, Texts
-from tfpipe.text.counting import groups
+from tfpipe.files.scan import report_unusable
 from tfpipe.text.encoders import Encoder, Ids, require_spelling
 
 Row = Sequence[Ids]  # The parts that a task makes of a record: none, if it cannot use it.

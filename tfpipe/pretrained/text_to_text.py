@@ -23,7 +23,8 @@ from tfpipe.pretrained.rows import rows_of
 from tfpipe.pretrained.samples import Row, Samples, stored_samples
 from tfpipe.text.encoders import get_encoder, require_spelling
 from tfpipe.text.encoders.encoder import Frame
-from tfpipe.text.marks import SPACES, as_prose, as_prose_in_graph
+from tfpipe.text.marks import as_prose, as_prose_in_graph
+from tfpipe.text.sentences import SPACES
 
 _IGNORED = -100  # The label that the losses of PyTorch and `transformers` leave out.
 _UNUSABLE = "an empty article or abstract"

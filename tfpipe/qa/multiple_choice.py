@@ -17,12 +17,12 @@ from tfpipe.core.ports import NUM_SPECIALS, Axis, Port, VocabSize
 from tfpipe.core.progress import Progress
 from tfpipe.data.records import Records
 from tfpipe.data.seeds import key
-from tfpipe.data.selection import report_unusable
 from tfpipe.data.source import Source, leaves, require_source
 from tfpipe.data.stored_rows import StoredRows
 from tfpipe.data.stream import Stream, require_kind
 from tfpipe.data.task import Task, Tensors
 from tfpipe.files.fields import BadRecordError, Texts
+from tfpipe.files.scan import report_unusable
 from tfpipe.qa.ports import CHOICE_PORTS, SPAN_PORTS, TEXT_PORTS, WORD_PORTS
 from tfpipe.qa.questions import Located, Question, as_text, label_of, token_span, tokenised
 from tfpipe.text.vocab import Vocab

@@ -36,7 +36,7 @@ class QuestionPreparation(Preparation):
     def spool(self, split: str, path: Path) -> Spooled:
         source = self._sources[split]
         records = ({"asked": _asked(record), "json": json.dumps(record)} for record in source)
-        return Spooled(Spool.write(path, records, "asked", self.options.seed), source.skipped, source.errors)
+        return Spooled(Spool.write(path, records, "asked", self.hash_seed), source.skipped, source.errors)
 
     def write(self, spools: Mapping[str, Spool], splits: Mapping[str, Split], draft: Path) -> Manifest:
         kept = KindsSeen(pair for it in self._sources.values() for pair in it.spec.kinds.items()).widest()

@@ -1,18 +1,19 @@
 """From Examples to stored ids, in two steps, so that a vocabulary can be counted between them."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 import tensorflow as tf
 
+from tfpipe.core.groups import groups, in_parallel
 from tfpipe.data.flat_store import Sizes, to_blocks
 from tfpipe.data.source import record_hashes
-from tfpipe.files.kept import Kinds
+from tfpipe.files.kept import Kind, Kinds
 from tfpipe.pairs.spec import PAIRS
-from tfpipe.text.counting import groups, in_parallel
 from tfpipe.text.extended_ids import extend_halves
 from tfpipe.text.lexicon import Coded, numbers_of, pack, shapes_of
 from tfpipe.text.marks import without_marks
@@ -37,6 +38,16 @@ class TokenGroup(NamedTuple):
 
 def tokenize(examples: Iterable[bytes], fast_vocab: Vocab, kept: Kinds) -> Iterator[TokenGroup]:
     """Takes serialised Examples of our own. `fast_vocab` only makes its own words faster to find."""
+    traced = _tokenizing(fast_vocab, tuple(kept.items()))
+    return in_parallel(
+        lambda group: TokenGroup._make(part.numpy() for part in traced(tf.constant(group))),
+        groups(examples, _BYTES_AT_ONCE),
+    )
+
+
+@lru_cache(maxsize=1)  # Each shard would trace it again.
+def _tokenizing(fast_vocab: Vocab, kinds: tuple[tuple[str, Kind], ...]) -> Callable[[tf.Tensor], Any]:
+    kept = dict(kinds)
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
     def in_graph(examples: tf.Tensor) -> TokenGroup:
@@ -66,17 +77,29 @@ def tokenize(examples: Iterable[bytes], fast_vocab: Vocab, kept: Kinds) -> Itera
             record_hashes(records, kept),
         )
 
-    traced = in_graph.get_concrete_function()
-    return in_parallel(
-        lambda group: TokenGroup._make(part.numpy() for part in traced(tf.constant(group))),
-        groups(examples, _BYTES_AT_ONCE),
-    )
+    return in_graph.get_concrete_function()
 
 
 def stored_blocks(
     tokenised: Iterable[TokenGroup], vocab: Vocab, kept: Iterable[bytes] | None = None
 ) -> Iterator[tuple[bytes, Sizes]]:
     """What `store_content` takes. `kept` has an Example of each record's kept fields."""
+
+    def encode(job: tuple[TokenGroup, list[bytes]]) -> tuple[bytes, Sizes]:
+        group, fields = job
+        articles, abstracts, unknown = traced(
+            *map(tf.constant, (group.words.tobytes(), group.codes, group.row_splits))
+        )
+        return to_blocks(list(zip(_rows(articles), _rows(abstracts), unknown.numpy(), fields, strict=True)))
+
+    traced, fields = _numbering(vocab), iter(kept or itertools.repeat(b""))
+    return in_parallel(
+        encode, ((group, list(itertools.islice(fields, len(group.hashes)))) for group in tokenised)
+    )
+
+
+@lru_cache(maxsize=1)
+def _numbering(vocab: Vocab) -> Callable[..., tuple[Any, ...]]:
     specs = tf.TensorSpec([], tf.string), tf.TensorSpec([None], tf.int32), tf.TensorSpec([None], tf.int64)
 
     @tf.function(input_signature=specs, autograph=False)
@@ -92,17 +115,7 @@ def stored_blocks(
         )
         return articles, abstracts, joined
 
-    def encode(job: tuple[TokenGroup, list[bytes]]) -> tuple[bytes, Sizes]:
-        group, fields = job
-        articles, abstracts, unknown = traced(
-            *map(tf.constant, (group.words.tobytes(), group.codes, group.row_splits))
-        )
-        return to_blocks(list(zip(_rows(articles), _rows(abstracts), unknown.numpy(), fields, strict=True)))
-
-    traced, fields = in_graph.get_concrete_function(), iter(kept or itertools.repeat(b""))
-    return in_parallel(
-        encode, ((group, list(itertools.islice(fields, len(group.hashes)))) for group in tokenised)
-    )
+    return in_graph.get_concrete_function()
 
 
 def _rows(codes: tf.RaggedTensor) -> list[bytes]:

@@ -3,64 +3,31 @@
 import heapq
 import itertools
 import tempfile
-from collections import Counter, deque
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import ExitStack
 from operator import itemgetter
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO
 
 import tensorflow as tf
 
+from tfpipe.core.groups import Item, groups, in_parallel, texts_of
 from tfpipe.core.limits import MAX_VOCABULARY_WORD_BYTES
-from tfpipe.core.processes import default_threads
 from tfpipe.core.storage import writing
 from tfpipe.text.marks import without_marks
 from tfpipe.text.tokenizers import Tokenizer
 
 Counts = Iterable[tuple[bytes, int]]
-T = TypeVar("T")
-Item = TypeVar("Item", bound=str | bytes | Mapping[str, Any])
 
-_CHARACTERS_AT_ONCE = 2**20
 _WORDS_IN_MEMORY = 400_000
-
-
-def groups(corpus: Iterable[Item], characters: int = _CHARACTERS_AT_ONCE) -> Iterator[list[Item]]:
-    """Texts or records, in lists that are large enough for TensorFlow and small enough for memory."""
-    group, size = [], 0
-    for item in corpus:
-        group.append(item)
-        if (size := size + sum(map(len, _texts(item))) + 16) >= characters:
-            yield group
-            group, size = [], 0
-    if group:
-        yield group
-
-
-def in_parallel(function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
-    """`map`, on a few threads: TensorFlow's operations release the interpreter."""
-    threads = default_threads()
-    with ThreadPoolExecutor(threads) as pool:
-        pending: deque[Future[T]] = deque()
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) > threads:
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)
-
-
-def _texts(item: str | bytes | Mapping[str, Any]) -> list[str | bytes]:
-    """Alternative references are not trained on, and do not count."""
-    return [text for text in item.values() if isinstance(text, str)] if isinstance(item, Mapping) else [item]
 
 
 def count_words(corpus: Iterable[Item], tokenizer: Tokenizer) -> Counts:
     """Each word once. The tokenizer's rules see each distinct chunk of a group once."""
 
     def count(group: list[Item]) -> dict[bytes, int]:
-        texts = without_marks(tf.constant([text for item in group for text in _texts(item)]))
+        texts = without_marks(tf.constant([text for item in group for text in texts_of(item)]))
         chunks, _, times = tf.unique_with_counts(tokenizer.chunks(texts).values)
         tokens = tokenizer.split(chunks)  # [chunks, (tokens)]
         words, which = tf.unique(tokens.values)

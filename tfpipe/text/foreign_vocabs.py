@@ -8,7 +8,7 @@ from typing import Any
 from tfpipe.core.errors import DataError
 from tfpipe.core.storage import PathLike
 
-Lines = list[list[bytes]]  # Each has a word, and perhaps its count.
+Lines = list[bytes]  # Each has a word, and perhaps its count.
 
 _GIVE_MODEL = (
     "Give its .model file as the tokenizer, as in --tokenizer sentencepiece:FILE.model, and no vocabulary."
@@ -46,7 +46,7 @@ def as_word_list(path: PathLike, text: bytes) -> Lines:
         raise DataError(path, "it is SentencePiece's .vocab, which cannot split text", _GIVE_MODEL)
     if text.startswith(b"#version:"):
         raise DataError(path, "it is a list of BPE merges", _GIVE_TOKENIZER)
-    return [line.split() for line in lines]  # Bytes split on ASCII whitespace.
+    return lines
 
 
 def _of_json(path: PathLike, content: Any) -> Lines:
@@ -72,13 +72,11 @@ def _of_json(path: PathLike, content: Any) -> Lines:
         and (are_rising or max(numbers) < 2 * len(numbers))
     ):
         return [_line(word) for word in sorted(content, key=content.get)]
-    return [
-        [*_line(word), b"%d" % content[word]] for word in sorted(content, key=lambda word: -content[word])
-    ]
+    return [_line(f"{word} {content[word]}") for word in sorted(content, key=lambda word: -content[word])]
 
 
-def _line(word: str) -> list[bytes]:
-    return word.encode(errors="surrogatepass").split()
+def _line(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
 
 
 def _all_are(kind: type, values: Any) -> bool:

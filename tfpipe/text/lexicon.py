@@ -10,7 +10,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tfpipe.text.shapes import shapes
-from tfpipe.text.tokenizers.tokenizer import Tokenizer, join_chunks
+from tfpipe.text.tokenizers.tokenizer import Tokenizer, split_at_spaces
 
 SHAPE_BITS = 3
 
@@ -54,7 +54,8 @@ class Lexicon:
         tokenizer = self._tokenizer
         if not (tokenizer.has_slow_rules or (tokenizer.has_chunks and with_shapes)):
             return self._by_rule(texts, needed, with_shapes)
-        chunks = tokenizer.chunks(texts, needed)
+        # Rare gaps may wait for the rules, unless chunks are counted.
+        chunks = tokenizer.chunks(texts, needed) if needed else split_at_spaces(texts)
         codes = self.common_chunks.lookup(chunks.values)  # [chunks]
         if needed and tokenizer.leaves_a_rest:  # Any code will do for it, and spare it the rules.
             rests = tf.boolean_mask(chunks.row_splits[1:], chunks.row_lengths() > needed) - 1
@@ -101,20 +102,19 @@ class Lexicon:
 
 def _spliced(codes: tf.RaggedTensor, at: tf.Tensor, replacements: tf.RaggedTensor) -> tf.RaggedTensor:
     """[n, (codes)], in which the values `at` [m, 1] places give way to the [m, (codes)] replacements."""
-    values, counts = codes.values, replacements.row_lengths()
-
-    def one_for_one() -> tuple[tf.Tensor, tf.Tensor]:
-        return tf.tensor_scatter_nd_update(values, at, replacements.values), codes.row_splits
-
-    def in_general() -> tuple[tf.Tensor, tf.Tensor]:
-        size = tf.size(values, tf.int64)
-        starts = tf.tensor_scatter_nd_update(tf.range(size), at, size + replacements.row_starts())
-        lengths = tf.tensor_scatter_nd_update(tf.ones([size], tf.int64), at, counts)
-        places = join_chunks(codes, tf.ragged.range(starts, starts + lengths))
-        return tf.gather(tf.concat([values, replacements.values], 0), places.values), places.row_splits
-
-    spliced = tf.cond(tf.reduce_all(counts == 1), one_for_one, in_general)
-    return tf.RaggedTensor.from_row_splits(*spliced, validate=False)
+    extra = replacements.row_lengths() - 1  # [m]
+    added = tf.pad(tf.cumsum(extra), [[1, 0]])  # [m + 1]
+    size, starts = tf.size(codes.values, tf.int64), at[:, 0] + added[:-1]
+    # Reading goes on by one, but leaps out to each replacement and back.
+    leaps = size + replacements.row_starts() - at[:, 0]
+    steps = tf.tensor_scatter_nd_add(
+        tf.ones([size + added[-1] + 1], tf.int32),
+        tf.concat([[0], starts, starts + extra + 1], 0)[:, None],
+        tf.cast(tf.concat([[-1], leaps, -leaps - extra], 0), tf.int32),
+    )
+    values = tf.gather(tf.concat([codes.values, replacements.values], 0), tf.cumsum(steps)[:-1])
+    row_splits = codes.row_splits + tf.gather(added, tf.searchsorted(at[:, 0], codes.row_splits))
+    return tf.RaggedTensor.from_row_splits(values, row_splits, validate=False)
 
 
 def _table(keys: tf.Tensor, values: tf.Tensor, default: int) -> tf.lookup.StaticHashTable:

@@ -4,9 +4,7 @@ import re
 
 import tensorflow as tf
 
-from tfpipe.text.sentences import SENTENCE_MARK
-
-SPACES = " \t\n\v\f\r"  # Those that `tf.strings.strip` removes.
+from tfpipe.text.sentences import SENTENCE_MARK, SPACES
 
 _MARKED = f"(?s)[{SPACES}]*<[stS]>.*</[stS]>.*"
 

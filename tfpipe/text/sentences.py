@@ -2,6 +2,7 @@
 
 import regex
 
+SPACES = " \t\n\v\f\r"  # Those that `tf.strings.strip` removes.
 SENTENCE_MARK = "</?[stS]>"  # Many published outputs have <t> for <s>, and arXiv's abstracts <S>.
 CAPITAL_MARK = regex.compile(rb"</?S>")
 

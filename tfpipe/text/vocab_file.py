@@ -24,7 +24,7 @@ def read_entries(path: PathLike, limit: int | None, reserved: Collection[str]) -
     has_counts = _has_counts(lines)
     entries: dict[str, int | None] = {}
     skipped: dict[str, list[int]] = defaultdict(list)
-    for number, parts in enumerate(lines, 1):
+    for number, parts in enumerate(map(bytes.split, lines), 1):  # Bytes split on ASCII whitespace.
         if len(entries) == limit:
             break
         if not parts:
@@ -93,10 +93,10 @@ def _utf8_bytes(path: PathLike, content: bytes) -> bytes:
         raise DataError(path, f"it starts as {encoding.upper()}, but is not", _FIX) from None
 
 
-def _has_counts(lines: list[list[bytes]]) -> bool:
+def _has_counts(lines: list[bytes]) -> bool:
     """Most lines decide, so that one odd line cannot change how all the others are read."""
-    pairs = sum(len(parts) == 2 and parts[1].isdigit() for parts in lines)
-    return pairs >= sum(len(parts) == 1 for parts in lines)
+    votes = ((len(it) == 2 and it[1].isdigit()) - (len(it) == 1) for it in map(bytes.split, lines))
+    return sum(votes) >= 0
 
 
 def _word(parts: list[bytes], has_counts: bool) -> str | None:

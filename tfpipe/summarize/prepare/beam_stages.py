@@ -58,7 +58,7 @@ class BeamStages(Stages):
                 "On a private network, pass --open-to-network. FnApiRunner in its default mode opens none."
             )
 
-    def spool(self, scan: Scan, path: Path, tokenizer: Tokenizer, seed: int) -> Spool:
+    def spool(self, scan: Scan, path: Path, tokenizer: Tokenizer, seed: int | None) -> Spool:
         jobs: list[list[tuple[Path, str]]] = []
         size = _BYTES_PER_JOB
         for input in scan.inputs:
@@ -111,7 +111,7 @@ def _read(
     options: ReadOptions,
     wanted: Wanted,
     tokenizer: Tokenizer,
-    seed: int,
+    seed: int | None,
     job: tuple[Path, list[tuple[Path, str]]],
 ) -> dict[str, Any]:
     """Bad input is returned, not raised: a runner would retry it, and then bury the message."""

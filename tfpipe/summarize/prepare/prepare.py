@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from tfpipe.core.errors import ConfigError, DataWarning
+from tfpipe.core.groups import groups
 from tfpipe.core.ports import NUM_SPECIALS
 from tfpipe.files.fields import Texts
 from tfpipe.files.kept import Kinds, KindsSeen
@@ -21,7 +22,7 @@ from tfpipe.summarize.prepare.beam_stages import BeamStages
 from tfpipe.summarize.prepare.shard_jobs import ShardJob, write_shard
 from tfpipe.summarize.prepare.stages import Stages, tokenize_shards, write_id_files
 from tfpipe.summarize.task import Summarize
-from tfpipe.text.counting import commonest, count_words, groups
+from tfpipe.text.counting import commonest, count_words
 from tfpipe.text.tokenizers import Tokenizer, get_tokenizer
 from tfpipe.text.vocab import RESERVED, Vocab, load_given, store
 from tfpipe.training.corpus.manifest import Manifest, Split, Stored
@@ -58,7 +59,7 @@ class SummaryPreparation(Preparation):
         return BeamStages(self.options, self.scratch) if self.options.runner else Stages()
 
     def spool(self, split: str, path: Path) -> Spooled:
-        spool = self._stages.spool(self._scans[split], path, self._tokenizer, self.options.seed)
+        spool = self._stages.spool(self._scans[split], path, self._tokenizer, self.hash_seed)
         return Spooled.of_scan(spool, self._scans[split], Summarize.unusable)
 
     def write(self, spools: Mapping[str, Spool], splits: Mapping[str, Split], draft: Path) -> Manifest:

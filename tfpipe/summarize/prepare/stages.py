@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 import tensorflow as tf
 
+from tfpipe.core.groups import groups
 from tfpipe.core.progress import Progress
 from tfpipe.data.flat_store import store_content
 from tfpipe.data.source import fingerprint_of
@@ -19,7 +20,7 @@ from tfpipe.files.tfrecord import spans_in
 from tfpipe.summarize.corpus import salt_of
 from tfpipe.summarize.prepare.shard_jobs import ShardJob
 from tfpipe.summarize.task import has_words
-from tfpipe.text.counting import commonest, groups, summed
+from tfpipe.text.counting import commonest, summed
 from tfpipe.text.tokenizers import Tokenizer
 from tfpipe.text.vocab import RESERVED, Vocab
 from tfpipe.training.corpus.manifest import Split, write_stored
@@ -29,7 +30,7 @@ T = TypeVar("T")
 
 
 class Stages:
-    def spool(self, scan: Scan, path: Path, tokenizer: Tokenizer, seed: int) -> Spool:
+    def spool(self, scan: Scan, path: Path, tokenizer: Tokenizer, seed: int | None) -> Spool:
         return Spool.write(path, usable(scan.texts(), tokenizer), "article", seed)
 
     def count(self, jobs: Sequence[ShardJob], limit: int) -> dict[str, int]:

@@ -1,15 +1,18 @@
-"""From texts to the ids of a language model or a pretrained one. No text gives a special id."""
+"""From texts to the ids of a language model or a pretrained one. No text gives a special id.
+
+Only a `Vocab` and graph code load TensorFlow.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+import tfpipe
 from tfpipe.core.checks import Natural, checked
 from tfpipe.core.errors import ConfigError, DataError
-from tfpipe.text.encoders.encoder import Bytes, Encoder, FromVocab, Ids
+from tfpipe.text.encoders.encoder import Bytes, Encoder, Ids
 from tfpipe.text.encoders.hugging_face import HuggingFace
 from tfpipe.text.encoders.hugging_face_files import is_hugging_face
-from tfpipe.text.vocab import Vocab
 
 __all__ = ["Encoder", "HuggingFace", "Ids", "get_encoder", "is_hugging_face", "require_spelling"]
 
@@ -21,12 +24,14 @@ def get_encoder(spec: Any, eod_id: Natural | None = None) -> Encoder:
     """Makes an encoder of "bytes", a `Vocab`, a `tokenizer.json`, "hf:NAME" or a tokenizer object."""
     if isinstance(spec, Encoder):
         encoder = spec
-    elif isinstance(spec, Vocab):
-        encoder = FromVocab(spec)
     elif isinstance(spec, str) and spec == "bytes":
         encoder = Bytes()
     elif is_hugging_face(spec):
         encoder = HuggingFace(spec, eod_id)
+    elif isinstance(spec, tfpipe.Vocab):
+        from tfpipe.text.encoders.from_vocab import FromVocab
+
+        encoder = FromVocab(spec)
     else:
         raise ConfigError(
             f'tokenizer must be "bytes", a tfpipe.Vocab, a tokenizer.json or "hf:NAME", not {spec!r:.60}.'

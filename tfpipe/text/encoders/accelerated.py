@@ -24,7 +24,7 @@ _PROVEN_VERSION = "0.1.4"
 _WORTHWHILE_CHARACTERS = 16  # For each token of the vocabulary. Less text does not repay the trial.
 _RENEWED_CHARACTERS = 2**25  # It keeps every word that it has seen by a unigram model.
 _PART_CHARACTERS = 2400  # It shares a word of 10,000 bytes among threads, and splits it differently then.
-_PART = re.compile(rf".{{1,{_PART_CHARACTERS}}}\Z|.{{0,{_PART_CHARACTERS - 1}}}{CUT}|.+", re.DOTALL)
+_PART = re.compile(rf".{{1,{_PART_CHARACTERS}}}+\Z|.{{0,{_PART_CHARACTERS - 1}}}{CUT}|.+", re.DOTALL)
 _PLAIN = b"\t\n" + bytes(range(ord(" "), ord("~") + 1))
 _TRIAL = "a{0}'s {0}{0} 1{0}. {0}b  {0}\n{0}a.{0}1 {0}"
 _SCALE = 2**40  # Makes whole numbers of float32 scores, which a JSON reader cannot round.
@@ -39,6 +39,7 @@ class Accelerated:
 
     def __init__(self, rules: Rules, library: Library, secret: str) -> None:
         self._rules, self._library, self._size = rules, library, len(rules["model"]["vocab"])
+        self._is_unigram = rules["model"]["type"] == "Unigram"
         self._doubts = secret, "\t'"  # After a tab it does not see the start of 's.
         self._agrees_on = cache(self._try_character)
         self._definition = ""
@@ -49,7 +50,7 @@ class Accelerated:
         self._characters += sum(map(len, texts))
         if self._characters < _WORTHWHILE_CHARACTERS * self._size or not self.agrees_on_vocabulary:
             return self._library.encode(texts)
-        if self._characters > self._renewed_at + _RENEWED_CHARACTERS:
+        if self._is_unigram and self._characters > self._renewed_at + _RENEWED_CHARACTERS:
             self._renew()
         ids = self._encode_parts([self.parts(text) for text in texts])
         # Of a text that the rules reduce to nothing, it makes one token.
@@ -69,7 +70,7 @@ class Accelerated:
     @cached_property
     def agrees_on_vocabulary(self) -> bool:
         model = dict(self._rules["model"])
-        if model["type"] == "Unigram":
+        if self._is_unigram:
             model["vocab"] = [[piece, as_saved(score) * _SCALE] for piece, score in model["vocab"]]
             if any(score % 1 for _, score in model["vocab"]):
                 return False

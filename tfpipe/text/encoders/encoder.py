@@ -1,21 +1,24 @@
-"""What every encoder gives, and the two that need no other library."""
+"""What every encoder gives, and the one of bytes."""
 
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 import regex
-import tensorflow as tf
 
-from tfpipe.text.marks import SPACES
-from tfpipe.text.vocab import Vocab, store
+from tfpipe.text.sentences import SPACES
+
+if TYPE_CHECKING:
+    import tensorflow as tf
 
 Ids = npt.NDArray[np.int32]
+
+NO_TEXT = "no text"  # What is wrong with a blank document.
 
 
 class Frame(NamedTuple):
@@ -63,12 +66,19 @@ class Encoder(ABC):
     def __call__(self, texts: Sequence[str]) -> list[Ids]:
         """Without a frame."""
 
+    def documents(self, texts: Sequence[str]) -> list[Ids]:
+        """Each text's ids and the end token, or nothing for a blank one."""
+        end, encoded = np.array([self.eod_id], np.int32), self(texts) if texts else []
+        return [
+            np.append(ids, end) if text.strip() else end[:0] for text, ids in zip(texts, encoded, strict=True)
+        ]
+
     def kept_ids(self, texts: Sequence[str], count: int) -> list[Ids]:
         """The `count` ids of each text that truncation leaves."""
         return [ids[-count:] if self.cuts_start else ids[:count] for ids in self(texts)]
 
     @abstractmethod
-    def in_graph(self, texts: tf.Tensor) -> tf.RaggedTensor:
+    def in_graph(self, texts: "tf.Tensor") -> "tf.RaggedTensor":
         """Returns graph code from [n] texts to their [n, (ids)] int32, or raises a `ConfigError`."""
 
     @cached_property
@@ -97,31 +107,10 @@ class Bytes(Encoder):
     def __call__(self, texts: Sequence[str]) -> list[Ids]:
         return [np.frombuffer(text.encode(), np.uint8).astype(np.int32) for text in texts]
 
-    def in_graph(self, texts: tf.Tensor) -> tf.RaggedTensor:
+    def in_graph(self, texts: "tf.Tensor") -> "tf.RaggedTensor":
+        import tensorflow as tf
+
         each = tf.strings.bytes_split(texts)
         return each.with_values(
             tf.cast(tf.io.decode_raw(each.values, tf.uint8, fixed_length=1)[:, 0], tf.int32)
         )
-
-
-class FromVocab(Encoder):
-    def __init__(self, vocab: Vocab) -> None:
-        self._vocab, self.name, self.size, self.identity = (
-            vocab,
-            vocab.tokenizer,
-            len(vocab),
-            vocab.fingerprint,
-        )
-        self.eod_id, self.pad_id = vocab.stop_id, vocab.pad_id
-        self.source_frame = self.target_frame = Frame(after=(vocab.stop_id,))
-
-    def __call__(self, texts: Sequence[str]) -> list[Ids]:
-        ids = self.in_graph(tf.constant(texts, tf.string))
-        return np.split(ids.values.numpy(), ids.row_splits[1:-1].numpy())
-
-    def in_graph(self, texts: tf.Tensor) -> tf.RaggedTensor:
-        words = self._vocab.splitter.split(texts)
-        return words.with_values(self._vocab.words_to_ids(words.values))
-
-    def store(self, folder: Path) -> list[Path]:
-        return store(self._vocab, folder)

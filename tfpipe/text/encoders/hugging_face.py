@@ -11,18 +11,19 @@ import uuid
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import tensorflow as tf
 
 from tfpipe.core.errors import ConfigError
 from tfpipe.text.encoders import accelerated
 from tfpipe.text.encoders.encoder import Encoder, Frame, Ids
 from tfpipe.text.encoders.hugging_face_files import CONFIG, find_definition
-from tfpipe.text.encoders.in_graph import graph_tokenizer
 from tfpipe.text.encoders.library import Library
 from tfpipe.text.encoders.usual_kinds import CUT, is_usual
+
+if TYPE_CHECKING:
+    import tensorflow as tf
 
 SECRET = uuid.uuid4().hex  # Every secret name starts with it. It has no effect on any id.
 
@@ -105,7 +106,7 @@ class HuggingFace(Encoder):
             ids[at] = np.concatenate([ids[at], rest])
         return [each[:count] for each in ids]
 
-    def in_graph(self, texts: tf.Tensor) -> tf.RaggedTensor:
+    def in_graph(self, texts: "tf.Tensor") -> "tf.RaggedTensor":
         return self._graph_tokenizer(texts)
 
     def lacks(self, characters: Sequence[str]) -> list[str]:
@@ -122,7 +123,9 @@ class HuggingFace(Encoder):
         return [path, folder / CONFIG]
 
     @cached_property
-    def _graph_tokenizer(self) -> Callable[[tf.Tensor], tf.RaggedTensor]:
+    def _graph_tokenizer(self) -> "Callable[[tf.Tensor], tf.RaggedTensor]":
+        from tfpipe.text.encoders.in_graph import graph_tokenizer
+
         return graph_tokenizer(self._rules, self._specials)
 
     def _first_id(self, *tokens: str | None) -> int | None:

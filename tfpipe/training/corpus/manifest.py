@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from tfpipe.core.errors import DataError
-from tfpipe.core.storage import atomic, checksum, read_versioned, reading, write_versioned
+from tfpipe.core.storage import BUFFER_BYTES, atomic, checksum, read_versioned, reading, write_versioned
 from tfpipe.files.kept import Kinds
 
 MANIFEST = "manifest.json"
@@ -88,7 +88,7 @@ class Manifest:
 
 
 def write_stored(path: Path, content: Iterable[bytes]) -> Stored:
-    with atomic(path) as draft, draft.open("wb") as file:  # A runner may try one job twice at once.
+    with atomic(path) as draft, draft.open("wb", BUFFER_BYTES) as file:  # A job may run twice at once.
         file.writelines(content)
     return Stored.of(path)
 

@@ -13,8 +13,7 @@ import numpy as np
 
 from tfpipe.core.errors import ConfigError, DataError, DataWarning
 from tfpipe.core.storage import atomic_folder
-from tfpipe.data.selection import report_unusable
-from tfpipe.files.scan import Scan
+from tfpipe.files.scan import Scan, report_unusable
 from tfpipe.training.corpus.manifest import SPLITS, Manifest, Split
 from tfpipe.training.corpus.options import PrepareOptions, Splits
 from tfpipe.training.corpus.spool import Spool
@@ -40,6 +39,7 @@ class Preparation(ABC):
     Attributes:
         noun: What messages call its records.
         scratch: A folder for whatever is not part of the result.
+        hash_seed: For `Spool.write`. It is None if there is one split, and so nothing to hold apart.
     """
 
     noun: ClassVar[str]
@@ -47,6 +47,7 @@ class Preparation(ABC):
 
     def __init__(self, splits: Splits, options: PrepareOptions, files: Iterable[Path]) -> None:
         self._splits, self.options, self._files = splits, options, list(files)
+        self.hash_seed = options.seed if len(splits) > 1 or options.shares else None
 
     @abstractmethod
     def spool(self, split: str, path: Path) -> Spooled:

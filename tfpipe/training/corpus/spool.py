@@ -13,7 +13,7 @@ import numpy as np
 import numpy.typing as npt
 
 from tfpipe.core.errors import DataError
-from tfpipe.core.storage import atomic
+from tfpipe.core.storage import BUFFER_BYTES, atomic
 from tfpipe.files.example import from_any_example
 from tfpipe.files.fields import Texts, text_of
 from tfpipe.files.tfrecord import frames, to_tfrecord
@@ -30,12 +30,12 @@ class Spool:
     key: str  # The field by which copies are told.
 
     @classmethod
-    def write(cls, path: Path, records: Iterable[Texts], key: str, seed: int) -> "Spool":
+    def write(cls, path: Path, records: Iterable[Texts], key: str, seed: int | None) -> "Spool":
         sizes, hashes = array("i"), array("Q")
-        with atomic(path, is_scratch=True) as draft, draft.open("wb") as file:
+        with atomic(path, is_scratch=True) as draft, draft.open("wb", BUFFER_BYTES) as file:
             for record in records:
                 sizes.append(file.write(to_tfrecord(record)))
-                hashes.append(_hash(record[key], seed))
+                hashes.append(0 if seed is None else _hash(record[key], seed))
         index = np.zeros(len(sizes), _INDEX)
         index["start"], index["hash"] = np.cumsum(sizes, dtype=np.int64) - sizes, hashes
         return cls([path], index, key)
