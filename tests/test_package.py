@@ -31,6 +31,8 @@ def test_import_and_help_do_not_load_tensorflow():
     [
         ("cat a.csv", 0),
         ("cache", 0),
+        ("prepare --task lm --tokenizer bytes --train a.csv --source-field article --out prepared", 0),
+        ("bench none", 2),
         ("score a.csv --reference-field abstract --prediction-field article", 0),
         ("summarize none", 2),
         ("summarize RUN none.txt", 2),

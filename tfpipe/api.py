@@ -239,7 +239,7 @@ def describe(paths: Sequence[str], options: InspectOptions) -> Any:
     handler = next((each for each in HANDLERS if is_local and each.is_config(local(paths[0]))), None)
     if handler is None and options.eod_id is not None:
         raise ConfigError("--eod-id is for a configuration. Leave it out.")
-    return (handler or _owner_of_corpus(paths) or handler_of_files(paths, options.read)).describe(
+    return (handler or owner_of_corpus(paths) or handler_of_files(paths, options.read)).describe(
         paths, options
     )
 
@@ -334,7 +334,7 @@ def evaluate(
     decoding = settings_for(handler, decoding).given
     path = data or handler.data_to_score(run, split)
     require_present([path])
-    if owner := _owner_of_corpus([path]):
+    if owner := owner_of_corpus([path]):
         if options.names_fields:
             raise ConfigError(f"{path} has its own fields and references. Leave those flags out.")
         source: Stream = owner.load(local(path), LoadOptions(options.on_error, keep=()))[split]
@@ -357,7 +357,7 @@ def other_predictor(model: Any, task: Any, options: Mapping[str, Any]) -> Any:
     return next(filter(None, (handler.predictor(model, task, options) for handler in HANDLERS)), None)
 
 
-def _owner_of_corpus(paths: Sequence[str]) -> Handler | None:
+def owner_of_corpus(paths: Sequence[str]) -> Handler | None:
     """None unless the paths name one folder of splits."""
     if len(paths) > 1 or is_remote(paths[0]):
         return None

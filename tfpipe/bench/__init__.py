@@ -1,0 +1,1 @@
+"""Timing input pipelines against each other: `tfpipe bench`, and the benchmarks."""

@@ -1,0 +1,55 @@
+"""Counting the rows, tokens and padding of anyone's batches."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from tfpipe.core.errors import ConfigError
+
+Pipeline = Callable[[], Iterable[Any]]
+
+_MASKS = ("padding_mask", "attention_mask", "label_mask")  # How their names end.
+
+
+def endless(pipeline: Pipeline) -> Iterator[Any]:
+    """Goes through what the pipeline returns again and again. If that is an iterator, it is called again."""
+    batches = pipeline()
+    while True:
+        rest = iter(batches)
+        if not (first := list(itertools.islice(rest, 1))):
+            raise ConfigError("it gave no batch")
+        yield first.pop()
+        yield from rest
+        batches = pipeline() if rest is batches else batches
+
+
+def count_rows(batch: Any) -> int:
+    """A batch is an array, a list of records, or a dict or a tuple whose first member is a batch."""
+    if isinstance(batch, Mapping):
+        return count_rows(next(iter(batch.values()), None))
+    if isinstance(batch, tuple) or _is_listed_tuple(batch):
+        return count_rows(batch[0])
+    if isinstance(batch, list):
+        return len(batch)
+    if not len(getattr(batch, "shape", ())):
+        raise ConfigError(f"it gave {batch!r:.40} where a batch should have rows. It must batch its records")
+    return int(batch.shape[0])
+
+
+def count_tokens(batch: Any) -> tuple[int, int]:
+    """The real tokens and all the positions, going by the masks in its dicts. Without any, both are 0."""
+    masks = [np.asarray(mask) for mask in _masks(batch)]
+    return sum(int(np.count_nonzero(mask)) for mask in masks), sum(mask.size for mask in masks)
+
+
+def _masks(batch: Any) -> list[Any]:
+    if isinstance(batch, Mapping):
+        return [values for name, values in batch.items() if str(name).endswith(_MASKS)]
+    return [mask for part in batch for mask in _masks(part)] if isinstance(batch, tuple) else []
+
+
+def _is_listed_tuple(batch: Any) -> bool:
+    """A `DataLoader` gives (x, y) as a list of tensors."""
+    return isinstance(batch, list) and bool(batch) and hasattr(batch[0], "requires_grad")
