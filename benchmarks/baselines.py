@@ -13,7 +13,7 @@ from typing import Any
 import tensorflow as tf
 
 from benchmarks import tight
-from benchmarks.tight import SORTED_TOGETHER, START, STOP, UNK, Batch, Example, Job
+from benchmarks.tight import SORTED_TOGETHER, Batch, Example, Job
 
 _QUEUED = 1600  # Examples: the classic 100 batches of 16. More could outlast a timed stretch.
 
@@ -53,55 +53,6 @@ def from_generator(job: Job, epochs: int) -> tf.data.Dataset:
     signature = {key: tf.TensorSpec([None] * value.ndim, value.dtype) for key, value in sample.items()}
     batches = tf.data.Dataset.from_generator(lambda: python_loop(job, epochs), output_signature=signature)
     return batches.prefetch(tf.data.AUTOTUNE)
-
-
-def textbook_tf_data(job: Job, epochs: int) -> tf.data.Dataset:
-    """A parallel map for each example, and then `bucket_by_sequence_length`."""
-    table = tf.lookup.StaticHashTable(
-        tf.lookup.KeyValueTensorInitializer(list(job.ids), list(job.ids.values()), value_dtype=tf.int32), UNK
-    )
-    features = dict.fromkeys(["article", "abstract"], tf.io.FixedLenFeature([], tf.string))
-
-    def first_words(text: tf.Tensor, count: int) -> tf.Tensor:
-        return tf.raw_ops.StringSplitV2(input=[text], sep="", maxsplit=count).values[:count]
-
-    def encode(payload: tf.Tensor) -> Batch:
-        record = tf.io.parse_single_example(payload, features)
-        article = first_words(record["article"], job.max_enc_steps)
-        abstract = first_words(tf.strings.regex_replace(record["abstract"], "</?s>", " "), job.max_dec_steps)
-        plain, abstract_plain = table.lookup(article), table.lookup(abstract)
-        at = tf.where(plain == UNK)
-        unknown, ranks = tf.unique(tf.gather_nd(article, at))
-        match = tf.cast(abstract[:, None] == unknown[None], tf.int32)
-        copied = tf.reduce_sum(match * (job.vocab_size + tf.range(tf.size(unknown))), 1)
-        target = tf.concat([tf.maximum(copied, abstract_plain), [STOP]], 0)
-        return {
-            "enc_batch": plain,
-            "enc_batch_extend_vocab": tf.tensor_scatter_nd_update(plain, at, job.vocab_size + ranks),
-            "dec_batch": tf.concat([[START], abstract_plain], 0),
-            "target_batch": target,
-            "enc_lens": tf.size(plain),
-            "dec_lens": tf.size(target),
-            "art_oov_counts": tf.size(unknown),
-        }
-
-    def add_masks(batch: Batch) -> Batch:
-        return batch | {
-            "enc_padding_mask": tf.sequence_mask(batch["enc_lens"], dtype=tf.float32),
-            "dec_padding_mask": tf.sequence_mask(batch["dec_lens"], dtype=tf.float32),
-            "example_mask": tf.ones_like(batch["enc_lens"], tf.float32),
-        }
-
-    boundaries = [job.max_enc_steps * eighth // 8 + 1 for eighth in range(1, 8)]
-    return (
-        tf.data.TFRecordDataset(list(map(str, job.files)))
-        .shuffle(SORTED_TOGETHER)
-        .repeat(epochs)
-        .map(encode, num_parallel_calls=tf.data.AUTOTUNE, deterministic=False)
-        .bucket_by_sequence_length(lambda example: example["enc_lens"], boundaries, [job.batch_size] * 8)
-        .map(add_masks)
-        .prefetch(tf.data.AUTOTUNE)
-    )
 
 
 def read_and_parse(job: Job, epochs: int) -> tf.data.Dataset:

@@ -2,17 +2,13 @@
 
     python -m benchmarks.files CNNDM_FOLDER PAIRS_FILE GPT2_TOKENIZER_JSON
 
-The real news records are repeated into 16 files of each format. Each figure is the median of rounds in which
-the sides take turns, and each turn is a new process. The server is this process, on loopback.
+The real news records are repeated into 16 files of each format. The server is this process, on loopback.
 """
 
-import argparse
 import itertools
 import json
 import os
-import resource
 import tempfile
-import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -21,8 +17,11 @@ from typing import Any
 import numpy as np
 
 from benchmarks import tight
+from benchmarks.command import parser_for, timed
 from benchmarks.file_server import FileServer, serving
-from benchmarks.streaming import Figures, alone, compare, loader, run, take
+from benchmarks.streaming import Figures, alone, loader, task_for
+from tfpipe.bench import report
+from tfpipe.bench.batches import Pipeline
 
 _FILES, _RANKS, _LENGTH = 16, 4, 1024
 _DELAY_SECONDS = 0.05
@@ -119,18 +118,6 @@ def tokens_by_tfpipe(files: Path, tokenizer_file: Path) -> Iterator[Any]:
     return iter(tfpipe.Loader(tfpipe.stream(files, source_field="article"), task, batch_size=16, epochs=None))
 
 
-def token_rate(make: Callable[[], Iterator[Any]], tokens: int) -> Figures:
-    """Timed once what was made ahead is used up."""
-    batches, count = make(), -(-tokens // _LENGTH // 16)
-    sum(1 for _ in itertools.islice(batches, count // 2))
-    started = time.perf_counter()
-    taken = sum(batch["tokens"].size for batch in itertools.islice(batches, count))
-    return {
-        "tokens_per_second": taken / (time.perf_counter() - started),
-        "peak_megabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000,
-    }
-
-
 def read_an_epoch(url: str, rank: int) -> None:
     import tensorflow as tf
 
@@ -151,23 +138,23 @@ def bytes_fetched(server: FileServer, folder: str) -> float:
     return sum(request.bytes for request in server.served) / size
 
 
-def _first_batch(url: str, vocab: Path) -> None:
+def _first_batch(url: str, task: Any) -> None:
     """Marks the first batch among the requests, by asking for a file that is not there."""
     from urllib.error import HTTPError
     from urllib.request import urlopen
 
-    batches = iter(loader(url, vocab))
-    take(batches, 1)
+    batches = iter(loader(url, task))
+    next(batches)
     try:
         urlopen(f"{url}first-batch")
     except HTTPError as error:
         error.close()
 
 
-def first_requests(server: FileServer, folder: str, vocab: Path) -> Figures:
+def first_requests(server: FileServer, folder: str, task: Any) -> Figures:
     """A web server's listing is its index, and a HEAD for each file before any is read."""
     server.served.clear()
-    alone(partial(_first_batch, f"{server.url}/{folder}/", vocab))
+    alone(partial(_first_batch, f"{server.url}/{folder}/", task))
     before = list(itertools.takewhile(lambda it: not it.path.endswith("first-batch"), server.served))
     after_listing = list(itertools.dropwhile(lambda it: it.method == "HEAD" or it.path.endswith("/"), before))
     return {"requests": len(after_listing), "megabytes": sum(it.bytes for it in after_listing) / 1e6}
@@ -188,61 +175,49 @@ def padding(pairs: Path, tokenizer_file: Path) -> dict[str, float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = parser_for(__doc__)
     parser.add_argument("data", type=Path, help="A folder with *.bin and vocab.")
     parser.add_argument("pairs", type=Path, help="Prompts and answers, to pack.")
     parser.add_argument("tokenizer", type=Path, help="GPT-2's tokenizer.json.")
     parser.add_argument("--megabytes", type=float, default=1000)
-    parser.add_argument("--examples", type=int, default=100_000)
-    parser.add_argument("--tokens", type=int, default=16_000_000)
     parser.add_argument("--many-files", type=int, default=10_000)
     parser.add_argument("--workers", type=int, nargs="*", default=[0, 1, 2], help="Of the DataLoader.")
-    parser.add_argument("--rounds", type=int, default=3)
     parts = ["speed", "bytes", "requests", "tokens", "padding"]
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     flags = parser.parse_args()
-    vocab, report = flags.data / "vocab", dict[str, Any]()
+    vocab, task, figures = flags.data / "vocab", task_for(flags.data), dict[str, Any]()
     with tempfile.TemporaryDirectory() as scratch, serving(folder := Path(scratch)) as server:
         alone(partial(write_files, flags.data, folder, flags.megabytes))
         server.delay = _DELAY_SECONDS
 
-        def side(make: Callable[..., Any], *arguments: Any, examples: int = flags.examples) -> Any:
-            return partial(alone, partial(run, partial(make, *arguments), examples))
-
         if "speed" in flags.only:
-            sides = {"tfrecord": side(loader, folder / f"tfrecord-{_FILES}", vocab)}
+            sides: dict[str, Pipeline] = {"tfrecord": partial(loader, folder / f"tfrecord-{_FILES}", task)}
             for kind in _KINDS:
                 files = folder / f"{kind}-{_FILES}"
-                sides[kind] = side(loader, files, vocab)
-                sides[f"{kind} over HTTP"] = side(loader, f"{server.url}/{files.name}/", vocab)
+                sides[kind] = partial(loader, files, task)
+                sides[f"{kind} over HTTP"] = partial(loader, f"{server.url}/{files.name}/", task)
                 for workers in flags.workers:
-                    sides[f"{kind}, datasets, {workers} workers"] = side(
-                        summaries_by_datasets, files, vocab, workers, examples=flags.examples // 4
-                    )
-            report["speed"] = compare(sides, flags.rounds)
+                    peer = partial(summaries_by_datasets, files, vocab, workers)
+                    sides[f"{kind}, datasets, {workers} workers"] = peer
+            figures["speed"] = report.as_json(timed(sides, flags))
         if "bytes" in flags.only:
-            report["bytes"] = {it: bytes_fetched(server, f"{it}-{_FILES}") for it in (*_KINDS, "jsonl.zst")}
+            figures["bytes"] = {it: bytes_fetched(server, f"{it}-{_FILES}") for it in (*_KINDS, "jsonl.zst")}
         if "requests" in flags.only:
-            report["requests"] = {
-                f"{kind}, {count} files": first_requests(server, link(folder, kind, count), vocab)
+            figures["requests"] = {
+                f"{kind}, {count} files": first_requests(server, link(folder, kind, count), task)
                 for kind, count in itertools.product(_KINDS, (100, flags.many_files))
             }
         if "tokens" in flags.only:
             files = folder / f"jsonl-{_FILES}"
-            makers = {"tfpipe": partial(tokens_by_tfpipe, files, flags.tokenizer)}
+            sides = {"tfpipe": partial(tokens_by_tfpipe, files, flags.tokenizer)}
             for workers in flags.workers:
-                makers[f"datasets, {workers} workers"] = partial(
+                sides[f"datasets, {workers} workers"] = partial(
                     tokens_by_datasets, files, flags.tokenizer, workers
                 )
-            rates: dict[str, Any] = {
-                name: partial(alone, partial(token_rate, make, flags.tokens)) for name, make in makers.items()
-            }
-            report["tokens"] = compare(rates, flags.rounds)
+            figures["samples"] = report.as_json(timed(sides, flags))
         if "padding" in flags.only:
-            report["padding"] = alone(partial(padding, flags.pairs, flags.tokenizer))
-    print(json.dumps(report, indent=1))
+            figures["padding"] = alone(partial(padding, flags.pairs, flags.tokenizer))
+    print(json.dumps(figures, indent=1))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
-"""Grain, and Hugging Face `datasets` with a PyTorch `DataLoader`, each on its own format.
+"""Grain, mlx-data, and PyTorch's `DataLoader` over `datasets` or memory maps, each on its own format.
 
-Both shuffle globally and, as usual with them, do not sort by length. Workers encode and pad whole batches.
+All shuffle globally and, as usual with them, do not sort by length. Workers encode and pad whole batches.
 """
 
 import itertools
@@ -165,6 +165,33 @@ def padded_batches(folder: Path, batch_size: int, epochs: int) -> Iterator[Batch
 
     loader = DataLoader(_PaddedArrays(folder), batch_size, shuffle=True, collate_fn=dict)
     return (batch for _ in itertools.repeat(None, epochs) for batch in loader)
+
+
+def mlx_from_text(
+    folder: Path, decode: Decode, threads: int, batch_size: int, epochs: int
+) -> Iterator[Batch]:
+    """Its own tokenizer cannot extend ids, so its threads call Python. It holds the records in memory."""
+    import datasets
+    import mlx.data
+
+    def encoded(batch: Batch) -> Batch:
+        return each(decode, [records[number] for number in batch["number"].tolist()])
+
+    records = list(datasets.load_from_disk(folder)["record"])
+    numbers = mlx.data.buffer_from_vector([{"number": number} for number in range(len(records))])
+    for _ in range(epochs):
+        yield from numbers.shuffle().batch(batch_size).sample_transform(encoded).ordered_prefetch(16, threads)
+
+
+def mlx_from_ids(folder: Path, threads: int, batch_size: int, epochs: int) -> Iterator[Batch]:
+    """It holds every tensor of every record in memory, and its own threads pad them."""
+    import mlx.data
+
+    arrays = _PaddedArrays(folder)
+    rows = (arrays.__getitems__([number]) for number in range(len(arrays)))
+    examples = mlx.data.buffer_from_vector([{key: np.array(row[key][0]) for key in row} for row in rows])
+    for _ in range(epochs):
+        yield from examples.shuffle().batch(batch_size).ordered_prefetch(16, threads)
 
 
 def _collate_rows(collate: Collate, rows: Sequence[dict[str, Any]]) -> Batch:

@@ -12,14 +12,16 @@ import numpy as np
 
 import tfpipe
 from benchmarks import baselines, peers, tight
-from benchmarks.memory import Pipeline
 from benchmarks.raw_text import raw_records
 from benchmarks.tight import CEILING, Batch, Job
 from tfpipe import compat
 from tfpipe.api import prepare
+from tfpipe.bench.textbook import textbook
 from tfpipe.data.selection import keep_usable
 from tfpipe.loader.padding import ports_by_name
 from tfpipe.training.corpus.options import PrepareOptions
+
+Pipeline = Callable[[int, int], Iterable[Batch]]  # From a batch size and a number of epochs.
 
 LOOP = "tight Python loop"
 DATALOADER = "datasets + DataLoader"
@@ -37,7 +39,6 @@ class Pipelines(dict[str, Pipeline]):
         usable = keep_usable(tfpipe.read(files), task.usable, task.unusable)
         self._texts = list(itertools.islice(itertools.cycle(usable), records))
         (path,) = tfpipe.write(self._texts, scratch / "records.tfrecord")
-        chunks = tfpipe.write(self._texts, scratch / "chunk.bin", records_per_file=1000)
         prepare(
             {"train": path},
             scratch / "prepared",
@@ -50,16 +51,14 @@ class Pipelines(dict[str, Pipeline]):
             {
                 "threaded queues": partial(baseline, baselines.threaded_queues),
                 "from_generator": partial(baseline, baselines.from_generator),
-                "textbook tf.data": partial(baseline, baselines.textbook_tf_data),
+                "textbook tf.data": partial(textbook, [path], task),
                 LOOP: partial(baseline, baselines.python_loop),
                 "tfpipe": partial(ours, text),
                 "tfpipe, dataset()": partial(ours, text, as_dataset=True),
                 "tfpipe, bucket": partial(ours, text, as_dataset=True, batching="bucket"),
-                "tfpipe, .bin": partial(ours, partial(tfpipe.read, chunks)),
                 "tfpipe, stream": partial(ours, partial(tfpipe.stream, path)),
                 "tfpipe, ids": partial(ours, prepared),
                 "tfpipe, ids, dataset()": partial(ours, prepared, as_dataset=True),
-                "tfpipe, ids, shapes": partial(_ours, replace(task, word_shapes=True), prepared),
                 "compat.Batcher, ids": partial(_classic, task, path, records),
                 f"{CEILING}read and parse": partial(baseline, baselines.read_and_parse),
                 f"{CEILING}one ready batch": partial(baseline, baselines.hand_over),
@@ -75,6 +74,8 @@ class Pipelines(dict[str, Pipeline]):
         peers.write(self._scratch / "ids", list(map(tight.pack, examples)))
         peers.write_padded(self._scratch / "padded", tight.padded(examples))
         self["DataLoader, ids already padded"] = partial(peers.padded_batches, self._scratch / "padded")
+        self["mlx-data"] = partial(peers.mlx_from_text, self._scratch / "text", from_text, cores)
+        self["mlx-data, ids"] = partial(peers.mlx_from_ids, self._scratch / "padded", cores)
         workers = cores if cores > 1 else 0
         for name, batches in (("Grain", peers.grain_batches), (DATALOADER, peers.torch_batches)):
             self[name] = partial(batches, self._scratch / "text", partial(peers.each, from_text), workers)
@@ -107,7 +108,6 @@ class RawPipelines(dict[str, Pipeline]):
                 LOOP: partial(_baseline, self._job, baselines.python_loop),
                 "tfpipe": partial(_ours, task, text),
                 "tfpipe, shapes": partial(_ours, shaped, text),
-                "tfpipe, shapes, dataset()": partial(_ours, shaped, text, as_dataset=True),
             }
         )
 
@@ -162,10 +162,10 @@ def _classic(
     return ({key: getattr(batch, key) for key in keys} for batch in itertools.islice(batches, steps))
 
 
-def check_same_ids(pipelines: dict[str, Pipeline]) -> None:
+def check_same_ids(pipelines: dict[str, Pipeline], names: Iterable[str]) -> None:
     expected = _rows(pipelines[LOOP](16, 1))
-    for name, pipeline in pipelines.items():
-        if not name.startswith(CEILING) and (rows := _rows(pipeline(16, 1))) != expected:
+    for name in names:
+        if not name.startswith(CEILING) and (rows := _rows(pipelines[name](16, 1))) != expected:
             raise SystemExit(
                 f"{name} does not give the ids of the {LOOP}, in {(expected - rows).total()} rows."
             )

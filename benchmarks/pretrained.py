@@ -6,54 +6,53 @@ Both sides are tokenised beforehand, and give the three PyTorch tensors that a m
 sampler and the collator of `Seq2SeqTrainer`. It stops unless an epoch of each holds the same examples.
 """
 
-import argparse
-import itertools
 import json
-import os
-import statistics
-import time
+import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-
-import datasets
 import torch
-from transformers import AutoTokenizer, DataCollatorForSeq2Seq
-from transformers.trainer_pt_utils import LengthGroupedSampler
 
 import tfpipe
+from benchmarks.command import parser_for, timed
+from tfpipe.bench import report
+from tfpipe.bench.batches import Pipeline
 
 Batch = dict[str, Any]
 
 _PREFIX, _SOURCE_IDS, _TARGET_IDS = "summarize: ", 512, 128
 
 
-def ours(source: tfpipe.Source, tokenizer: Any, batch_size: int, epochs: int | None) -> Iterator[Batch]:
+def ours(data: str, tokenizer: Any, batch_size: int, epochs: int | None) -> Iterator[Batch]:
     task = tfpipe.TextToText(tokenizer, max_enc_steps=_SOURCE_IDS, max_dec_steps=_TARGET_IDS, prefix=_PREFIX)
-    for batch in tfpipe.Loader(source, task, batch_size=batch_size, epochs=epochs):
+    for batch in tfpipe.Loader(tfpipe.read(data), task, batch_size=batch_size, epochs=epochs):
         yield {key: torch.from_numpy(batch[key]) for key in ("input_ids", "attention_mask", "labels")}
 
 
-def peers(source: tfpipe.Source, tokenizer: Any, batch_size: int) -> dict[str, Iterable[Batch]]:
+def write_for_peer(data: str, tokenizer: Any, folder: str) -> None:
+    import datasets
+
     def tokenize(rows: Batch) -> Batch:
         articles = [_PREFIX + text for text in rows["article"]]
         labels = tokenizer(text_target=rows["abstract"], truncation=True, max_length=_TARGET_IDS)["input_ids"]
         return {**tokenizer(articles, truncation=True, max_length=_SOURCE_IDS), "labels": labels}
 
-    texts = datasets.Dataset.from_list(
-        [{key: each[key] for key in ("article", "abstract")} for each in source]
-    )
-    ids = texts.map(tokenize, batched=True, remove_columns=texts.column_names)
+    records = [{key: each[key] for key in ("article", "abstract")} for each in tfpipe.read(data)]
+    texts = datasets.Dataset.from_list(records)
+    texts.map(tokenize, batched=True, remove_columns=texts.column_names).save_to_disk(folder)
+
+
+def peer(folder: str, tokenizer: Any, batch_size: int, workers: int) -> Iterable[Batch]:
+    import datasets
+    from transformers import DataCollatorForSeq2Seq
+    from transformers.trainer_pt_utils import LengthGroupedSampler
+
+    ids = datasets.load_from_disk(folder)
     sampler = LengthGroupedSampler(batch_size, lengths=list(map(len, ids["input_ids"])))
-    options = {"sampler": sampler, "collate_fn": DataCollatorForSeq2Seq(tokenizer)}
-    return {
-        f"datasets, {workers} workers": torch.utils.data.DataLoader(
-            ids, batch_size, num_workers=workers, persistent_workers=bool(workers), **options
-        )
-        for workers in (0, 2)
-    }
+    options = {"sampler": sampler, "collate_fn": DataCollatorForSeq2Seq(tokenizer), "num_workers": workers}
+    return torch.utils.data.DataLoader(ids, batch_size, persistent_workers=bool(workers), **options)
 
 
 def examples_and_padding(epoch: Iterable[Batch]) -> tuple[Counter[Any], float]:
@@ -68,37 +67,26 @@ def examples_and_padding(epoch: Iterable[Batch]) -> tuple[Counter[Any], float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    from transformers import AutoTokenizer
+
+    parser = parser_for(__doc__)
     parser.add_argument("data")
     parser.add_argument("--tokenizer", default="google-t5/t5-small")
     parser.add_argument("--batch-size", type=int, default=16)
-    parser.add_argument("--batches", type=int, default=2000)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--workers", type=int, nargs="+", default=[0, 2], help="of the DataLoader")
     args = parser.parse_args()
-    source, tokenizer = tfpipe.read(args.data), AutoTokenizer.from_pretrained(args.tokenizer)
-    others = peers(source, tokenizer, args.batch_size)
-    epochs = others | {"tfpipe": ours(source, tokenizer, args.batch_size, 1)}
-    seen = {name: examples_and_padding(epoch) for name, epoch in epochs.items()}
-    if any(examples != seen["tfpipe"][0] for examples, _ in seen.values()):
-        raise SystemExit("The examples differ.")
-
-    endless: dict[str, Iterator[Batch]] = {
-        name: itertools.chain.from_iterable(itertools.repeat(loader)) for name, loader in others.items()
-    }
-    endless["tfpipe"], speeds = ours(source, tokenizer, args.batch_size, None), dict[str, list[float]]()
-    for _, (name, batches) in itertools.product(range(args.rounds), endless.items()):
-        time.sleep(0.2)  # So that nothing else works ahead during the timing.
-        for count in (args.batches // 3, args.batches):  # The first stretch drains what was made ahead.
-            started = time.perf_counter()
-            for _ in itertools.islice(batches, count):
-                pass
-        speeds.setdefault(name, []).append(args.batches / (time.perf_counter() - started))
-    medians = {name: statistics.median(values) for name, values in speeds.items()}
-    padding = {name: share for name, (_, share) in seen.items()}
-    speed = medians["tfpipe"] / max(medians[name] for name in others)
-    print(json.dumps({"batches_per_second": speeds, "padding": padding, "speed": speed}))
+    tokenizer = AutoTokenizer.from_pretrained(args.tokenizer)
+    with tempfile.TemporaryDirectory() as folder:
+        write_for_peer(args.data, tokenizer, folder)
+        own = partial(ours, args.data, tokenizer, args.batch_size)
+        other = partial(peer, folder, tokenizer, args.batch_size)
+        (examples, padding), (its_examples, its_padding) = map(examples_and_padding, (own(1), other(0)))
+        if examples != its_examples:
+            raise SystemExit("The examples differ.")
+        pipelines: dict[str, Pipeline] = {"tfpipe": partial(own, None)}
+        pipelines |= {f"datasets, {workers} workers": partial(other, workers) for workers in args.workers}
+        speeds = report.as_json(timed(pipelines, args))
+    print(json.dumps({"speed": speeds, "padding": {"tfpipe": padding, "datasets": its_padding}}, indent=1))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """The time and memory of `prepare`, and of training from its folder, at several sizes.
 
-    python -m benchmarks.scaling PATH [--megabytes 30 300 1000 3000] [--against CHECKOUT]
+    python -m benchmarks.scaling PATH [--megabytes 30 300 1000 3000]
 
 The real records at PATH are repeated as raw text in JSON Lines. Each copy has names of its own, so that the
 distinct words keep growing. Every job runs in a process of its own.
@@ -10,8 +10,6 @@ import argparse
 import itertools
 import json
 import os
-import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -49,9 +47,9 @@ def write_corpus(records: list[dict[str, str]], path: Path, size: float) -> None
                 return
 
 
-def cost(checkout: Path, *arguments: str | Path) -> dict[str, float]:
+def cost(*arguments: str | Path) -> dict[str, float]:
     started = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL, cwd=checkout)
+    process = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL, cwd=_HERE)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"A job failed with status {status}.")
@@ -65,20 +63,16 @@ def main() -> None:
     )
     parser.add_argument("path", type=Path)
     parser.add_argument("--megabytes", type=float, nargs="+", default=[30, 300, 1000, 3000])
-    parser.add_argument("--against", type=Path, help="another checkout, to prepare the middle size too")
     parser.add_argument("--rounds", type=int, default=3, help="of the first batch")
     args = parser.parse_args()
-    records, middle = raw_records(args.path), statistics.median_high(args.megabytes)
+    records = raw_records(args.path)
     results: dict[float, dict[str, Any]] = {size: {"first_batch_seconds": []} for size in args.megabytes}
     with tempfile.TemporaryDirectory() as scratch:
         for size, figures in results.items():
             write_corpus(records, text := Path(scratch, "text.jsonl"), size * 1e6)
             prepare, out = ("-m", "tfpipe", "prepare", "--train", text, "--out"), Path(scratch, str(size))
-            if args.against and size == middle:
-                figures["other_prepare"] = cost(args.against, *prepare, out)
-                shutil.rmtree(out)
-            figures["prepare"] = cost(_HERE, *prepare, out)
-            figures["epoch"] = cost(_HERE, "-c", _BATCHES, out, str(sys.maxsize))
+            figures["prepare"] = cost(*prepare, out)
+            figures["epoch"] = cost("-c", _BATCHES, out, str(sys.maxsize))
         for _, (size, figures) in itertools.product(range(args.rounds), results.items()):
             printed = subprocess.check_output(
                 [sys.executable, "-c", _BATCHES, Path(scratch, str(size)), "0"], cwd=_HERE

@@ -1,5 +1,6 @@
 import importlib
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -9,12 +10,15 @@ from tests.support import GPT
 
 pytestmark = pytest.mark.slow
 
+ONCE = "--rounds", 1, "--seconds", 0.01
+
 
 @pytest.fixture
 def report(monkeypatch, capsys):
     """Runs a benchmark in this process, and gives what it prints."""
 
     def run(name, *flags):
+        monkeypatch.setenv("TFPIPE_CACHE", os.environ["TFPIPE_CACHE"])  # Some choose their own.
         monkeypatch.setattr(sys, "argv", [name, *map(str, flags)])
         try:
             importlib.import_module(f"benchmarks.{name}").main()
@@ -47,31 +51,44 @@ def test_the_textbook_search_gives_our_summaries(report, data):
     assert report("decoding", run, articles, "--articles", 20, "--rounds", 1)["same_summaries"] == 1
 
 
+def speeds(figures):
+    return {name: each["examples_per_second"]["median"] for name, each in figures.items()}
+
+
+def test_the_throughput_benchmark_runs(report, tmp_path):
+    figures = report("throughput", "--examples", 64, "--only", "tight", "--plot", tmp_path / "a.svg", *ONCE)
+    assert 0 < figures["tight Python loop"]["padding"]["median"] < 0.5
+    assert "tight Python loop" in (tmp_path / "a.svg").read_text()
+
+
 def test_the_numpy_loop_gives_our_batches(report, data):
-    flags = "--eod-id", 4999, "--batches", 10, "--rounds", 1
-    figures = report("language_model", data / GPT, *flags, "--megatron")
-    speeds = {name: only for name, (only,) in figures["tokens_per_second"].items()}
-    assert speeds.keys() == {"numpy", "tfpipe", "from_config", "megatron"}
-    assert figures["medians"] == speeds
-    assert figures["speed"] == speeds["tfpipe"] / speeds["numpy"] > 0
+    flags = "--eod-id", 4999, "--copies", 1, "--peers", "megatron", "--workers", 0
+    found = speeds(report("language_model", data / GPT, *flags, *ONCE))
+    assert found.keys() > {"NumPy loop", "tfpipe", "tfpipe, from_config", "megatron, 0 workers"}
+    assert min(found.values()) > 0
 
 
 def test_the_streaming_benchmark_runs(report, data):
-    flags = "--megabytes", 2, "--examples", 256, "--rounds", 1, "--tiny-shards", 50, "--only", "plain", "tiny"
-    figures = report("streaming", data / "cnndm", *flags)
+    flags = "--megabytes", 2, "--tiny-shards", 50, "--only", "plain", "tiny"
+    figures = report("streaming", data / "cnndm", *flags, *ONCE)
     assert 90 < figures["tiny shards"]["records"] <= 100
-    resumed, start = (
-        figures["plain"][side]["first_batch_seconds"] for side in ("resumed near the end", "stream")
+    assert [each["rows_in_a_batch"]["max"] for each in figures["plain"].values()] == pytest.approx(
+        [16] * 4, 0.1
     )
-    assert resumed["ratio"] == resumed["median"] / start["median"] > 0
     assert 100 < figures["plain"]["stream"]["peak_megabytes"]["median"] < 10_000
 
 
 def test_the_benchmark_of_files_runs(report, data, gpt2):
-    flags = "--megabytes", 8, "--tokens", 50_000, "--workers", 0, "--rounds", 1, "--only", "tokens", "padding"
-    figures = report("files", data / "cnndm", data / "sft" / "samsum.jsonl", gpt2, *flags)
-    assert figures["tokens"]["datasets, 0 workers"]["tokens_per_second"]["ratio"] > 0
+    flags = "--megabytes", 8, "--workers", 0, "--only", "tokens", "padding"
+    figures = report("files", data / "cnndm", data / "sft" / "samsum.jsonl", gpt2, *flags, *ONCE)
+    assert speeds(figures["samples"])["datasets, 0 workers"] > 0
     assert figures["padding"]["stream, 1024"] == pytest.approx(figures["padding"]["read, 1024"], abs=0.02)
+
+
+def test_the_plain_first_epoch_has_as_many_tokens_as_ours(report, data, pretrained):
+    pretrained("google-t5/t5-small")
+    figures = report("start", data / "cnndm", "--megabytes", 1, "--rounds", 1, "--only", "first-epoch")
+    assert figures["first epoch"]["tokens"] == figures["first epoch, plain loop"]["tokens"] > 0
 
 
 def test_the_scaling_benchmark_runs(report, data):
@@ -85,5 +102,5 @@ def test_the_scaling_benchmark_runs(report, data):
 
 def test_the_collator_gives_our_examples_with_more_padding(report, data, pretrained):
     pretrained("google-t5/t5-small")
-    padding = report("pretrained", data / "aeslc" / "dev.jsonl.gz", "--batches", 10, "--rounds", 1)["padding"]
-    assert padding["tfpipe"] == min(padding.values())
+    padding = report("pretrained", data / "aeslc" / "dev.jsonl.gz", "--workers", 0, *ONCE)["padding"]
+    assert padding["tfpipe"] < padding["datasets"]
