@@ -1,5 +1,6 @@
 import random
 from collections import Counter
+from functools import partial
 
 import pytest
 import tensorflow as tf
@@ -101,7 +102,7 @@ def test_rare_words_are_dropped_only_where_counts_tell(tmp_path):
 
 def test_counts_that_outgrow_memory_stay_exact(monkeypatch, tmp_path):
     monkeypatch.setattr(counting, "_WORDS_IN_MEMORY", 20)
-    monkeypatch.setattr(counting, "_CHARACTERS_AT_ONCE", 200)
+    monkeypatch.setattr(counting, "groups", partial(counting.groups, characters=200))
     chance = random.Random(0)
     texts = [" ".join(f"é{int(chance.paretovariate(0.4))}" for _ in range(9)) for _ in range(100)]
     expected = sorted(Counter(" ".join(texts).split()).items(), key=lambda item: (-item[1], item[0]))

@@ -53,8 +53,14 @@ class QuestionSource(IndexedSource):
         self.name = name
 
     def record(self, number: int) -> Texts:
-        stored = self._files.record(number)
-        return json.loads(stored.pop(_PACKED)) | stored
+        return _unpacked(super().record(number))
+
+    def __iter__(self) -> Iterator[Texts]:
+        return map(_unpacked, super().__iter__())
+
+
+def _unpacked(stored: Texts) -> Texts:
+    return json.loads(stored.pop(_PACKED)) | stored
 
 
 def framed_questions(questions: Iterable[Texts]) -> Iterator[bytes]:
