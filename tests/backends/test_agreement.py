@@ -15,7 +15,7 @@ import keras
 import numpy as np
 import pytest
 
-import tfpipe
+import tfpipe.models
 from tests.support import tfpipe_process, write_jsonl
 from tfpipe.api import prepare
 from tfpipe.cli.demo_corpus import stories
@@ -26,7 +26,7 @@ ROOT = Path(__file__).parents[2]
 OTHERS = ["jax", "torch"]
 WITHOUT_TENSORFLOW = """
 import sys
-sys.modules["tensorflow"] = None
+sys.modules["tensorflow"] = sys.modules["tfpipe.files"] = None  # That needs more than the manual installs.
 import keras, numpy, tfpipe
 model = tfpipe.models.PointerGenerator(200, emb_dim=8, hidden_dim=8)
 model.compile(keras.optimizers.Adam(0.05))

@@ -6,7 +6,6 @@ import numpy as np
 from keras import ops
 
 from tfpipe.core.checks import Positive, checked
-from tfpipe.files.vectors import read_vectors
 from tfpipe.training.layers.backend import ID_DTYPE, Tensor
 from tfpipe.training.layers.common import dense
 
@@ -85,6 +84,8 @@ class NeuralVocab(keras.layers.Layer):
         Raises:
             DataError: If a line is malformed, or the file has none of the words.
         """
+        from tfpipe.files.vectors import read_vectors  # The models alone need none of its packages.
+
         found = read_vectors(Path(path).expanduser(), set(vocab.words))
         vectors, ids = np.stack(list(found.values())), list(map(vocab.word2id, found))
         options: dict[str, Any] = {"freeze": freeze, "project_to": project_to, "unit_length": unit_length}
