@@ -4,7 +4,7 @@ import keras
 from keras import ops
 
 from tfpipe.training.layers.attention import Attention, Memory
-from tfpipe.training.layers.backend import Tensor, has_tensorflow_kernel
+from tfpipe.training.layers.backend import Tensor, has_tensorflow_kernel, steps_at_once
 from tfpipe.training.layers.common import dense
 
 
@@ -55,4 +55,4 @@ def unroll(decoder: Decoder, embedded: Tensor, first: Step, memory: Memory) -> S
         step = decoder(word, previous, memory)
         return step, step
 
-    return ops.scan(advance, first, embedded)[1]
+    return ops.scan(advance, first, embedded, unroll=steps_at_once())[1]

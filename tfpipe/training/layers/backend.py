@@ -29,6 +29,11 @@ def has_tensorflow_kernel(plain: Function) -> Function:
     return cast(Function, chosen)
 
 
+def steps_at_once() -> int:
+    """How far to unroll a long `scan`. On a GPU, JAX then fuses across steps. A CPU gains nothing."""
+    return 4 if BACKEND == "jax" and importlib.import_module("jax").default_backend() == "gpu" else 1
+
+
 @has_tensorflow_kernel
 def needs_static_shapes() -> bool:
     """Whether the code is being compiled, so that no shape may depend on a tensor's values."""

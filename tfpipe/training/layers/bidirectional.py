@@ -1,11 +1,14 @@
 """A stock bidirectional LSTM."""
 
+import importlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import keras
 
-from tfpipe.training.layers.backend import Tensor, has_tensorflow_kernel
+from tfpipe.training.layers.backend import BACKEND, Tensor, has_tensorflow_kernel
+
+_FASTER = importlib.import_module(f"{__package__}.lstm_on_{BACKEND}") if BACKEND in ("jax", "torch") else None
 
 
 def bidirectional_lstm(input_dim: int, units: int, name: str, dtype: Any) -> keras.layers.Bidirectional:
@@ -24,8 +27,11 @@ def read(
 ) -> list[Tensor]:
     """[B, S, E] and [B, S] bool → the states [B, S, 2H], and each direction's last hidden and cell [B, H].
 
-    `first` are four such last states, to start from, or none. Every row needs a live position.
+    `first` are four such last states, to start from, or none. Every row needs a live position, and has its
+    padding at the end.
     """
+    if _FASTER:
+        return _FASTER.read(lstm, inputs, live, first)
     return list(lstm(inputs, initial_state=list(first) or None, mask=live))
 
 
