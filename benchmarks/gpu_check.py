@@ -2,7 +2,7 @@
 
     KERAS_BACKEND=jax python -m benchmarks.gpu_check [BATCH.npz]
 
-It needs only Keras and a backend. BATCH.npz is a batch that `numpy.savez` wrote, with 50,000 ids; without one
+It needs no TensorFlow and no data. BATCH.npz is a batch that `numpy.savez` wrote, with 50,000 ids; without it
 the ids are random. On TensorFlow it also trains from a loader on all GPUs, and measures the wait for input.
 """
 
@@ -14,7 +14,7 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +22,7 @@ import numpy as np
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Several processes share the GPU.
 
 Batch = dict[str, np.ndarray]
 
@@ -57,20 +58,23 @@ _MODES = {
 }
 _PAPER, _TINY = Size(50_000, 128, 256, 400, 100), Size(200, 16, 16, 24, 6)
 _NO_GPU = {"CUDA_VISIBLE_DEVICES": "-1", "JAX_PLATFORMS": "cpu", "KERAS_TORCH_DEVICE": "cpu"}
-_COMPARED_ROWS, _BATCH_SIZES, _TIMED_STEPS = 4, (16, 256), 5
+_COMPARED_ROWS, _BATCH_SIZES, _TIMED_STEPS = 4, (16, 256), 9
+_JOBS_AT_ONCE = max((os.cpu_count() or 1) // 2, 1)
 
 
 def random_batch(size: Size, rows: int = 16) -> Batch:
-    """Ids by Zipf's law, of which a few are unknown, and targets that copy. Abstracts are of many lengths."""
+    """Ids by Zipf's law, of which a few are unknown, and targets that copy. Texts are of many lengths."""
     chance = np.random.default_rng(0)
     extended = (4 + chance.zipf(1.2, (rows, size.source)) % (size.vocab + 20)).astype("int32")
     is_real = np.arange(size.target) < chance.integers(size.target // 3, size.target, (rows, 1))
     targets = chance.permuted(extended, axis=1)[:, : size.target] * is_real
+    is_live = np.arange(size.source) < chance.integers(size.source // 2, size.source + 1, (rows, 1))
+    extended *= is_live
     before = np.pad(targets[:, :-1], [(0, 0), (1, 0)], constant_values=2)
     return {
         "enc_batch": np.where(extended < size.vocab, extended, 1),
         "enc_batch_extend_vocab": extended,
-        "enc_padding_mask": np.ones_like(extended, "float32"),
+        "enc_padding_mask": is_live.astype("float32"),
         "enc_shapes": extended % 8,
         "dec_batch": np.where(before < size.vocab, before, 1),
         "target_batch": targets,
@@ -174,7 +178,10 @@ def _turn_tf32_off(backend: str) -> None:
         import jax
 
         jax.config.update("jax_default_matmul_precision", "highest")
-    # PyTorch's products are exact by default.
+    elif backend == "torch":
+        import torch
+
+        torch.backends.cudnn.allow_tf32 = False  # Its other products are exact by default.
 
 
 def _rows(batch: Batch, count: int) -> Batch:
@@ -214,15 +221,18 @@ def main() -> None:
     size = size._replace(vocab=_PAPER.vocab) if args.batch else size
     modes = {name: mode for name, mode in _MODES.items() if backend == "tensorflow" or not mode.xla}
 
-    loss, gradient = run(loss_and_gradient, size, batch, _MODES["float32"], on_cpu=True)
+    with ThreadPoolExecutor(_JOBS_AT_ONCE if kind == "GPU" else 1) as pool:  # Most of a job is compiling.
+        expected = pool.submit(run, loss_and_gradient, size, batch, _MODES["float32"], on_cpu=True)
+        on_each = [pool.submit(run, summaries, size, batch, on_cpu=on_cpu) for on_cpu in (True, False)]
+        jobs = {name: pool.submit(run, loss_and_gradient, size, batch, mode) for name, mode in modes.items()}
+    loss, gradient = expected.result()
     of_loss, of_gradient = {}, {}
-    for name, mode in modes.items():
-        its_loss, its_gradient = run(loss_and_gradient, size, batch, mode)
+    for name, job in jobs.items():
+        its_loss, its_gradient = job.result()
         of_loss[name] = abs(its_loss / loss - 1)
         of_gradient[name] = float(np.linalg.norm(its_gradient - gradient) / np.linalg.norm(gradient))
     passed = all(it[name] < mode.tolerance for name, mode in modes.items() for it in (of_loss, of_gradient))
-    on_each = [run(summaries, size, batch, on_cpu=on_cpu) for on_cpu in (True, False)]
-    same = float(np.equal(*on_each).all(1).mean())
+    same = float(np.equal(*(job.result() for job in on_each)).all(1).mean())
     passed &= same > 0.8  # Near ties may flip.
     report = {"backend": backend, "device": kind, "passed": passed, "same_summaries": same}
     report |= {"relative_loss_error": of_loss, "relative_gradient_error": of_gradient}
