@@ -110,6 +110,24 @@ def test_a_rank_unpacks_only_its_own_rows_and_pads_them_like_the_whole_batch(fol
 
 
 @pytest.mark.slow
+def test_ranks_have_one_shape_when_a_subclass_changes_the_lengths(folder):
+    class Longer(tfpipe.Summarize):
+        takes_stored_ids = True
+
+        def encode(self, records):
+            tensors = super().encode(records)
+            wider = {key: tf.pad(tensors[key], [[0, 0], [1, 0]]) for key in ("enc_batch", "enc_padding_mask")}
+            return tensors | wider | {"enc_lens": tensors["enc_lens"] + 1}
+
+    corpus = tfpipe.load(folder, keep=())
+    task = Longer(corpus.vocab, pointer_gen=False)
+    ranks = (tfpipe.Loader(corpus["val"], task, batch_size=4, rank=rank, world_size=2) for rank in (0, 1))
+    for first, second in zip(*ranks, strict=True):
+        longest = max(*first["enc_lens"], *second["enc_lens"])
+        assert first["enc_batch"].shape == second["enc_batch"].shape == (2, longest)
+
+
+@pytest.mark.slow
 def test_a_blend_of_stored_ids(folder):
     corpus = tfpipe.load(folder)
     task, splits = tfpipe.Summarize(corpus.vocab), [corpus["train"], corpus["val"]]

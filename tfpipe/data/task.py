@@ -87,6 +87,11 @@ class Task(ABC):
         return None
 
     @property
+    def keeps_stored_lengths(self) -> bool:
+        """Whether `encode` is known to give the lengths that its stored source has, and to take no rows."""
+        return False
+
+    @property
     def class_name(self) -> str:
         """What messages call it."""
         return type(self).__name__

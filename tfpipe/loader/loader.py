@@ -56,7 +56,7 @@ class Loader(LoaderSettings):
         rank: Which of `world_size` equal slices of each batch to give. It must be given if there are several.
         world_size: The number of processes that share each batch. It must be given under a launcher that
             starts several, such as torchrun.
-        sharding: With "batch", every rank makes the whole batch and keeps its slice. With "files", each
+        sharding: With "batch", every rank gets its slice of one global batch. With "files", each
             reads only its own part of the data, which is faster but ties the order to `world_size`.
         service: The HOST:PORT of a tf.data service's dispatcher, whose workers then do the encoding.
         keep_text: Adds the task's string ports, which XLA and `MirroredStrategy` cannot take.

@@ -68,7 +68,8 @@ def check_boundaries(boundaries: Sequence[int], task: Task) -> tuple[int, ...]:
 def pad_to_boundaries(batch: Tensors, task: Shapes, boundaries: Sequence[int]) -> Tensors:
     """Pads the first axis up to one of `boundaries`, and the other axes to their limits."""
     first, *others = task.axes
-    greatest = widths_of(batch, task).get(first.name, tf.reduce_max(batch[first.lengths]))
+    if (greatest := widths_of(batch, task).get(first.name)) is None:  # A rank's rows may all be shorter.
+        greatest = tf.reduce_max(batch[first.lengths])
     widths = {axis.name: axis.limit for axis in others if axis.limit is not None}
     widths[first.name] = tf.gather(boundaries, tf.searchsorted(boundaries, [greatest])[0])
     return widened(batch, task, widths)

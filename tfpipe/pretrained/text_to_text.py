@@ -116,6 +116,10 @@ class TextToText(Task):
             "pack": self.pack,
         }
 
+    @property
+    def keeps_stored_lengths(self) -> bool:
+        return type(self).encode is TextToText.encode
+
     def select(self, sources: Sequence[Stream], keep_text: bool) -> list[Stream]:
         for source in sources:
             require_kind(source, "summaries", "TextToText", "Give articles and their abstracts.")

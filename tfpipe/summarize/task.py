@@ -96,6 +96,10 @@ class Summarize(Task):
             "word_shapes": self.word_shapes,
         }
 
+    @property
+    def keeps_stored_lengths(self) -> bool:
+        return type(self).encode is Summarize.encode
+
     def remark(self, records: Stream) -> str:
         has_marks = any(map(CAPITAL_MARK.search, records.first_records()["abstract"].numpy()))
         return ", without its <S> marks" if has_marks else ""

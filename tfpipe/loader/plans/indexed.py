@@ -51,7 +51,7 @@ class IndexedOrder:
         self._layout, self._settings, self.alarms = layout, settings, self._records.alarms
         known = [axis for axis in layout.axes if axis.lengths in self._records.length_ports]
         self._sorts_first = bool(known) and set(layout.sorted_axes) <= set(known)
-        knows_shapes = self._sorts_first and set(layout.padded_axes) <= set(known)
+        knows_shapes = layout.task.keeps_stored_lengths and set(layout.padded_axes) <= set(known)
         can_slice = layout.is_fixed or (knows_shapes and not (buckets or settings.max_tokens))
         self.reads_own_rows = settings.sharding == "files" or can_slice
         self._slices_batches = can_slice and settings.shards < settings.world_size and not sampler

@@ -10,7 +10,7 @@ from tfpipe.data.seeds import key
 from tfpipe.data.task import Tensors
 from tfpipe.loader.layout import Layout
 from tfpipe.loader.order import Encoded, Window
-from tfpipe.loader.padding import cut, longest, widened, widths_of, with_example_mask
+from tfpipe.loader.padding import cut, longest, widened, with_example_mask
 
 FIELD = 2**20  # A sort key is a lane and two such fields.
 
@@ -40,10 +40,8 @@ class Batcher(ABC):
         if not window.widths:
             return encoded
         # A rank's rows are padded like the whole batch, so that all ranks have one shape.
-        widths = {axis: tf.maximum(own, window.widths[axis]) for axis, own in encoded.widths.items()}
-        present = widths_of(tensors, self._layout)
-        most = {axis: tf.maximum(tf.reduce_max(it), present.get(axis, 0)) for axis, it in widths.items()}
-        return Encoded(widened(encoded.tensors, self._layout, most), window.batch_ends, widths)
+        most = {axis: tf.reduce_max(widths) for axis, widths in window.widths.items()}
+        return Encoded(widened(encoded.tensors, self._layout, most), window.batch_ends, window.widths)
 
     def count(self, window: Encoded) -> tf.Tensor:
         """The number of batches that `cut` makes of a whole window."""
@@ -53,7 +51,7 @@ class Batcher(ABC):
     def cut(self, windows: tf.data.Dataset) -> tf.data.Dataset: ...
 
     def _encoded(self, tensors: Tensors, batch_ends: tf.Tensor) -> Encoded:
-        widths = longest(tensors, self._layout.padded_axes, batch_ends)
+        widths = longest(tensors, self._layout.axes, batch_ends)
         return Encoded(with_example_mask(tensors), batch_ends, widths)
 
 
