@@ -24,6 +24,7 @@ Figures = dict[str, float]
 
 _HERE = Path(__file__).parents[1]
 _PREFIX, _LIMITS, _BATCH_SIZE, _SORTED_TOGETHER = "summarize: ", (512, 128), 16, 2048
+_CHARACTERS_AN_ID = 6  # Enough for the news.
 _PARTS = ["commands", "first-batch", "first-epoch", "prepare"]
 
 
@@ -53,7 +54,8 @@ def plain_epoch(file: str, tokenizer: str) -> Figures:
     import tokie
 
     def encoded(texts: list[str], limit: int) -> list[Any]:
-        ids, lengths = engine.encode_batch_flat(texts, add_special_tokens=False)
+        starts = [text[: _CHARACTERS_AN_ID * limit] for text in texts]
+        ids, lengths = engine.encode_batch_flat(starts, add_special_tokens=False)
         return [np.append(row[: limit - 1], 1) for row in np.split(ids, np.cumsum(lengths)[:-1].astype(int))]
 
     def padded(rows: list[Any], value: int) -> Any:
@@ -108,6 +110,7 @@ def medians(sides: dict[str, Callable[[], Figures]], rounds: int) -> dict[str, F
 
 
 def main() -> None:
+    # A turn imports this file before its clock starts, so at the top it imports nothing of ours.
     from huggingface_hub import hf_hub_download
 
     from benchmarks.raw_text import raw_records
@@ -151,7 +154,10 @@ def main() -> None:
                 sides[name] = partial(prepare, *more)
                 if flags.against:
                     sides[f"{name}, against"] = partial(prepare, *more, checkout=flags.against)
-        print(json.dumps(medians(sides, flags.rounds), indent=1))
+        figures = medians(sides, flags.rounds)
+    if len({each["tokens"] for each in figures.values() if "tokens" in each}) > 1:
+        raise SystemExit("The first epochs differ in their tokens.")
+    print(json.dumps(figures, indent=1))
 
 
 if __name__ == "__main__":

@@ -49,6 +49,8 @@ def main() -> None:
 
         checked = make("check", 2048)
         names = [name for name in checked if any(word in name for word in args.only)]
+        if not names:
+            raise SystemExit(f"--only matches none of: {'; '.join(checked)}")
         check_same_ids(checked, names)
         print("All give the same ids.", file=sys.stderr)
         pipelines = make("time", args.examples)

@@ -2,6 +2,7 @@ import json
 import sys
 import textwrap
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -10,13 +11,13 @@ import pytest
 import tfpipe
 from tests.support import jack, numbered, write_jsonl
 from tfpipe.bench import report
-from tfpipe.bench.batches import count_rows, count_tokens, endless
+from tfpipe.bench.batches import count_rows, count_tokens, endless, with_tuples
 from tfpipe.bench.harness import Spread, measure
 from tfpipe.bench.own_function import OwnFunction
 from tfpipe.bench.textbook import textbook
 
 OWN = """
-import os, subprocess, sys, time
+import os, subprocess, sys, tempfile, time
 import numpy as np
 
 print("Imported.")
@@ -30,14 +31,15 @@ def paced(data, batch_size):
 def with_a_worker(data):
     worker = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(60)"])
     with open(data, "w") as file:
-        print(worker.pid, file=file)
+        print(worker.pid, tempfile.mkdtemp(), file=file)
     return [["a record"]]
 
 def too_many(data, batch_size, more): ...
 def nothing(): ...
 def empty(): return []
 def unbatched(): return ["a record"]
-def raises(): return {}["text"]
+def raises(batch_size): raise KeyError(batch_size)
+def in_a_worker(): raise RuntimeError("Caught an error.\\nTraceback\\nThe cause.")
 def dies(): os._exit(7)
 """
 
@@ -64,7 +66,7 @@ def test_the_command_times_files_and_a_function_and_says_how_they_differ(cli, da
     assert theirs["tokens_per_second"] == 6 * theirs["examples_per_second"]
     assert 0 < ours["padding"] < usual["padding"]
     assert theirs["peak_megabytes"] < ours["peak_megabytes"]  # It loads no TensorFlow.
-    assert "Its masks show 6 tokens for an example" in found["notes"][-1]
+    assert "It has 6.0 tokens in an example" in found["notes"][-1]
     assert "own_input:paced" in (tmp_path / "new/a.svg").read_text()
 
 
@@ -73,7 +75,7 @@ def test_a_prepared_folder_is_timed_by_its_stored_ids(cli, tmp_path):
     cli("prepare", "--train", write_jsonl(tmp_path / "a", numbered(50)), "--out", tmp_path / "out")
     printed = " ".join(cli("bench", tmp_path / "out", "--rounds", 1, "--seconds", 0.01).out.split())
     assert "reads the folder's stored ids" in printed
-    assert "With only 50 records" in printed
+    assert "your 50 records" in printed
 
 
 @pytest.mark.parametrize(
@@ -98,7 +100,8 @@ def test_mistakes_are_named_before_anything_is_timed(cli, own, tmp_path, flags, 
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        ("raises", r"KeyError: 'text' \(.*own_input.py, line \d+\)"),
+        ("raises", r"KeyError: 4 \(.*own_input.py, line \d+\)"),
+        ("in_a_worker", r"Caught an error. \.\.\. The cause"),
         ("nothing", "it returned None"),
         ("empty", "it gave no batch"),
         ("unbatched", "It must batch its records"),
@@ -112,9 +115,11 @@ def test_a_fault_in_the_function_is_named(own, function, message):
 
 
 @pytest.mark.slow
-def test_a_turn_leaves_no_worker_behind(own, tmp_path):
+def test_a_turn_leaves_no_worker_and_no_file_behind(own, tmp_path):
     measure("mine", OwnFunction("own_input:with_a_worker", "worker", 4), 0.01)
-    workers = [psutil.Process(pid) for pid in {int((tmp_path / "worker").read_text())} & set(psutil.pids())]
+    pid, temporary = (tmp_path / "worker").read_text().split()
+    assert not Path(temporary).exists()
+    workers = [psutil.Process(each) for each in {int(pid)} & set(psutil.pids())]
     assert all(worker.status() == psutil.STATUS_ZOMBIE for worker in psutil.wait_procs(workers, 2)[1])
 
 
@@ -123,9 +128,12 @@ def test_batches_of_any_usual_form_are_counted():
 
     ids, mask = np.ones((3, 5)), np.tril(np.ones((3, 5)))
     inputs = {"input_ids": ids, "attention_mask": mask}
-    forms = [ids, inputs, (inputs, ids), [torch.ones(3, 5), torch.ones(3)], ["a", "b", "c"], [inputs] * 3]
-    assert list(map(count_rows, forms)) == [3] * 6
-    assert list(map(count_tokens, forms[:4])) == [(0, 0), (6, 15), (6, 15), (0, 0)]
+    with_masks = [inputs, (inputs, ids), [inputs, torch.ones(3)]]
+    columns = [[ids, ids], next(iter(torch.utils.data.DataLoader([("a text", "its gist")] * 9, 3)))]
+    records = [ids, ["a", "b", "c"], [{"text": "a"}] * 3, [("a text", "its gist")] * 3]
+    batches = [next(with_tuples(iter([form]))) for form in with_masks + columns + records]
+    assert list(map(count_rows, batches)) == [3] * 9
+    assert list(map(count_tokens, batches)) == [(6, 15)] * 3 + [(0, 0)] * 6
 
 
 def test_only_an_iterator_is_made_again_for_each_epoch():

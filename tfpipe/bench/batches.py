@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from tfpipe.core.errors import ConfigError
 
 Pipeline = Callable[[], Iterable[Any]]
 
+_MOST_COLUMNS = 4
 _MASKS = ("padding_mask", "attention_mask", "label_mask")  # How their names end.
 
 
@@ -25,13 +27,23 @@ def endless(pipeline: Pipeline) -> Iterator[Any]:
         batches = pipeline() if rest is batches else batches
 
 
+def with_tuples(batches: Iterator[Any]) -> Iterator[Any]:
+    """A `DataLoader` gives (x, y) as a list, which must not pass for two records. The first batch tells."""
+    first, rows = next(batches), set[int]()
+    if isinstance(first, list) and len(first) <= _MOST_COLUMNS:
+        with suppress(ConfigError):
+            rows = set(map(count_rows, first))
+    batches = itertools.chain([first], batches)
+    return map(tuple, batches) if len(rows) == 1 and min(rows) > len(first) else batches
+
+
 def count_rows(batch: Any) -> int:
-    """A batch is an array, a list of records, or a dict or a tuple whose first member is a batch."""
+    """A batch is an array, a list of records or texts, or a dict or a tuple whose first member is a batch."""
     if isinstance(batch, Mapping):
         return count_rows(next(iter(batch.values()), None))
-    if isinstance(batch, tuple) or _is_listed_tuple(batch):
+    if isinstance(batch, tuple) and batch and not isinstance(batch[0], str | bytes):
         return count_rows(batch[0])
-    if isinstance(batch, list):
+    if isinstance(batch, list | tuple):
         return len(batch)
     if not len(getattr(batch, "shape", ())):
         raise ConfigError(f"it gave {batch!r:.40} where a batch should have rows. It must batch its records")
@@ -48,8 +60,3 @@ def _masks(batch: Any) -> list[Any]:
     if isinstance(batch, Mapping):
         return [values for name, values in batch.items() if str(name).endswith(_MASKS)]
     return [mask for part in batch for mask in _masks(part)] if isinstance(batch, tuple) else []
-
-
-def _is_listed_tuple(batch: Any) -> bool:
-    """A `DataLoader` gives (x, y) as a list of tensors."""
-    return isinstance(batch, list) and bool(batch) and hasattr(batch[0], "requires_grad")

@@ -4,6 +4,8 @@ import math
 import multiprocessing
 import os
 import pickle
+import signal
+import site
 import statistics
 import tempfile
 import time
@@ -16,7 +18,7 @@ from typing import Any, NamedTuple
 
 import psutil
 
-from tfpipe.bench.batches import Pipeline, count_rows, count_tokens, endless
+from tfpipe.bench.batches import Pipeline, count_rows, count_tokens, endless, with_tuples
 from tfpipe.core.errors import ConfigError, Error
 from tfpipe.core.progress import Progress
 
@@ -61,25 +63,27 @@ def measure(name: str, pipeline: Pipeline, seconds: float) -> Figures:
     """One turn. What `pipeline` imports when it is unpickled counts only towards `start_seconds`."""
     context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe()
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         (job := Path(scratch, "job")).write_bytes(pickle.dumps(pipeline))
         process = context.Process(target=_turn, args=(job, seconds, time.time(), theirs))
+        usual = signal.signal(signal.SIGINT, signal.SIG_IGN)  # It inherits that, and leaves Ctrl-C to us.
         process.start()
+        signal.signal(signal.SIGINT, usual)
         theirs.close()
-        child, peak = psutil.Process(process.pid), 0.0
+        child, peak, result = psutil.Process(process.pid), 0, None
         try:
-            while process.is_alive() and not ours.poll(_POLL_SECONDS):
-                peak = max(peak, _megabytes(child))
-            peak, result = max(peak, _megabytes(child)), None
-            with suppress(EOFError):
+            with suppress(EOFError, psutil.NoSuchProcess):
+                while process.is_alive() and not ours.poll(_POLL_SECONDS):
+                    peak = max(peak, child.memory_info().rss)
                 result = ours.recv() if ours.poll() else None
+                peak = max(peak, child.memory_info().rss) + _bytes_of_workers(child)
         finally:
             _end(child)
             process.join()
     if not isinstance(result, dict):
         cause = result or f"its process ended with status {process.exitcode}"
         raise ConfigError(f"{name} could not be timed: {cause}")
-    return result | {"peak_megabytes": peak}
+    return result | {"peak_megabytes": peak / 1e6}
 
 
 def _turn(job: Path, seconds: float, born: float, parent: Connection) -> None:
@@ -87,6 +91,7 @@ def _turn(job: Path, seconds: float, born: float, parent: Connection) -> None:
     with open(os.devnull, "wb") as nowhere:
         for descriptor in (1, 2):
             os.dup2(nowhere.fileno(), descriptor)
+    os.environ["TMPDIR"] = tempfile.tempdir = str(job.parent)  # It will have no time to tidy up.
     multiprocessing.set_start_method(None, force=True)  # A pipeline's workers start in the usual way.
     try:
         batches = endless(pickle.loads(job.read_bytes()))
@@ -94,15 +99,24 @@ def _turn(job: Path, seconds: float, born: float, parent: Connection) -> None:
     except Error as error:
         parent.send(str(error))
     except Exception as error:
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        parent.send(f"{type(error).__name__}: {error!s:.400} ({place.filename}, line {place.lineno})")
+        parent.send(_in_a_line(error))
     parent.poll(None)
     os._exit(1)  # The parent is gone.
 
 
+def _in_a_line(error: Exception) -> str:
+    """A worker's error has its cause on the last line. The place is the deepest outside any library."""
+    first, *rest = str(error).strip().splitlines() or [""]
+    cause = " ... ".join(f"{line:.300}" for line in [first, *rest[-1:]])
+    others = (*site.getsitepackages(), str(Path(os.__file__).parent), str(Path(__file__).parents[1]))
+    frames = [it for it in traceback.extract_tb(error.__traceback__) if not it.filename.startswith(others)]
+    place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
+    return f"{type(error).__name__}: {cause}{place}"
+
+
 def _figures(batches: Iterator[Any], seconds: float, born: float) -> Figures:
     started = time.perf_counter()
-    next(batches)
+    batches = with_tuples(batches)  # It waits for the first.
     figures = {"first_batch_seconds": time.perf_counter() - started, "start_seconds": time.time() - born}
     figures |= _contents(_for(batches, seconds))
     sum(map(count_rows, _for(batches, seconds / 2)))  # What was made ahead in the meantime.
@@ -149,13 +163,13 @@ def _cpu_seconds() -> float:
     return total
 
 
-def _megabytes(process: psutil.Process) -> float:
-    """What it has resident, and what its workers do not share with it."""
+def _bytes_of_workers(process: psutil.Process) -> int:
+    """What they do not share with it. Asking takes long enough to slow them, so it is done at the end."""
     size = 0
-    with suppress(psutil.Error):
-        size = process.memory_info().rss
-        size += sum(worker.memory_full_info().uss for worker in process.children(recursive=True))
-    return size / 1e6
+    for worker in process.children(recursive=True):
+        with suppress(psutil.Error):
+            size += worker.memory_full_info().uss
+    return size
 
 
 def _end(process: psutil.Process) -> None:

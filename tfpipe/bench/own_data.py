@@ -10,6 +10,7 @@ from typing import Any
 from tfpipe import api
 from tfpipe.bench.batches import Pipeline
 from tfpipe.bench.textbook import BUCKETS, SHUFFLED_TOGETHER, textbook
+from tfpipe.core.errors import counted
 from tfpipe.core.storage import local
 from tfpipe.data.selection import keep_usable
 from tfpipe.data.source import Source
@@ -22,6 +23,7 @@ from tfpipe.pairs.reading import read_pairs, stream_pairs
 from tfpipe.pairs.write import write
 from tfpipe.summarize.mismatch import usual_tokenizer
 from tfpipe.summarize.shard_corpus import sample_of
+from tfpipe.summarize.stored_ids import PreparedSource
 from tfpipe.summarize.task import Summarize
 from tfpipe.text.vocab import Vocab, load_given
 from tfpipe.training.corpus.options import LoadOptions
@@ -74,20 +76,20 @@ def pipelines_for(
 
     if not isinstance(records, Source):
         way = "streams your files, checks each record and tokenises it"
-    elif task.select([records], False)[0].is_opaque:
+    elif isinstance(records, PreparedSource) and not records.stored_ids.rejection_reason(vocab):
         way = "reads the folder's stored ids, and tokenises nothing"
     else:
-        way = "tokenises your records, which it has checked and perhaps copied beforehand"
-    which = f"your {len(usable):,} records" if sample.is_whole else f"a sample of {len(usable):,} records"
+        way = "tokenises your records, which it checks as it opens them"
+    which = f"{'your' if sample.is_whole else 'a sample of'} {counted(len(usable), 'record')}"
     notes = [
-        f"Both make pointer-generator batches: {len(vocab):,} ids, the {vocab.tokenizer} tokenizer, up to "
-        f"{task.max_enc_steps:,} and {task.max_dec_steps:,} tokens.",
+        f"tfpipe and the textbook make pointer-generator batches: {len(vocab):,} ids, the {vocab.tokenizer} "
+        f"tokenizer, up to {task.max_enc_steps:,} and {task.max_dec_steps:,} tokens.",
         f"tfpipe {way}. Its order is repeatable. dataset() is what Keras's fit takes.",
         f"The textbook pipeline reads a local TFRecord copy of {which}, made beforehand. It tokenises but "
         f"checks nothing, shuffles {SHUFFLED_TOGETHER:,} at a time, and has {BUCKETS} buckets.",
     ]
     if sample.is_whole and len(usable) < _FEW_RECORDS:
-        notes.append(f"With only {len(usable):,} records, much of the time goes to starting each epoch.")
+        notes.append("With so few records, much of the time goes to starting each epoch.")
     return pipelines, notes
 
 

@@ -16,15 +16,17 @@ _USAGE = "Give MODULE:FUNCTION, such as my_input:batches, where batches(data, ba
 
 
 class OwnFunction:
-    """It is given as many of `data` and `batch_size` as it takes, by their place."""
+    """It is given as many of `data` and `batch_size` as it takes, by their place, or `batch_size` alone."""
 
     def __init__(self, name: str, data: str, batch_size: int) -> None:
         self._arguments = name, data, batch_size
         function = _imported(name)
+        signature = inspect.signature(function)
+        given = [batch_size] if list(signature.parameters)[:1] == ["batch_size"] else [data, batch_size]
         for count in (2, 1, 0):
             with suppress(TypeError):
-                inspect.signature(function).bind(*(data, batch_size)[:count])
-                self._call = partial(function, *(data, batch_size)[:count])
+                signature.bind(*given[:count])
+                self._call = partial(function, *given[:count])
                 return
         raise ConfigError(f"{name} needs more than the data and the batch size.\n{_USAGE}")
 

@@ -11,7 +11,7 @@ from tfpipe.core.storage import atomic
 
 _COLUMNS: dict[str, tuple[str, Callable[[float], str]]] = {
     "examples_per_second": ("Examples/s", "{:,.0f}".format),
-    "tokens_per_second": ("M tokens/s", lambda tokens: f"{tokens / 1e6:.2f}"),
+    "tokens_per_second": ("k tokens/s", lambda tokens: f"{tokens / 1e3:,.0f}"),
     "padding": ("Padding", "{:.1%}".format),
     "first_batch_seconds": ("First batch, s", "{:.2f}".format),
     "start_seconds": ("With start-up", "{:.1f}".format),

@@ -24,10 +24,11 @@ def textbook(files: Sequence[Path], task: Summarize, batch_size: int, epochs: in
 
     def first_words(text: tf.Tensor, count: int) -> tf.Tensor:
         if vocab.tokenizer == "words":
-            text = tf.strings.regex_replace(tf.strings.lower(text, "utf-8"), Words.word, r" \0 ")
+            text = tf.strings.lower(tf.strings.reduce_join(_split(text, count), separator=" "), "utf-8")
+            text = tf.strings.regex_replace(text, Words.word, r" \0 ")
         elif vocab.tokenizer != "whitespace":
             return vocab.splitter.split(text[None], count).values[:count]
-        return tf.raw_ops.StringSplitV2(input=[text], sep="", maxsplit=count).values[:count]
+        return _split(text, count)
 
     def encode(payload: tf.Tensor) -> Tensors:
         record = tf.io.parse_single_example(payload, features)
@@ -67,3 +68,7 @@ def textbook(files: Sequence[Path], task: Summarize, batch_size: int, epochs: in
         .map(add_masks)
         .prefetch(tf.data.AUTOTUNE)
     )
+
+
+def _split(text: tf.Tensor, count: int) -> tf.Tensor:
+    return tf.raw_ops.StringSplitV2(input=[text], sep="", maxsplit=count).values[:count]

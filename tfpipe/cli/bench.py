@@ -28,7 +28,8 @@ from tfpipe.core.progress import printable
 from tfpipe.files.listing import require_present
 from tfpipe.files.options import ReadOptions
 
-_SAME_WORK = 0.05  # The share by which two pipelines' tokens for an example may differ.
+_COMPARED = {"rows_in_a_batch": "rows in a batch", "tokens_in_an_example": "tokens in an example's masks"}
+_SAME_WORK = 0.05  # The share by which those may differ.
 
 
 def bench(
@@ -74,7 +75,7 @@ def bench(
         pipelines, notes = pipelines_for(data, batch_size, limits, vocab, tokenizer, Path(scratch))
         timed = compare(own | pipelines, rounds, seconds)  # A fault in the user's own shows first.
     results = {name: timed[name] for name in (*pipelines, *own)}
-    notes += [note for name in own for note in _how_it_differs(name, results, batch_size)]
+    notes += [note for name in own for note in _how_it_differs(name, results)]
 
     title = f"batches of {batch_size:,}, on {cores()} cores"
     if as_json:
@@ -88,16 +89,17 @@ def bench(
         report.draw(results, f"Examples a second: {title}", plot)
 
 
-def _how_it_differs(name: str, results: Results, batch_size: int) -> list[str]:
-    notes, theirs = (
-        [f"Only the size of the batches of {name} is known, not what work it does."],
-        results[name],
-    )
-    if abs((rows := theirs["rows_in_a_batch"].median) / batch_size - 1) > _SAME_WORK:
-        notes.append(f"Its batches have {rows:,.1f} rows on average, not {batch_size:,}.")
-    if "tokens_in_an_example" not in theirs:
-        return [*notes, "They have no attention_mask or padding_mask, so their tokens are not counted."]
-    tokens, ours = (each["tokens_in_an_example"].median for each in (theirs, results["tfpipe"]))
-    if abs(tokens / ours - 1) > _SAME_WORK:
-        notes.append(f"Its masks show {tokens:,.0f} tokens for an example, and tfpipe's {ours:,.0f}.")
+def _how_it_differs(name: str, results: Results) -> list[str]:
+    theirs, ours = results[name], results["tfpipe"]
+    notes = [
+        f"What work {name} does is not known. It is restarted for each epoch unless it is endless, as the "
+        "others are. Imports inside it count towards its first batch, so compare that with start-up."
+    ]
+    for figure, what in _COMPARED.items():
+        if figure not in theirs:
+            notes.append("Its batches have no attention_mask or padding_mask, so its tokens are not counted.")
+        elif abs(theirs[figure].median / ours[figure].median - 1) > _SAME_WORK:
+            notes.append(
+                f"It has {theirs[figure].median:,.1f} {what}, and tfpipe {ours[figure].median:,.1f}."
+            )
     return notes

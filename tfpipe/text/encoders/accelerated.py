@@ -22,8 +22,8 @@ from tfpipe.text.encoders.usual_kinds import CUT
 
 _PROVEN_VERSION = "0.1.4"
 _WORTHWHILE_CHARACTERS = 16  # For each token of the vocabulary. Less text does not repay the trial.
-_RENEWED_CHARACTERS = 2**25  # It keeps every word that it has seen by a unigram model.
-_PART_CHARACTERS = 2400  # It shares a word of 10,000 bytes among threads, and splits it differently then.
+_RENEWED_CHARACTERS = 2**25  # With a unigram model, tokie caches every word that it sees.
+_PART_CHARACTERS = 2400  # tokie shares a word of 10,000 bytes among threads, and splits it differently.
 _PART = re.compile(rf".{{1,{_PART_CHARACTERS}}}+\Z|.{{0,{_PART_CHARACTERS - 1}}}{CUT}|.+", re.DOTALL)
 _PLAIN = b"\t\n" + bytes(range(ord(" "), ord("~") + 1))
 _TRIAL = "a{0}'s {0}{0} 1{0}. {0}b  {0}\n{0}a.{0}1 {0}"

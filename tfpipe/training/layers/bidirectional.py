@@ -1,4 +1,4 @@
-"""A stock bidirectional LSTM."""
+"""A bidirectional LSTM with the weights of Keras's own, which each backend runs in its fastest way."""
 
 import importlib
 from collections.abc import Iterator, Sequence
