@@ -30,6 +30,7 @@ nav:
       - how-to/stream.md
       - how-to/remote.md
       - how-to/train.md
+      - how-to/bench.md
       - how-to/resume.md
       - how-to/summarise.md
       - how-to/own-model.md
