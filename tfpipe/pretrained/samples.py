@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from tfpipe.core.errors import DataError, DataWarning
-from tfpipe.core.groups import groups
+from tfpipe.core.groups import groups, in_parallel
 from tfpipe.core.progress import Progress
 from tfpipe.data.source import Source
 from tfpipe.data.stored_rows import StoredRows
@@ -42,19 +42,27 @@ class Samples(NamedTuple):
 
 def stored_samples(source: Source, samples: Samples) -> StoredRows:
     """The samples of all usable records."""
-    tally = Counter[str]()
+    tally, done = Counter[str](), 0
+
+    def tokenized(group: list[Texts]) -> list[Row]:
+        nonlocal done
+        made = []
+        try:
+            for sample in samples.tokenize(group, tally):
+                made.append(sample)
+                done += 1
+        except BadRecordError as bad:
+            raise DataError(source.name, bad.cause, f"{bad.fix}.", done + 1, unit="record") from None
+        return made
 
     def rows() -> Iterator[Row]:
-        done, first = 0, next(groups(source), [])
+        first = next(groups(source), [])
         for name in PAIR_KEYS:
             require_spelling(samples.encoder, [record[name] for record in first], source.name)
         with Progress(f"Tokenising {source.name}", len(source)) as progress:
-            try:
-                for sample in (each for group in groups(source) for each in samples.tokenize(group, tally)):
-                    yield sample
-                    progress.update(done := done + 1)
-            except BadRecordError as bad:
-                raise DataError(source.name, bad.cause, f"{bad.fix}.", done + 1, unit="record") from None
+            for made in in_parallel(tokenized, groups(source), threads=1):  # Meanwhile, more is read.
+                yield from made
+                progress.update(done)
 
     recipe = samples.recipe, source.cache_key()
     stored = StoredRows(source, recipe, rows(), samples.parts, lambda: {"tally": +tally})
