@@ -179,8 +179,9 @@ def mlx_from_text(
 
     records = list(datasets.load_from_disk(folder)["record"])
     numbers = mlx.data.buffer_from_vector([{"number": number} for number in range(len(records))])
-    for _ in range(epochs):
-        yield from numbers.shuffle().batch(batch_size).sample_transform(encoded).ordered_prefetch(16, threads)
+    return (
+        _in_epochs(numbers, epochs).batch(batch_size).sample_transform(encoded).ordered_prefetch(16, threads)
+    )
 
 
 def mlx_from_ids(folder: Path, threads: int, batch_size: int, epochs: int) -> Iterator[Batch]:
@@ -190,8 +191,15 @@ def mlx_from_ids(folder: Path, threads: int, batch_size: int, epochs: int) -> It
     arrays = _PaddedArrays(folder)
     rows = (arrays.__getitems__([number]) for number in range(len(arrays)))
     examples = mlx.data.buffer_from_vector([{key: np.array(row[key][0]) for key in row} for row in rows])
-    for _ in range(epochs):
-        yield from examples.shuffle().batch(batch_size).ordered_prefetch(16, threads)
+    return _in_epochs(examples, epochs).batch(batch_size).ordered_prefetch(16, threads)
+
+
+def _in_epochs(buffer: Any, epochs: int) -> Any:
+    """More shuffled passes than a turn takes. With a prefetcher for each, mlx-data 0.1.0 can hang."""
+    chance = np.random.default_rng(0)
+    return buffer.perm(
+        np.concatenate([chance.permutation(len(buffer)) for _ in range(min(epochs, 200))]).tolist()
+    )
 
 
 def _collate_rows(collate: Collate, rows: Sequence[dict[str, Any]]) -> Batch:

@@ -1,6 +1,6 @@
 """Times tfpipe and its alternatives on the same records, after checking that they give the same ids.
 
-    python -m benchmarks.throughput [PATH] [--raw] [--peers] [--only WORD...] [--plot FILE]
+    python -m benchmarks.throughput [PATH] [--raw] [--peers] [--only NAME...] [--plot FILE]
 
 PATH is a folder with `vocab` and tokenised records, or with --raw any records. Without it, a corpus of
 CNN/Daily Mail's shape is generated. To use fewer cores, start it under `taskset`.
@@ -10,6 +10,7 @@ import json
 import os
 import sys
 import tempfile
+from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
 
@@ -33,7 +34,7 @@ def main() -> None:
     parser.add_argument("--batch-size", type=int, default=16)
     parser.add_argument("--examples", type=int, default=16_384, help="the records in an epoch")
     parser.add_argument("--peers", action="store_true", help="add other libraries: needs the bench extra")
-    parser.add_argument("--only", nargs="+", default=[""], help="those with one of these in their name")
+    parser.add_argument("--only", nargs="+", default=["*"], help="names, which may have wildcards")
     parser.add_argument("--plot", type=Path)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
@@ -48,7 +49,7 @@ def main() -> None:
             return pipelines
 
         checked = make("check", 2048)
-        names = [name for name in checked if any(word in name for word in args.only)]
+        names = [name for name in checked if any(fnmatch(name, it) for it in args.only)]
         if not names:
             raise SystemExit(f"--only matches none of: {'; '.join(checked)}")
         check_same_ids(checked, names)

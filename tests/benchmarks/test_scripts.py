@@ -56,7 +56,7 @@ def speeds(figures):
 
 
 def test_the_throughput_benchmark_runs(report, tmp_path):
-    figures = report("throughput", "--examples", 64, "--only", "tight", "--plot", tmp_path / "a.svg", *ONCE)
+    figures = report("throughput", "--examples", 64, "--only", "tight*", "--plot", tmp_path / "a.svg", *ONCE)
     assert 0 < figures["tight Python loop"]["padding"]["median"] < 0.5
     assert "tight Python loop" in (tmp_path / "a.svg").read_text()
 
