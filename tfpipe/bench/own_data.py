@@ -22,13 +22,12 @@ from tfpipe.loader.loader import Loader
 from tfpipe.pairs.reading import read_pairs, stream_pairs
 from tfpipe.pairs.write import write
 from tfpipe.summarize.mismatch import usual_tokenizer
-from tfpipe.summarize.shard_corpus import sample_of
+from tfpipe.summarize.shard_corpus import VOCAB_SIZE, sample_of
 from tfpipe.summarize.stored_ids import PreparedSource
 from tfpipe.summarize.task import Summarize
 from tfpipe.text.vocab import Vocab, load_given
 from tfpipe.training.corpus.options import LoadOptions
 
-_VOCAB_SIZE = 50_000
 _FEW_RECORDS = 2048  # A window's worth.
 
 
@@ -62,9 +61,9 @@ def pipelines_for(
     records, vocab = data.open()
     sample = sample_of(records)
     if vocab_file:
-        vocab = load_given(vocab_file, _VOCAB_SIZE, tokenizer, usual_tokenizer(sample))
+        vocab = load_given(vocab_file, VOCAB_SIZE, tokenizer, usual_tokenizer(sample))
     elif tokenizer or not vocab:
-        vocab = Vocab.build(sample, max_size=_VOCAB_SIZE, tokenizer=tokenizer or usual_tokenizer(sample))
+        vocab = Vocab.build(sample, max_size=VOCAB_SIZE, tokenizer=tokenizer or usual_tokenizer(sample))
     task = Summarize(vocab, max_enc_steps=limits[0], max_dec_steps=limits[1])
     usable = keep_usable(sample, task.usable, task.unusable)
     copy = write(({key: it[key] for key in PAIR_KEYS} for it in usable), scratch / "sample.tfrecord")

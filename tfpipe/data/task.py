@@ -88,7 +88,7 @@ class Task(ABC):
 
     @property
     def keeps_stored_lengths(self) -> bool:
-        """Whether `encode` is known to give the lengths that its stored source has, and to take no rows."""
+        """Whether `encode` is known to keep its source's stored lengths, and to work on an empty window."""
         return False
 
     @property

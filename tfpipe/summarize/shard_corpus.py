@@ -24,9 +24,9 @@ from tfpipe.text.vocab import Vocab, load_given
 from tfpipe.training.corpus.corpus import Corpus, EpochSize
 
 SAMPLED_RECORDS, SAMPLED_BYTES = 20_000, 2**27
+VOCAB_SIZE = 50_000
 
 _MOST_BYTES_READ_WHOLE = 2**26
-_VOCAB_SIZE = 50_000
 
 
 class ShardCorpus(Corpus):
@@ -54,7 +54,7 @@ class ShardCorpus(Corpus):
             raise ConfigError(f"{name} is among both the training files and --val.\nKeep them apart.")
         self._shards, self.splits = shards, ("train", "val") if val else ("train",)
         self._val, self._vocab, self._tokenizer, self._options = val, vocab, tokenizer, ReadOptions(**fields)
-        self._vocab_size = max(vocab_size or 0, _VOCAB_SIZE)
+        self._vocab_size = max(vocab_size or 0, VOCAB_SIZE)
         self._train = stream_pairs(shards, self._options, shuffle_megabytes=shuffle_megabytes)
         self.sample = sample_of(self._train)
 

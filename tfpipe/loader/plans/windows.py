@@ -36,12 +36,12 @@ class Batcher(ABC):
     def arrange(self, window: Window, tensors: Tensors) -> Encoded:
         if window.lanes is not None:
             tensors = take_rows(tensors, self.rows(window, tensors))
-        encoded = self._encoded(tensors, window.batch_ends)
         if not window.widths:
-            return encoded
+            return self._encoded(tensors, window.batch_ends)
         # A rank's rows are padded like the whole batch, so that all ranks have one shape.
         most = {axis: tf.reduce_max(widths) for axis, widths in window.widths.items()}
-        return Encoded(widened(encoded.tensors, self._layout, most), window.batch_ends, window.widths)
+        tensors = with_example_mask(widened(tensors, self._layout, most))
+        return Encoded(tensors, window.batch_ends, window.widths)
 
     def count(self, window: Encoded) -> tf.Tensor:
         """The number of batches that `cut` makes of a whole window."""
