@@ -14,6 +14,8 @@ from tfpipe.training.settings import COMMON
 
 _SUMMARIES = COMMON | {"pointer": True, "coverage": False, "xla": False}
 _SAMPLE_SIZE = 2000
+_SHORTEST_CUT = 100
+_LEAST_YIELD = 0.25  # A stretch of the articles is read if it gives this much of the mean's copied words.
 _PAPER = {
     "vocab_size": 50_000,
     "min_word_count": 0,
@@ -39,12 +41,13 @@ _PAPER = {
 
 
 class Lengths(NamedTuple):
-    """One value for each sampled record. Texts are cut at the task's limits."""
+    """Of the sampled records. Texts are cut at the task's limits."""
 
     article_words: list[int]
     abstract_words: list[int]
     abstract_sentences: list[int]
     longest_repeats: list[int]  # The longest run of words that the abstract has twice.
+    copied_from: list[int]  # For each word that any abstract takes from its article, its first place there.
 
 
 def summary_preset(name: str, data: Lengths) -> dict[str, Any]:
@@ -55,7 +58,7 @@ def _small(data: Lengths) -> dict[str, Any]:
     return {
         "vocab_size": 8000,
         "min_word_count": 8,  # Rare words stay unknown, so that the model must learn to copy.
-        "max_enc_steps": min(_covering(data.article_words, 95), max(100, _covering(data.article_words, 60))),
+        "max_enc_steps": _article_length(data),
         "max_dec_steps": _covering(data.abstract_words, 95),
         "emb_dim": 128,
         "hidden_dim": 128,
@@ -75,6 +78,20 @@ def _small(data: Lengths) -> dict[str, Any]:
     }
 
 
+def _article_length(data: Lengths) -> int:
+    """The length past which more words cost time, and bring few of those that the abstracts copy."""
+    longest = _covering(data.article_words, 95)
+    if longest <= _SHORTEST_CUT or not data.copied_from:
+        return longest
+
+    def worth(length: int) -> float:
+        share_copied = np.mean(np.less(data.copied_from, length))
+        share_read = np.minimum(data.article_words, length).sum() / sum(data.article_words)
+        return float(share_copied - _LEAST_YIELD * share_read)
+
+    return max(range(_SHORTEST_CUT, longest + 1, 10), key=worth)
+
+
 def _covering(words: list[int], percent: int) -> int:
     """A round length that leaves `percent` of the texts whole."""
     return 10 * max(1, math.ceil(np.percentile(words, percent) / 10))
@@ -85,11 +102,17 @@ def measure_lengths(source: Source, task: Summarize) -> Lengths:
         records = source.gather(tf.range(0, len(source), -(-len(source) // _SAMPLE_SIZE), dtype=tf.int64))
     encoded = task.encode(records)
     abstracts = tf.RaggedTensor.from_tensor(encoded["target_batch"], encoded["dec_lens"] - 1).to_list()
+    articles = tf.RaggedTensor.from_tensor(encoded["enc_batch_extend_vocab"], encoded["enc_lens"]).to_list()
     return Lengths(
-        encoded["enc_lens"].numpy().tolist(),
+        [len(ids) for ids in articles],
         [len(ids) for ids in abstracts],
         [len(summary_sentences(text.decode())) for text in records["abstract"].numpy()],
         [_longest_repeat(ids) for ids in abstracts],
+        [
+            article.index(word)
+            for article, abstract in zip(articles, abstracts, strict=True)
+            for word in set(abstract).intersection(article)
+        ],
     )
 
 
