@@ -14,7 +14,7 @@ from tfpipe.training.corpus.manifest import Manifest
 from tfpipe.training.corpus.options import InspectOptions, LoadOptions, PrepareOptions, Splits
 from tfpipe.training.handler import Handler
 from tfpipe.training.run import Run
-from tfpipe.training.settings import Settings, setting
+from tfpipe.training.settings import VocabSettings, setting
 
 if TYPE_CHECKING:
     from tfpipe.data.source import Source
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class ReaderSettings(Settings):
+class ReaderSettings(VocabSettings):
     negatives: Natural | None = setting("If not 0, train on only this many wrong candidates.")
     whole_vocab: Flag | None = setting("Make every word a candidate.", "shape")
     highway: Natural | None = setting("The highway layers over the embeddings.", "shape")
@@ -32,6 +32,7 @@ class ReaderSettings(Settings):
 
 class QuestionHandler(Handler):
     task, holds, subject = "qa", "questions", "answers"
+    model_kind = "a reader"
     models, settings = ("bow", "conditional", "attentive", "word-by-word", "span"), ReaderSettings
 
     def claims(self, data: Any, options: ReadOptions) -> bool:

@@ -18,10 +18,10 @@ from tfpipe.qa.reader import Reader
 from tfpipe.qa.span_reader import SpanReader
 from tfpipe.training.corpus.corpus import Corpus
 from tfpipe.training.model import Model
-from tfpipe.training.recipe import Recipe
 from tfpipe.training.run import Run
 from tfpipe.training.scores import Evaluation
-from tfpipe.training.settings import COMMON, Settings
+from tfpipe.training.settings import COMMON, VocabSettings
+from tfpipe.training.vocab_recipe import VocabRecipe
 
 _READERS: dict[str, type[Reader]] = {
     "bow": BagOfWordsReader,
@@ -31,6 +31,7 @@ _READERS: dict[str, type[Reader]] = {
     "span": SpanReader,
 }
 _PRESET = COMMON | {
+    "freeze_embeddings": False,
     "vocab_size": 50_000,
     "min_word_count": 1,
     "emb_dim": 64,
@@ -45,13 +46,13 @@ _PRESET = COMMON | {
 }
 
 
-class Answers(Recipe):
+class Answers(VocabRecipe):
     task_type, length_flag, most_epochs = MultipleChoice, "--max-support", 30
 
     def __init__(
         self,
         corpus: Corpus,
-        given: Settings,
+        given: VocabSettings,
         inherited: MultipleChoice | None,
         reader: partial[Reader] | None,
     ) -> None:
@@ -98,7 +99,8 @@ class Answers(Recipe):
             kind = "spans"
         elif self.task.whole_vocab:
             kind = "every word a candidate"
-        return f"the {self.settings.model or self._reader.func.__name__} reader, {kind}"
+        reader = self.settings.model or self._reader.func.__name__
+        return f"vocabulary {len(self.task.vocab):,}, the {reader} reader, {kind}"
 
     def validation_options(self) -> dict[str, Any]:
         return {"shuffle": False}  # So that every candidate counts.

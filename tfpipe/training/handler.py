@@ -33,6 +33,7 @@ class Handler(ABC):
         task: Its name in `--task` and in a manifest.
         holds: The kind of record that its sources hold, as in `Stream.holds`.
         subject: What its models give.
+        model_kind: What a message calls one of them.
         models: Their names in `--model`.
         settings: What `tfpipe train` takes for them.
     """
@@ -40,6 +41,7 @@ class Handler(ABC):
     task: ClassVar[str]
     holds: ClassVar[str]
     subject: ClassVar[str]
+    model_kind: ClassVar[str] = "this data"
     models: ClassVar[tuple[str, ...]] = ()
     settings: ClassVar[type[Settings]] = Settings
 

@@ -22,8 +22,8 @@ class Lineage(NamedTuple):
 
     settings: Settings
     task: Any = None  # One whose vocabulary must be kept.
-    parent: keras.Model | None = None  # The model to start from.
-    embedding: dict[str, Any] | None = None  # The config of a `NeuralVocab` whose weights will be restored.
+    parent: Any = None  # The model to start from.
+    resumed: dict[str, Any] | None = None  # The settings of the checkpoint that will be restored.
 
 
 def lineage(job: Job, out: Path | None) -> Lineage:
@@ -33,13 +33,13 @@ def lineage(job: Job, out: Path | None) -> Lineage:
         earlier, state = given.of_run(run), run.checkpoints.newest() or {}
         settings = given.resuming(earlier, run, state["batches_trained"])
         task = recipe().load_task(run) if given.keeps_vocabulary(earlier) else None
-        return Lineage(settings, task, None, state["settings"].get("the model's embedding"))
+        return Lineage(settings, task, None, state["settings"])
     if given.init_from is None:
         return Lineage(given)
     run = _of_same_model(Run.open(local(given.init_from)), job)
     settings = given.fine_tuning(given.of_run(run), run.folder)
     parent, task = recipe().load(run)
-    return Lineage(settings, task, parent, parent.fingerprint["the model's embedding"])
+    return Lineage(settings, task, parent)
 
 
 def own_name(job: Job) -> str | None:

@@ -1,4 +1,4 @@
-"""A run folder: `run.json`, `vocab`, `model.keras`, `checkpoints/` and `logs/`."""
+"""A run folder: `run.json`, `checkpoints/`, `logs/`, and the best model as its recipe saves it."""
 
 import inspect
 from collections.abc import Callable, Iterator
@@ -13,7 +13,7 @@ from tfpipe.training.checkpoints import Checkpoints
 
 T = TypeVar("T")
 
-_FORMAT_VERSION = 6
+_FORMAT_VERSION = 7
 _CHECKPOINTS = "checkpoints"
 _FIX = "Give the whole folder that `tfpipe train --out` wrote."
 
@@ -24,22 +24,24 @@ class Run:
 
     Attributes:
         data: The absolute path of the folder or the shards that it was trained on.
-        vocab: Arguments of `Vocab.load`.
         task: Arguments of the task.
         decoding: Arguments of `Predictor`.
-        lead_sentences: The length of the lead baseline.
         training: Every setting of `tfpipe train`.
+        vocab: Arguments of `Vocab.load`, if the model has one.
+        lead_sentences: The length of the lead baseline.
+        fixed_summary: What the baseline that ignores the input writes.
         reader: The name under which Keras knows the model's class, if that is a user's own.
         counted: The usable records of streamed data, by its fingerprint, so that they are counted only once.
     """
 
     folder: Path
     data: str
-    vocab: dict[str, Any]
     task: dict[str, Any]
     decoding: dict[str, Any]
-    lead_sentences: int
     training: dict[str, Any]
+    vocab: dict[str, Any] = field(default_factory=dict)
+    lead_sentences: int = 0
+    fixed_summary: str | None = None
     reader: str | None = None
     counted: dict[str, int] = field(default_factory=dict)
 
@@ -58,10 +60,6 @@ class Run:
     @property
     def checkpoints(self) -> Checkpoints:
         return Checkpoints(self.folder / _CHECKPOINTS)
-
-    @property
-    def model_path(self) -> Path:
-        return self.folder / "model.keras"
 
     @property
     def logs_path(self) -> Path:
@@ -101,11 +99,11 @@ def claimed(folder: Path) -> Iterator[None]:
             folder / ".tfpipe-train.lock",
             f"Another job is training {folder}.\nStop it, or give another --out.",
         ):
-            if (folder / "model.keras").exists() and not Checkpoints(folder / _CHECKPOINTS).paths:
+            if any(folder.glob("model*")) and not Checkpoints(folder / _CHECKPOINTS).paths:
                 raise ConfigError(
                     f"{folder} has a model, but no checkpoint to resume from.\nGive another --out."
                 )
-            for draft in folder.glob(".*.partial*"):  # Of a job that was killed.
+            for draft in filter(Path.is_file, folder.glob(".*.partial*")):  # Of a job that was killed.
                 draft.unlink()
             yield
     finally:

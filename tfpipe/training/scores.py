@@ -44,6 +44,16 @@ class Evaluation:
     baselines: dict[str, Scores] = field(default_factory=dict)
     figures: dict[str, float] = field(default_factory=dict)
 
+    @property
+    def unbeaten(self) -> list[str]:
+        """The baselines whose interval for the first score is not wholly below the predictor's."""
+        first = next(iter(self.scores))
+        return [
+            name
+            for name, baseline in self.baselines.items()
+            if baseline.intervals[first][1] >= self.scores.intervals[first][0]
+        ]
+
 
 class Scorable(ABC):
     """A predictor that can compare what it gives with the right answers."""

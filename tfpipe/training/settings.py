@@ -27,7 +27,6 @@ COMMON = {
     "clip_value": 0.0,
     "weight_decay": 0.0,
     "average_weights": True,
-    "freeze_embeddings": False,
 }
 
 
@@ -75,12 +74,6 @@ class Settings:
     )
     weight_decay: Annotated[float, real()] | None = setting("L2 regularisation, as decoupled weight decay.")
     average_weights: Flag | None = setting("Validate and save a running average of the weights.")
-    vocab_size: VocabSize | None = setting("The most ids.", "shape")
-    min_word_count: Natural | None = setting("Rarer words stay unknown.", "shape")
-    emb_dim: Positive | None = setting("The width of an embedding.", "shape")
-    hidden_dim: Positive | None = setting("The units of an LSTM.", "shape")
-    embeddings: Text | None = setting("Start from this GloVe or word2vec text file.", "shape")
-    freeze_embeddings: Flag | None = setting("Do not train that file's vectors.", "shape")
     dropout: Rate | None = setting("Its rate.")
 
     def __post_init__(self) -> None:
@@ -110,7 +103,7 @@ class Settings:
     @property
     def inputs(self) -> list[str]:
         """The files that they name."""
-        return [self.embeddings] if self.embeddings else []
+        return []
 
     def with_absolute_paths(self) -> Self:
         """Returns them as a run stores them, which may be resumed from another folder."""
@@ -154,6 +147,22 @@ class Settings:
         ]
         if changes:
             raise ConfigError(f"{refusal}:{''.join(changes)}\n{fix}")
+
+
+@dataclass(frozen=True)
+class VocabSettings(Settings):
+    """Those of a model that is made anew, on a vocabulary of its own."""
+
+    vocab_size: VocabSize | None = setting("The most ids.", "shape")
+    min_word_count: Natural | None = setting("Rarer words stay unknown.", "shape")
+    emb_dim: Positive | None = setting("The width of an embedding.", "shape")
+    hidden_dim: Positive | None = setting("The units of an LSTM.", "shape")
+    embeddings: Text | None = setting("Start from this GloVe or word2vec text file.", "shape")
+    freeze_embeddings: Flag | None = setting("Do not train that file's vectors.", "shape")
+
+    @property
+    def inputs(self) -> list[str]:
+        return [*super().inputs, *filter(None, [self.embeddings])]
 
 
 def settings_in(path: PathLike, stored: Mapping[Any, Any], known: Mapping[str, Any]) -> dict[str, Any]:

@@ -3,7 +3,6 @@
 import itertools
 import math
 import warnings
-import zipfile
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,24 +15,20 @@ import tensorflow as tf
 from tfpipe.core.errors import ConfigError, DataWarning, Error
 from tfpipe.core.ports import check_ports
 from tfpipe.core.processes import launched_together
-from tfpipe.core.progress import Progress, console
+from tfpipe.core.progress import Progress, console, log
 from tfpipe.core.storage import local, without_secrets
 from tfpipe.loader.loader import Loader
-from tfpipe.text.vocab import store
 from tfpipe.training.callbacks.average_weights import AverageWeights
 from tfpipe.training.callbacks.board import Board
 from tfpipe.training.callbacks.budget import Budget
-from tfpipe.training.callbacks.keep_best import KeepBest
 from tfpipe.training.callbacks.resume import Resume
 from tfpipe.training.callbacks.scoring import Scoring
 from tfpipe.training.callbacks.throughput import Report
 from tfpipe.training.devices import local_strategy, on_devices, warn_of_unused_gpu, xla_boundaries
 from tfpipe.training.job import Job
 from tfpipe.training.layers.backend import BACKEND
-from tfpipe.training.layers.neural_vocab import NeuralVocab
 from tfpipe.training.lineage import VALIDATION, ResumeRun, lineage, own_name
 from tfpipe.training.optimizers import WarmUp
-from tfpipe.training.recipe import pretrained
 from tfpipe.training.run import Run, claimed, is_run
 
 _PATIENCE = 3
@@ -48,6 +43,7 @@ _OPTIMIZERS = {
 @dataclass(frozen=True)
 class Outcome:
     steps: int
+    model: Path
     best_epoch: int  # From 1.
     chosen_by: str
     value: float
@@ -79,16 +75,10 @@ class Training:
 
         keras.utils.set_random_seed(settings.seed)
         with self._strategy.scope():
-            if past.embedding:
-                embedding = NeuralVocab.from_config(past.embedding | {"dtype": settings.precision})
-            else:
-                embedding = pretrained(self.recipe.task.vocab, settings)
-            self.model = self.recipe.model(embedding)
+            self.model = self.recipe.build(past.parent, past.resumed or {})
             self.model.compile(self._optimizer(), jit_compile=self.recipe.xla or BACKEND == "jax")
         if self.recipe.xla and not self.model.jit_compile:
             raise ConfigError("Keras has turned XLA off for this model on this machine.\nLeave --xla out.")
-        if past.parent:
-            self.recipe.inherit(past.parent, self.model)
         check_ports(self.recipe.task, self.model)
         self._predictor = self.recipe.predictor(self.model)
 
@@ -140,7 +130,7 @@ class Training:
         monitor = None
         if self._validation:
             monitor = self.recipe.score if settings.keep_best == "score" else "val_loss"
-        best = KeepBest(run.model_path, monitor, patience=patience, settled_after=last_change)
+        best = self.recipe.keep_best(out, monitor, patience=patience, settled_after=last_change)
         stateful = [AverageWeights(), budget, best] if settings.average_weights else [budget, best]
         resume = ResumeRun(
             self.recipe,
@@ -160,8 +150,8 @@ class Training:
             loader.share_bookmarks(self.loader)
         if resume.has_other_validation:  # Scores on other records cannot be compared.
             best.set_state((-1, -1, {}))
-        if not zipfile.is_zipfile(run.model_path) and best.logs:
-            _warn(f"{run.model_path} is missing or damaged. Further training writes another.")
+        if best.logs and not best.is_saved_whole:
+            _warn(f"{best.path} is missing or damaged. Further training writes another.")
             best.set_state((-1, -1, {}))
         if start > budget.steps or (budget.spent >= 1 and best.epoch < 0):
             raise ConfigError(
@@ -176,7 +166,7 @@ class Training:
                 console.print("Its new decoding settings are saved.")
         else:
             run.save()
-            store(self.recipe.task.vocab, out)
+            self.recipe.store(out)
             self._introduce(start, most_epochs, patience)
             self._fit(run, resume, epochs, budget, stateful)
         if best.epoch < 0:
@@ -186,8 +176,14 @@ class Training:
                 _warn(f"{name} takes effect after step {step:,}, which the run has not passed.")
         if budget.steps_taken < settings.accumulate:
             _warn(f"The weights have not changed: --accumulate waits for {settings.accumulate} steps.")
+        if budget.steps_taken < settings.warmup_steps:
+            log.warning(
+                f"The run stopped during warm-up, at step {budget.steps_taken:,} of "
+                f"{settings.warmup_steps:,}. Train for longer, or start anew with fewer --warmup-steps."
+            )
         return Outcome(
             budget.steps_taken,
+            best.path,
             best.epoch + 1,
             monitor or "loss",
             best.logs[monitor or "loss"],
@@ -230,15 +226,11 @@ class Training:
         return Loader(source, task, batch_size=batch_size, boundaries=boundaries, world_size=1, **options)
 
     def _describe(self, out: Path) -> Run:
-        vocab, decoding = self.recipe.task.vocab, self._settings.of_kind("decoding")
         decoded = self._settings.names("decoding")
         return Run(
             folder=out,
             data=self._corpus.location,
-            vocab={"tokenizer": vocab.tokenizer, "convention": vocab.convention},
-            task=self.recipe.task_options(),
-            decoding=decoding,
-            lead_sentences=self.recipe.lead_sentences,
+            decoding=self._settings.of_kind("decoding"),
             reader=own_name(self._job),
             counted=Run.open(out).counted if is_run(out) else {},
             training={
@@ -246,13 +238,13 @@ class Training:
                 for name, value in vars(self._settings).items()
                 if name not in decoded
             },
+            **self.recipe.run_fields(),
         )
 
     def _introduce(self, start: int, most_epochs: int | None, patience: float) -> None:
         console.print(
             f"Training {self.model.count_params():,} weights on {self._devices}: "
-            f"{self._epoch} "
-            f"(vocabulary {len(self.recipe.task.vocab):,}, {self.recipe.sizes()})."
+            f"{self._epoch} ({self.recipe.sizes()})."
         )
         if start:
             order = ", with a new pass over the data" if start == self.loader.order_start else ""
@@ -282,7 +274,7 @@ class Training:
                 for loader in (self.loader, *(loader for _, loader in self._stages)):
                     explanations.enter_context(loader.explaining_errors())
                 report = Report(budget, progress, self._settings.batch_size, self.recipe.shown_scores)
-                callbacks = [*before_scoring, *scoring, best, report, Board(run.logs_path), resume]
+                callbacks = [*before_scoring, *scoring, best, report, Board(run.logs_path, budget), resume]
                 for arguments in resume.fit_arguments(epochs, self._epoch.steps):
                     arguments["epochs"] = self._before_next_stage(
                         arguments["initial_epoch"], arguments["epochs"]

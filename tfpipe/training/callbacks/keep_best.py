@@ -1,4 +1,5 @@
 import math
+import zipfile
 
 import keras
 import numpy as np
@@ -32,6 +33,8 @@ class KeepBest(keras.callbacks.Callback):
         ConfigError: If an epoch's `logs` lack `monitor`.
     """
 
+    _suffixes: tuple[str, ...] = (".keras", ".h5", ".hdf5")  # Keras would refuse another, an epoch later.
+
     def __init__(
         self,
         path: PathLike,
@@ -41,9 +44,9 @@ class KeepBest(keras.callbacks.Callback):
         settled_after: int = 0,
     ) -> None:
         super().__init__()
-        self._path, self._monitor = local(path), monitor
-        if self._path.suffix not in (".keras", ".h5", ".hdf5"):  # Or Keras refuses it, an epoch later.
-            raise ConfigError(f"KeepBest cannot save a model as {self._path}.\nEnd the name with .keras.")
+        self.path, self._monitor = local(path), monitor
+        if self.path.suffix not in self._suffixes:
+            raise ConfigError(f"KeepBest cannot save a model as {self.path}.\nEnd the name with .keras.")
         self._patience, self._settled_after = patience, settled_after
         self.epoch = self._latest_epoch = -1
         self.logs: dict[str, float] = {}
@@ -51,6 +54,10 @@ class KeepBest(keras.callbacks.Callback):
     @property
     def has_stalled(self) -> bool:
         return self._is_settled(self.logs) and self._latest_epoch - self.epoch >= self._patience
+
+    @property
+    def is_saved_whole(self) -> bool:
+        return zipfile.is_zipfile(self.path)
 
     def get_state(self) -> tuple[int, int, dict[str, float]]:
         return self.epoch, self._latest_epoch, self.logs
@@ -69,11 +76,14 @@ class KeepBest(keras.callbacks.Callback):
             )
         is_finite = all(np.isfinite(value).all() for value in [*logs.values(), *self.model.get_weights()])
         if is_finite and (not self._monitor or not self.logs or self._merit(logs) > self._merit(self.logs)):
-            with atomic(self._path) as draft:
-                self.model.save(draft)
+            self._save()
             self.epoch, self.logs = epoch, logs
         if self.has_stalled:
             self.model.stop_training = True
+
+    def _save(self) -> None:
+        with atomic(self.path) as draft:
+            self.model.save(draft)
 
     def _merit(self, logs: dict[str, float]) -> tuple[float, ...]:
         name = self._monitor or ""
