@@ -15,7 +15,7 @@ test-slow: $(INSTALLED)
 
 test-backends: $(INSTALLED)
 	KERAS_BACKEND=jax $(BIN)/pytest -n 2 --dist worksteal -m any_backend tests/qa tests/summarize tests/training
-	KERAS_BACKEND=torch $(BIN)/pytest -n 2 --dist worksteal -m any_backend tests/qa tests/summarize tests/training
+	KERAS_BACKEND=torch $(BIN)/pytest -n 2 --dist worksteal -m any_backend tests/pretrained tests/qa tests/summarize tests/training
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -19,6 +19,9 @@ NOT_STREAMED = (
     "Give it to tfpipe.read or `tfpipe prepare`, or save it as JSON Lines or Parquet."
 )
 SINCE = {  # What the stored messages lack, or have otherwise.
+    "train prepared --out out --negatives 2": "--negatives is not for the pointer-generator. Leave it out.",
+    "train questions --out out --beams 2": "--beams is not for a reader. Leave it out.",
+    "evaluate reader --beams 2": "--beams is not for a reader. Leave it out.",
     "train missing --out out": "missing: there is no such file or folder.\nCheck the path, from FOLDER.",
     "train jack.json --out out": NOT_STREAMED,
     "tfpipe.stream('jack.json')": NOT_STREAMED,

@@ -5,9 +5,9 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-from tfpipe.core.checks import check, flag, one_of
+from tfpipe.core.checks import flag
 from tfpipe.core.errors import ConfigError, DataError, suggestion
 from tfpipe.core.processes import require_unforked
 from tfpipe.core.storage import PathLike, is_remote, local, read_settings
@@ -15,13 +15,14 @@ from tfpipe.files.listing import require_one_split_each, require_present
 from tfpipe.files.options import ReadOptions
 from tfpipe.files.paths import as_paths
 from tfpipe.megatron.handler import TokenHandler
+from tfpipe.pretrained.fine_tuning.handler import FineTuningHandler
 from tfpipe.qa.handler import QuestionHandler
 from tfpipe.summarize.handler import SummaryHandler
 from tfpipe.training.corpus.manifest import MANIFEST, Manifest
 from tfpipe.training.corpus.options import InspectOptions, LoadOptions, PrepareOptions, Splits
 from tfpipe.training.handler import Handler
 from tfpipe.training.job import Job
-from tfpipe.training.run import Run
+from tfpipe.training.run import Run, is_run
 from tfpipe.training.settings import Settings, settings_in
 
 if TYPE_CHECKING:
@@ -38,7 +39,9 @@ HANDLERS: tuple[Handler, ...] = (
 )
 TASKS = {handler.task: handler for handler in HANDLERS[::-1]}
 MODELS = [model for handler in TASKS.values() for model in handler.models]
-SETTINGS = {field.name: field for handler in TASKS.values() for field in dataclasses.fields(handler.settings)}
+FINE_TUNING = FineTuningHandler()  # It goes by the model, and takes the data of summaries.
+TRAINERS = (*(handler for handler in TASKS.values() if handler.models), FINE_TUNING)
+SETTINGS = {field.name: field for handler in TRAINERS for field in dataclasses.fields(handler.settings)}
 
 
 def handler_of_files(data: Any, options: ReadOptions) -> Handler:
@@ -55,8 +58,11 @@ def handler_of_folder(path: PathLike) -> Handler:
 
 
 def open_run(folder: PathLike, name: str = "run.json") -> tuple[Handler, Run]:
+    """A pretrained model's name or folder stands for a run of it."""
+    if name == "run.json" and FINE_TUNING.names_model(folder):
+        return FINE_TUNING, FINE_TUNING.untrained(folder)
     stored = Run.read(local(folder) / name)
-    for handler in HANDLERS:
+    for handler in TRAINERS:
         if run := handler.own_run(stored):
             return handler, run
     raise DataError(
@@ -248,7 +254,7 @@ def train(
     data: PathLike,
     out: PathLike,
     *,
-    model: str | Callable[..., Any] | None = None,
+    model: PathLike | Callable[..., Any] | None = None,
     config: PathLike | None = None,
     on_error: str = "fail",
     new_order: bool = False,
@@ -265,9 +271,9 @@ def train(
     Args:
         data: A prepared folder, or files that `tfpipe.stream` takes.
         out: A new folder, or a run to resume. `Predictor.load` opens it afterwards.
-        model: A name that `--model` takes, or a reader class of your own. That is a subclass of
-            `ChoiceReader` or `SpanReader`, decorated with `keras.saving.register_keras_serializable()`.
-            Give it arguments of its own with `functools.partial`.
+        model: What `--model` takes, such as "hf:NAME", which needs Keras on PyTorch or not yet imported.
+            Or a reader class of your own: a subclass of `ChoiceReader` or `SpanReader`, decorated with
+            `keras.saving.register_keras_serializable()`. Give it its own arguments with `functools.partial`.
         config: A YAML file of settings, or a `run.json`. The other arguments win.
         on_error: As for `tfpipe.read`.
         new_order: Goes on with a run whose batches cannot be given again, on a new pass over the data.
@@ -277,26 +283,37 @@ def train(
         ConfigError: If a setting is unknown or impossible, or differs from that of the run in `out`.
         DataError: If the data cannot be read.
     """
-    from tfpipe.training.train import train
-
     if wrong := sorted(settings.keys() - SETTINGS.keys()):
         raise ConfigError(f"There is no setting {wrong[0]}.{suggestion(wrong[0], SETTINGS)}")
     if not isinstance(data, str | os.PathLike):
         raise ConfigError(
             f"data is a prepared folder or files to stream, not {data!r:.60}.\nRun `tfpipe prepare` first."
         )
+    settings["model"] = model
     given = {name: os.fspath(it) if isinstance(it, os.PathLike) else it for name, it in settings.items()}
-    train(training_job(os.fspath(data), given | {"model": model}, config, on_error), local(out), new_order)
+    job = training_job(os.fspath(data), given, config, on_error, local(out))
+    from tfpipe.training.train import train  # The job may have chosen Keras's backend.
+
+    train(job, local(out), new_order)
 
 
-def training_job(data: str, given: Mapping[str, Any], config: PathLike | None, on_error: str = "fail") -> Job:
+def training_job(
+    data: str,
+    given: Mapping[str, Any],
+    config: PathLike | None,
+    on_error: str = "fail",
+    out: Path | None = None,
+) -> Job:
     """`given` has settings by name, which win over those in `config`. Its model may be a user's class."""
     handler, own_model = handler_of_folder(data), None
     if not isinstance(given.get("model"), str | None):
         own_model, given = handler.own_model(data, given["model"]), {**given, "model": None}
+    stored = _settings_in(config, has_own_model=bool(own_model)) if config else {}
+    if handler.task == FINE_TUNING.task and _is_pretrained(_model_to_train(given, stored, out)):
+        handler = FINE_TUNING
+        FINE_TUNING.choose_backend(to_train=True)
     settings = settings_for(handler, given, data)
     if config:
-        stored = _settings_in(config, has_own_model=bool(own_model))
         try:
             settings = settings.over(settings_for(handler, stored, data).given)
         except ConfigError as error:
@@ -311,14 +328,25 @@ def training_job(data: str, given: Mapping[str, Any], config: PathLike | None, o
 def settings_for(handler: Handler, values: Mapping[str, Any], data: str = "") -> Settings:
     """Refuses the settings and the models of other tasks."""
     given = {name: value for name, value in values.items() if value is not None}
-    if (
-        "model" in given
-        and check("--model", given["model"], Annotated[str, one_of(*MODELS)]) not in handler.models
-    ):
-        raise handler.mismatch(data, given["model"])
+    if (model := given.get("model")) is not None:
+        if model not in MODELS and not _is_pretrained(model):
+            raise ConfigError(
+                f"--model must be one of {', '.join(MODELS)}, or hf:NAME, or a folder that save_pretrained "
+                f"wrote, not {model!r}."
+            )
+        if model not in handler.models and not (handler is FINE_TUNING and _is_pretrained(model)):
+            raise handler.mismatch(data, model)
     if name := next((name for name in given if not hasattr(handler.settings, name)), None):
-        raise ConfigError(f"{flag(name)} is not for a model of {handler.subject}. Leave it out.")
+        raise ConfigError(f"{flag(name)} is not for {handler.model_kind}. Leave it out.")
     return handler.settings(**given)
+
+
+def open_to_predict(folder: PathLike, decoding: Mapping[str, Any]) -> tuple[Handler, Run, dict[str, Any]]:
+    """Also returns those of the `decoding` settings that are given, once they are checked."""
+    handler, run = open_run(folder)
+    if handler is FINE_TUNING:
+        FINE_TUNING.choose_backend(to_train=False)
+    return handler, run, settings_for(handler, decoding).given
 
 
 def evaluate(
@@ -330,8 +358,7 @@ def evaluate(
     decoding: Mapping[str, Any],
 ) -> "Evaluation":
     """Scores a run on a split of a prepared folder, by default its own. Other files are one split."""
-    handler, run = open_run(folder)
-    decoding = settings_for(handler, decoding).given
+    handler, run, decoding = open_to_predict(folder, decoding)
     path = data or handler.data_to_score(run, split)
     require_present([path])
     if owner := owner_of_corpus([path]):
@@ -354,7 +381,7 @@ def evaluate(
 
 def other_predictor(model: Any, task: Any, options: Mapping[str, Any]) -> Any:
     """Returns what `tfpipe.Predictor` gives in its own place for this model, or else None."""
-    return next(filter(None, (handler.predictor(model, task, options) for handler in HANDLERS)), None)
+    return next(filter(None, (handler.predictor(model, task, options) for handler in TRAINERS)), None)
 
 
 def owner_of_corpus(paths: Sequence[str]) -> Handler | None:
@@ -363,6 +390,19 @@ def owner_of_corpus(paths: Sequence[str]) -> Handler | None:
         return None
     handler = handler_of_folder(paths[0])
     return handler if handler.is_corpus(local(paths[0])) else None
+
+
+def _model_to_train(given: Mapping[str, Any], stored: Mapping[str, Any], out: Path | None) -> Any:
+    """Returns the one that is named, or else that of the run which is resumed or fine-tuned."""
+    if model := given.get("model") or stored.get("model"):
+        return model
+    folders = (out, given.get("init_from") or stored.get("init_from"))
+    runs = [local(each) for each in folders if isinstance(each, str | Path) and is_run(local(each))]
+    return Run.open(runs[0]).training.get("model") if runs else None
+
+
+def _is_pretrained(model: Any) -> bool:
+    return model not in MODELS and FINE_TUNING.names_model(model)
 
 
 def _settings_in(config: PathLike, has_own_model: bool) -> dict[str, Any]:

@@ -10,7 +10,9 @@ from tfpipe.summarize.decoding.predictor import SummaryPredictor, decoding_of
 class Predictor(SummaryPredictor):
     """Summarises by beam search. It never gives `[UNK]`.
 
-    Given a reader and its task, `Predictor(model, task)` returns an `Answerer` instead.
+    Given a reader and its task, `Predictor(model, task)` returns an `Answerer` instead. For a model of
+    `transformers` and its `TextToText`, lengths count tokens, the defaults are the model's own, and there is
+    no `detokenize`, `coverage_penalty`, `consensus`, `explain` or `export`.
 
     Example:
         ```python
@@ -19,7 +21,8 @@ class Predictor(SummaryPredictor):
         ```
 
     Args:
-        model: A trained model. Later changes to its weights are followed.
+        model: A pointer-generator, a model of `transformers`, or a Keras model of your own that was trained
+            with `as_supervised=True`. Later changes to its weights are followed.
         task: The task that it was trained on.
         beams: The hypotheses kept for each article. One is greedy decoding.
         min_length: The fewest words in a summary.
@@ -43,7 +46,7 @@ class Predictor(SummaryPredictor):
         """Opens the run folder that `tfpipe train` wrote.
 
         Args:
-            folder: The run folder.
+            folder: The run folder. Or a pretrained model: "hf:NAME", or what `save_pretrained` wrote.
             **options: Arguments of `Predictor`, which replace the run's own decoding settings.
 
         Returns:

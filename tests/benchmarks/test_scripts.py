@@ -51,6 +51,13 @@ def test_the_textbook_search_gives_our_summaries(report, data):
     assert report("decoding", run, articles, "--articles", 20, "--rounds", 1)["same_summaries"] == 1
 
 
+def test_the_server_gives_the_text_of_summarize_to_many_clients_and_after_bad_requests(report, data):
+    run, articles = Path(__file__).parents[1] / "stored" / "v3" / "run", data / "aeslc" / "dev.jsonl.gz"
+    figures = report("serving", run, articles, "--articles", 20, "--rounds", 1)
+    assert (figures["same_as_summarize"], figures["bad_requests_refused"]) == (1, 200)
+    assert figures["same_afterwards"]
+
+
 def speeds(figures):
     return {name: each["examples_per_second"]["median"] for name, each in figures.items()}
 

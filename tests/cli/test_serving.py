@@ -22,8 +22,8 @@ import json, sys
 sys.modules["tfpipe"] = None
 import tensorflow as tf, tensorflow_text
 loaded = tf.saved_model.load(sys.argv[1])
-summaries = loaded.signatures["serving_default"](text=tf.constant(json.load(sys.stdin)))["summary"]
-print(json.dumps([summary.decode() for summary in summaries.numpy()]))
+results = loaded.signatures["serving_default"](text=tf.constant(json.load(sys.stdin)))
+print(json.dumps([[it.decode() for it in results["summary"].numpy()], results["truncated"].numpy().tolist()]))
 """
 
 
@@ -48,8 +48,11 @@ def test_an_export_needs_neither_tfpipe_nor_the_run(cli, data, run, tmp_path):
     served = subprocess.check_output(
         [sys.executable, "-c", SERVE, tmp_path / "export"], input=json.dumps(articles).encode()
     )
-    assert json.loads(served) == expected.split("\n")[:-1]
-    assert len(set(json.loads(served))) > 100
+    summaries, truncated = json.loads(served)
+    assert summaries == expected.split("\n")[:-1]
+    assert len(set(summaries)) > 100
+    assert all(is_cut for text, is_cut in zip(articles, truncated, strict=True) if len(text.split()) > 60)
+    assert truncated[-2:] == [False, False]
     assert not expected.isascii()
 
 
@@ -96,5 +99,5 @@ def test_the_page_shows_attention_and_keeps_text_as_text(cli, run, browser, tmp_
     ]
     assert sum(int(share.partition("%")[0]) for share in shares) == pytest.approx(100, abs=2)
     assert "Copying gave this word 100%" in first.find_element(By.CLASS_NAME, "figures").text
-    assert "<script>" in marked_up.find_element(By.CLASS_NAME, "article").text.replace(" ", "")
+    assert "<script>" in marked_up.find_element(By.CLASS_NAME, "article").text
     assert not browser.find_elements(By.CSS_SELECTOR, "main script, img")

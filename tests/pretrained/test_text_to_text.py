@@ -1,6 +1,5 @@
 """The oracle is the model's own tokenizer, as `transformers` runs it."""
 
-import json
 import runpy
 import subprocess
 import sys
@@ -181,16 +180,14 @@ def test_impossible_settings(options):
 
 
 @pytest.mark.slow
-def test_the_example_is_killed_and_ends_as_an_unbroken_run_does(
-    pretrained, tmp_path, cli, monkeypatch, capsys
-):
+def test_the_example_is_killed_and_ends_as_an_unbroken_run_does(pretrained, tmp_path, monkeypatch, capsys):
     import torch
 
     pretrained(T5)
-    train, test = write_jsonl(tmp_path / "a", numbered(40)), write_jsonl(tmp_path / "b", numbered(3))
+    train = write_jsonl(tmp_path / "a", numbered(40))
 
     def command(out):
-        return list(map(str, [Path(__file__).parents[2] / "examples/t5.py", train, test, tmp_path / out, 3]))
+        return list(map(str, [Path(__file__).parents[2] / "examples/t5.py", train, tmp_path / out, 3]))
 
     def finish(out):
         monkeypatch.setattr(sys, "argv", command(out))
@@ -202,10 +199,8 @@ def test_the_example_is_killed_and_ends_as_an_unbroken_run_does(
         process.kill()
     assert "step 1 " not in finish("broken")
     assert "step 1 " in finish("whole")
-    broken, whole = (torch.load(tmp_path / f"{name}.pt")[2] for name in ("broken", "whole"))
+    broken, whole = (torch.load(tmp_path / name)[1][0] for name in ("broken", "whole"))
     torch.testing.assert_close(broken, whole)
-    flags = "--reference-field", "abstract", "--prediction-field", "summary", "--json"
-    assert json.loads(cli("score", tmp_path / "broken", *flags).out)["records"] == 3
 
 
 @pytest.mark.parametrize("opened", [tfpipe.read, tfpipe.stream])

@@ -31,6 +31,13 @@ def test_case_and_spaces_come_from_the_article_or_from_rules(tmp_path):
         ("Москва и Hà Nội", "москва , hà nội", "Москва, Hà Nội"),
         ("采用MRP参数。", "新 的 mrp 参 数 ， 好", "新的 MRP参数，好"),
         ("anything", "", ""),
+        ("#Person2#: It ' s me.", "# person2 # ' s job", "#Person2#'s job"),
+        (
+            "#Person1#: Hi.\n#Person2#: Ann's in.",
+            "# person1 # asks # person2 # ' s age",
+            "#Person1# asks #Person2#'s age",
+        ),
+        ("the players ' s", "the players ' s", "the players ' s"),
     ]
     vocab = make_vocab(tmp_path, ["the", *FILLERS], tokenizer="words")
     assert written(vocab, *(case[:2] for case in cases)) == [case[2] for case in cases]

@@ -10,7 +10,9 @@ from tfpipe.cli import service
 from tfpipe.cli.bench import bench
 from tfpipe.cli.data_commands import cache, cat, inspect, prepare, upgrade
 from tfpipe.cli.flags import DropsNoRepeat, TakesPathLists
-from tfpipe.cli.run_commands import answer, evaluate, export, score, summarize
+from tfpipe.cli.run_commands import answer, export, serve
+from tfpipe.cli.scoring_commands import evaluate, score
+from tfpipe.cli.summarize import summarize
 from tfpipe.cli.training_commands import demo, profile, train
 
 app = typer.Typer(
@@ -24,7 +26,7 @@ app.command(cls=TakesPathLists, context_settings={"allow_extra_args": True, "ign
 for _command in (upgrade, cat, inspect):
     app.command(cls=DropsNoRepeat)(_command)
 app.command(cls=DropsNoRepeat, context_settings={"allow_extra_args": True})(train)
-for _other in (profile, bench, summarize, answer, evaluate, score, export, cache):
+for _other in (profile, bench, summarize, answer, evaluate, score, serve, export, cache):
     app.command(cls=DropsNoRepeat)(_other)
 app.add_typer(service.app, name="service")
 

@@ -15,7 +15,10 @@ from tfpipe.cli.output import tell
 from tfpipe.core.errors import ConfigError
 from tfpipe.training.settings import Settings
 
-RunFolder = Annotated[Path, Argument(metavar="RUN", help="The folder that `tfpipe train` wrote.")]
+RunFolder = Annotated[
+    Path,
+    Argument(metavar="RUN", help="The folder that `tfpipe train` wrote, or a pretrained model as hf:NAME."),
+]
 DataPaths = Annotated[list[str], Argument(metavar="PATH...", help="Files, globs or folders.")]
 SourceField = Annotated[
     str | None, Option(metavar="F", help="The article's field or column number. Usual names are found.")
@@ -90,10 +93,15 @@ def with_settings(names: Iterable[str]) -> Callable[[Callable[..., None]], Calla
 
     def parameter(name: str) -> inspect.Parameter:
         field = api.SETTINGS[name]
-        kind: Any = Literal[*api.MODELS] if name == "model" else typing.get_args(field.type)[0]
+        kind: Any = typing.get_args(field.type)[0]
         kind = kind.__origin__ if typing.get_origin(kind) is Annotated else kind
-        owners = [handler.subject for handler in api.HANDLERS if hasattr(handler.settings, name)]
-        help = field.metadata["help"] + ("" if hasattr(Settings, name) else f" [{', '.join(owners)}]")
+        help = field.metadata["help"]
+        if name == "model":
+            help = f"hf:NAME, a pretrained model's folder, or one of {', '.join(api.MODELS)}. {help}"
+        if not hasattr(Settings, name):
+            help += (
+                f" [{', '.join(each.model_kind for each in api.TRAINERS if hasattr(each.settings, name))}]"
+            )
         option = Option(metavar={int: "N", float: "X", str: "TEXT"}.get(kind), help=help)
         annotation = Annotated[kind | None, option]
         return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)

@@ -14,7 +14,11 @@ if TYPE_CHECKING:
 
 
 def print_json(content: Mapping[str, Any]) -> None:
-    print(printable(json.dumps(content, ensure_ascii=False, default=_escaped)))
+    print(as_json_line(content))
+
+
+def as_json_line(content: Mapping[str, Any]) -> str:
+    return printable(json.dumps(content, ensure_ascii=False, default=_escaped))
 
 
 def _escaped(value: bytes) -> str:

@@ -74,13 +74,13 @@ def train(
         raise ConfigError(
             f"{context.args[0]} is a path too many.\nPut a glob in quotes, as in 'shards/train-*'."
         )
-    job = api.training_job(data, settings, config, on_error)
+    job = api.training_job(data, settings, config, on_error, local(out))
     job.check_paths(out)
     from tfpipe.training.train import train
 
     outcome = train(job, out, new_order)
     print(
-        f"Stopped at step {outcome.steps:,}. {out / 'model.keras'} is the model of epoch "
+        f"Stopped at step {outcome.steps:,}. {outcome.model} is the model of epoch "
         f"{outcome.best_epoch}, with {outcome.chosen_by} {outcome.value:.3f}."
     )
     use = "answer {} --question TEXT --support TEXT" if outcome.subject == "answers" else "summarize {}"

@@ -3,7 +3,6 @@
 import itertools
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,7 +18,7 @@ from tfpipe.files.listing import data_files
 from tfpipe.files.objects import Objects, objects_or_paths
 from tfpipe.files.options import ReadOptions
 from tfpipe.files.paths import name_of
-from tfpipe.files.wanted import SAMPLED_RECORDS, FieldNames, Wanted, sampled_files, settle
+from tfpipe.files.wanted import SAMPLED_RECORDS, FieldNames, Wanted, sampled_files
 
 MAX_ERRORS_KEPT = 10_000
 _ERRORS_SHOWN = 10
@@ -93,7 +92,7 @@ class Scan:
         self.samples: list[FieldNames] = []
         if not all(field.name or field.chosen for field in wanted.texts):
             self.samples = [input.sample(wanted) for input in sampled_files(self.inputs)]
-            self.wanted = replace(wanted, texts=settle(wanted.texts, self.samples))
+            self.wanted = wanted.settled(self.samples)
         self.found = 0
         self.faults = Faults(options.on_error)
         self.progress = Progress(label and f"{label} {self.name}", sum(file.size for file in self.files))
@@ -184,6 +183,10 @@ class Scan:
             for name in present - chosen
             if any(f.chosen and f.rank(name) is not None for f in self.wanted.texts)
         )
+        for field in self.wanted.texts:
+            if field.further and not self.options.target_field:
+                names = ", ".join(map(repr, (field.name, *field.further)))
+                log.info("%s: took %s as references, of which the first is trained on.", self.name, names)
         taken = " and ".join(
             f"{field.chosen!r} as the {field.key}" for field in self.wanted.texts if field.chosen
         )

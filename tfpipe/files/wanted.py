@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from tfpipe.files.fields import (
     ALTERNATIVES,
@@ -34,6 +34,10 @@ class Wanted:
     def choose(self, values: Mapping[str, object]) -> dict[str, str]:
         """Returns the name that holds each text, going by one record."""
         return choose(self.texts, values)
+
+    def settled(self, samples: Sequence[FieldNames]) -> Self:
+        """Chooses a name for each text that has none, from the first records of a few inputs."""
+        return replace(self, texts=settle(self.texts, samples))
 
     def doubt(self, names: Mapping[str, str], values: Mapping[str, object]) -> str | None:
         """Returns a warning, if the chosen `names` look wrong."""

@@ -270,9 +270,8 @@ class Loader(LoaderSettings):
             batches = batches.apply(tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY))
         elif is_a_rest:
             batches = self._cursor.only_once(batches)
-        elif steps := self._plan.order.steps:
-            length = max(0, (self._plan.end_epoch - start.epoch) * steps - start.unread - start.dropped)
-            batches = batches.apply(tf.data.experimental.assert_cardinality(length))
+        elif self.steps_per_epoch:
+            batches = batches.apply(tf.data.experimental.assert_cardinality(self._count_from(start)))
         return batches.with_options(dataset_options())
 
     @without_autograph
@@ -296,6 +295,31 @@ class Loader(LoaderSettings):
     def __iter__(self) -> Iterator[Arrays]:
         """`batches()`. A loop starts at the first epoch or a loaded state, so for more give `epochs`."""
         return self.batches()
+
+    def __len__(self) -> int:
+        """The number of batches in a whole loop. A loaded state does not lower it, as trainers expect.
+
+        Raises:
+            TypeError: If the loader is endless, or is of a stream.
+        """
+        if self.epochs is None or self.source.is_endless:
+            raise TypeError(
+                "This loader never ends, so it has no length. Tell the trainer a number of steps."
+            )
+        if not self.steps_per_epoch:
+            raise TypeError(
+                "A loader of a stream has no length, since its records are not counted beforehand. "
+                "Tell the trainer a number of steps, or use tfpipe.read."
+            )
+        return self._count_from(self._plan.seek(max(self.order_start, self.first_batch)))
+
+    def __bool__(self) -> bool:
+        """Or Python would ask for its length."""
+        return True
+
+    def __str__(self) -> str:
+        """Keras quotes this when `fit` is given the loader itself."""
+        return f"<a tfpipe.Loader of {self.source.name}. For Keras's fit, pass loader.dataset()>"
 
     def __reduce__(self) -> NoReturn:
         raise ConfigError(
@@ -358,6 +382,10 @@ class Loader(LoaderSettings):
         if batch > self.order_start:
             self.source.require_repeatable("a resumed run")
         return self._plan.seek(batch)
+
+    def _count_from(self, start: Start) -> int:
+        in_epochs = (self._plan.end_epoch - start.epoch) * (self.steps_per_epoch or 0)
+        return max(0, in_epochs - start.unread - start.dropped)
 
     def _advancing_epoch(self) -> tf.data.Dataset:
         # An iterator, unlike a variable, counts atomically and is not mirrored by a strategy.

@@ -17,7 +17,7 @@ from tfpipe.files.lines import PLAIN_TEXT, TOO_LONG, WHOLE_TEXT, split_lines
 from tfpipe.files.listing import data_files
 from tfpipe.files.options import ReadOptions
 from tfpipe.files.paths import name_of
-from tfpipe.files.scan import Listed, Scan
+from tfpipe.files.scan import Faults, Listed, Scan
 from tfpipe.files.table.table import TABLE, has_named_header
 from tfpipe.pairs.wanted import WantedPairs
 
@@ -49,6 +49,17 @@ def from_files(path: str, options: ReadOptions) -> Iterator[Texts]:
                 scan.faults.add([item])
             yield item.texts if isinstance(item, Record) else skipped
     scan.faults.warn()
+
+
+def from_whole_files(path: str, options: ReadOptions) -> Iterator[Texts]:
+    """One article for each `file`, which is empty if the file is, or if it is skipped."""
+    faults, wanted = Faults(options.on_error), _articles(ReadOptions())
+    for file in data_files([path], options, copies=False):
+        item = next(RecordFile(file, WHOLE_TEXT).records(wanted), None)
+        if isinstance(item, DataError):
+            faults.add([item])
+        yield {"article": item.texts["article"] if isinstance(item, Record) else "", "file": file.name}
+    faults.warn()
 
 
 def _articles(options: ReadOptions) -> WantedPairs:

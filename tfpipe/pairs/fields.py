@@ -1,5 +1,6 @@
 """Which fields hold a record's article and its abstract."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 from tfpipe.core.errors import ConfigError
@@ -14,6 +15,7 @@ from tfpipe.files.fields import (
     plain_name,
     text_of,
 )
+from tfpipe.files.wanted import FieldNames
 
 TURNS = "turns"  # A conversation has its prompts and answers in a list, under this key.
 CHAT = "chat"  # For a chat template, it has its messages and its tools in another, each as JSON.
@@ -39,6 +41,21 @@ def summary_fields(
             "abstract", "--target-field", target, TARGET_NAMES, target_list, further=(*filter(None, further),)
         ),
     )
+
+
+def names_in(samples: Sequence[FieldNames]) -> list[str]:
+    return list(dict.fromkeys(name for sample in samples for names in sample for name in names))
+
+
+def without_number(name: str) -> str:
+    return re.sub(r"[\s_-]*\d+$", "", name)
+
+
+def numbered_names(field: Field, present: Sequence[str]) -> list[str]:
+    """Those that are a name for the field and a number, in the order of the numbers."""
+    stems = field.candidates([without_number(name) for name in present if without_number(name) != name])
+    found = [name for name in present if without_number(name) != name and without_number(name) in stems[:1]]
+    return sorted(found, key=lambda name: (len(name), name))
 
 
 def ambiguity(fields: Sequence[Field], names: Mapping[str, str], values: Mapping[str, object]) -> str | None:

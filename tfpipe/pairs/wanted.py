@@ -8,7 +8,7 @@ from tfpipe.files.fields import ALTERNATIVES, PAIR_KEYS, Texts, recognised
 from tfpipe.files.kept import kept_fields
 from tfpipe.files.options import ReadOptions
 from tfpipe.files.scan import Scan
-from tfpipe.files.wanted import Wanted, settle
+from tfpipe.files.wanted import FieldNames, Wanted, settle
 from tfpipe.pairs.chat import (
     CONVERSATIONS,
     is_conversation,
@@ -17,7 +17,16 @@ from tfpipe.pairs.chat import (
     require_no_unread_prompt,
     with_what_is_beside,
 )
-from tfpipe.pairs.fields import CHAT, TURNS, ambiguity, stored_beside, summary_fields
+from tfpipe.pairs.fields import (
+    CHAT,
+    TURNS,
+    ambiguity,
+    names_in,
+    numbered_names,
+    stored_beside,
+    summary_fields,
+    without_number,
+)
 
 
 class WantedPairs(Wanted):
@@ -32,6 +41,22 @@ class WantedPairs(Wanted):
         names = super().choose(self._titled(values))
         require_no_unread_prompt(self.texts[0], names[self.texts[0].key], values)
         return names
+
+    def settled(self, samples: Sequence[FieldNames]) -> Self:
+        """`summary1`, `summary2` and so on are references, if there is no plain name for the abstract."""
+        target, present = self.texts[-1], names_in(samples)
+        others = [name for name in present if name not in self.texts[0].candidates(present)]
+        has_plain_name = any(not target.is_last_resort(name) for name in target.candidates(others))
+        if len(self.texts) == 2 and not (target.name or target.chosen or has_plain_name):
+            numbered = numbered_names(target, present)
+            if numbered and not target.is_last_resort(without_number(numbered[0])):
+                return self.with_targets(numbered).settled(samples)
+        return super().settled(samples)
+
+    def with_targets(self, names: Sequence[str]) -> Self:
+        source, target = self.texts
+        target = replace(target, name=names[0], further=tuple(names[1:]), chosen=None, ruled_out=())
+        return replace(self, texts=(source, target))
 
     def doubt(self, names: Mapping[str, str], values: Mapping[str, object]) -> str | None:
         return ambiguity(self.texts, names, values)

@@ -22,12 +22,11 @@ from tfpipe.pretrained.packing import Packing
 from tfpipe.pretrained.rows import rows_of
 from tfpipe.pretrained.samples import Row, Samples, stored_samples
 from tfpipe.text.encoders import get_encoder, require_spelling
-from tfpipe.text.encoders.encoder import Frame
+from tfpipe.text.encoders.encoder import Frame, Ids
 from tfpipe.text.marks import as_prose, as_prose_in_graph
 from tfpipe.text.sentences import SPACES
 
-_IGNORED = -100  # The label that the losses of PyTorch and `transformers` leave out.
-_UNUSABLE = "an empty article or abstract"
+IGNORED = -100  # The label that the losses of PyTorch and `transformers` leave out.
 _PARTS = ("input", "label")
 _SIDES = ("stored/input", "stored/label")
 
@@ -77,6 +76,7 @@ class TextToText(Task):
     pack: Flag = False
 
     supervision = ("labels", "label_mask")
+    unusable = "an empty article or abstract"
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "tokenizer", get_encoder(self.tokenizer))
@@ -93,7 +93,7 @@ class TextToText(Task):
         return (
             Port("input_ids", "int64", _SOURCE, "The prefix and the article", self.tokenizer.pad_id),
             Port("attention_mask", "int64", _SOURCE, "1 for a token, 0 for padding", filler=1),
-            Port("labels", "int64", _TARGET, "The abstract; padding is -100", _IGNORED, for_training=True),
+            Port("labels", "int64", _TARGET, "The abstract; padding is -100", IGNORED, for_training=True),
             Port("label_mask", "float32", _TARGET, "1 for a token, 0 for padding", for_training=True),
             *(_PACKING_PORTS if self.pack else _LENGTH_PORTS),
         )
@@ -124,7 +124,7 @@ class TextToText(Task):
         for source in sources:
             require_kind(source, "summaries", "TextToText", "Give articles and their abstracts.")
         recipe = "text to text, as prose", self.fingerprint | {"pack": None}
-        samples = Samples("TextToText", recipe, self.tokenizer, self._tokenize, _PARTS, _UNUSABLE)
+        samples = Samples("TextToText", recipe, self.tokenizer, self._tokenize, _PARTS, self.unusable)
         if not self.pack and all(isinstance(source, Source) for source in sources):
             return [stored_samples(source, samples) for source in sources if isinstance(source, Source)]
         if self.pack or not self._has_graph_code():
@@ -133,7 +133,22 @@ class TextToText(Task):
             first = source.first_records()
             for name in PAIR_KEYS:
                 require_spelling(self.tokenizer, [text.decode() for text in first[name].numpy()], source.name)
-        return [keep_usable(source, self._has_both_texts, _UNUSABLE) for source in sources]
+        return [keep_usable(source, self.usable, self.unusable) for source in sources]
+
+    def usable(self, records: Records) -> tf.Tensor:
+        article, target = map(tf.strings.strip, (records["article"], self._targets(records["abstract"])))
+        return (article != "") & (target != "")
+
+    def source_ids(self, articles: Sequence[str]) -> list[tuple[Ids, bool]]:
+        """Returns what a batch would hold of each article, and whether that leaves some of it out."""
+        room, frame = self._rooms[0], self.tokenizer.source_frame
+        kept = slice(-room, None) if self.tokenizer.cuts_start else slice(room)
+        one_more = self.tokenizer.kept_ids([self.prefix + article for article in articles], room + 1)
+        return [(frame.around(ids[kept]), len(ids) > room) for ids in one_more]
+
+    def target_ids(self, abstracts: Sequence[str]) -> list[Ids]:
+        kept = self.tokenizer.kept_ids([self._target(abstract) for abstract in abstracts], self._rooms[1])
+        return [self.tokenizer.target_frame.around(ids) for ids in kept]
 
     def remark(self, records: Stream) -> str:
         abstracts = [text.decode() for text in records.first_records()["abstract"].numpy()]
@@ -172,7 +187,7 @@ class TextToText(Task):
         return {
             "input_ids": tf.cast(tf.where(source, ids[0], self.tokenizer.pad_id), tf.int64),
             "attention_mask": tf.cast(source, tf.int64),
-            "labels": tf.cast(tf.where(target, ids[1], _IGNORED), tf.int64),
+            "labels": tf.cast(tf.where(target, ids[1], IGNORED), tf.int64),
             "label_mask": tf.cast(target, tf.float32),
         }
 
@@ -182,10 +197,6 @@ class TextToText(Task):
 
     def _targets(self, abstracts: tf.Tensor) -> tf.Tensor:
         return tf.strings.regex_replace(as_prose_in_graph(abstracts), self.tokenizer.end_pattern, "")
-
-    def _has_both_texts(self, records: Records) -> tf.Tensor:
-        article, target = map(tf.strings.strip, (records["article"], self._targets(records["abstract"])))
-        return (article != "") & (target != "")
 
     def _tokenize(self, records: list[Texts], tally: Counter[str]) -> Iterator[Row]:
         articles = [self.prefix + record["article"] for record in records]

@@ -8,6 +8,7 @@ from tfpipe.core.errors import ConfigError
 from tfpipe.core.storage import PathLike
 from tfpipe.data.stream import Stream
 from tfpipe.files.fields import Texts
+from tfpipe.summarize.baselines import Baselines
 from tfpipe.summarize.scoring import SummaryFunction, scored, summaries_by
 from tfpipe.training.callbacks.scoring import Scoring
 from tfpipe.training.scores import Evaluation, Scorable
@@ -32,7 +33,7 @@ class Evaluate(Scoring):
             of summaries.
         source: The records to score.
         limit: If there are more, an even sample of this many; of a stream, the first.
-        logdir: Where TensorBoard gets a few predictions, and the baseline's scores.
+        logdir: Where TensorBoard gets a few predictions, and the baselines' scores.
         batch_size: The most articles that such a function is given at once. By default 32.
 
     Raises:
@@ -65,4 +66,4 @@ class _Function(Scorable):
         self._summarize, self._batch_size = summarize, batch_size
 
     def _evaluate(self, records: Sequence[Texts]) -> Evaluation:
-        return scored(records, summaries_by(self._summarize, records, self._batch_size))
+        return scored(records, summaries_by(self._summarize, records, self._batch_size), Baselines())

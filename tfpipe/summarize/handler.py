@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from tfpipe.core.checks import flag
 from tfpipe.core.errors import ConfigError, DataError, DataWarning
@@ -32,7 +32,9 @@ if TYPE_CHECKING:
 
 class SummaryHandler(Handler):
     task, holds, subject = "summarize", "summaries", "summaries"
-    models, settings = (SUMMARISER,), SummarySettings
+    model_kind = "the pointer-generator"
+    models: ClassVar[tuple[str, ...]] = (SUMMARISER,)
+    settings: ClassVar[type[Settings]] = SummarySettings
 
     def claims(self, data: Any, options: ReadOptions) -> bool:
         return True
@@ -77,7 +79,7 @@ class SummaryHandler(Handler):
         given = {name: value for name, value in settings.given.items() if name in FOR_SHARDS}
         if self._are_shards(data):
             options: dict[str, Any] = {
-                "vocab_size": settings.vocab_size,
+                "vocab_size": settings.given.get("vocab_size"),
                 "weight_field": settings.weight_field,
             }
             return ShardCorpus(data, on_error=on_error, **options, **given)

@@ -21,7 +21,7 @@ from tfpipe.pairs.reading import stream_to_show
 from tfpipe.pairs.spec import PAIRS
 from tfpipe.pairs.wanted import scan_pairs
 from tfpipe.summarize.mismatch import default_tokenizer, find_mismatches, usual_tokenizer
-from tfpipe.summarize.presets import measure_lengths, summary_preset
+from tfpipe.summarize.presets import even_sample, measure_lengths, summary_preset
 from tfpipe.summarize.shard_corpus import is_streamed, sample_of
 from tfpipe.summarize.task import Summarize
 from tfpipe.text.marks import without_marks
@@ -77,7 +77,7 @@ def inspect(paths: Sequence[str], corpus: Corpus | None, options: InspectOptions
     """`corpus` is what the paths name, if that is a folder of splits."""
     sources, whole_vocab = _open(paths, corpus, options)
     first = next(iter(sources.values()))
-    preset = summary_preset(options.preset, measure_lengths(first, Summarize(whole_vocab)))
+    preset = summary_preset(options.preset, measure_lengths(even_sample(first), Summarize(whole_vocab)))
     if options.vocab_size is not None:
         preset["min_word_count"] = 0
     preset |= {name: value for name, value in vars(options).items() if value is not None}

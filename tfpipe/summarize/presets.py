@@ -1,6 +1,7 @@
 """What `tfpipe train` does with the settings of a summariser that are not given, going by the data."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,11 +9,11 @@ import tensorflow as tf
 
 from tfpipe.data.alarms import explained
 from tfpipe.data.source import Source
+from tfpipe.data.task import Tensors
 from tfpipe.summarize.task import Summarize
-from tfpipe.text.sentences import summary_sentences
 from tfpipe.training.settings import COMMON
 
-_SUMMARIES = COMMON | {"pointer": True, "coverage": False, "xla": False}
+_SUMMARIES = COMMON | {"pointer": True, "coverage": False, "xla": False, "freeze_embeddings": False}
 _SAMPLE_SIZE = 2000
 _SHORTEST_CUT = 100
 _LEAST_YIELD = 0.25  # A stretch of the articles is read if it gives this much of the mean's copied words.
@@ -45,7 +46,6 @@ class Lengths(NamedTuple):
 
     article_words: list[int]
     abstract_words: list[int]
-    abstract_sentences: list[int]
     longest_repeats: list[int]  # The longest run of words that the abstract has twice.
     copied_from: list[int]  # For each word that any abstract takes from its article, its first place there.
 
@@ -59,7 +59,7 @@ def _small(data: Lengths) -> dict[str, Any]:
         "vocab_size": 8000,
         "min_word_count": 8,  # Rare words stay unknown, so that the model must learn to copy.
         "max_enc_steps": _article_length(data),
-        "max_dec_steps": _covering(data.abstract_words, 95),
+        "max_dec_steps": covering(data.abstract_words, 95),
         "emb_dim": 128,
         "hidden_dim": 128,
         "tie_embeddings": True,
@@ -80,7 +80,7 @@ def _small(data: Lengths) -> dict[str, Any]:
 
 def _article_length(data: Lengths) -> int:
     """The length past which more words cost time, and bring few of those that the abstracts copy."""
-    longest = _covering(data.article_words, 95)
+    longest = covering(data.article_words, 95)
     if longest <= _SHORTEST_CUT or not data.copied_from:
         return longest
 
@@ -92,22 +92,31 @@ def _article_length(data: Lengths) -> int:
     return max(range(_SHORTEST_CUT, longest + 1, 10), key=worth)
 
 
-def _covering(words: list[int], percent: int) -> int:
+def covering(words: Sequence[int], percent: int) -> int:
     """A round length that leaves `percent` of the texts whole."""
     return 10 * max(1, math.ceil(np.percentile(words, percent) / 10))
 
 
-def measure_lengths(source: Source, task: Summarize) -> Lengths:
+def note_of_cuts(are_cut: Any) -> list[str]:
+    """From a flag for each sampled article."""
+    if not (share := np.mean(are_cut)):
+        return []
+    return [f"About {max(share, 0.01):.0%} of the articles are cut. To read more, raise --max-enc-steps."]
+
+
+def even_sample(source: Source) -> Tensors:
     with explained(source.alarms):
-        records = source.gather(tf.range(0, len(source), -(-len(source) // _SAMPLE_SIZE), dtype=tf.int64))
+        return source.gather(tf.range(0, len(source), -(-len(source) // _SAMPLE_SIZE), dtype=tf.int64))
+
+
+def measure_lengths(records: Tensors, task: Summarize) -> Lengths:
     encoded = task.encode(records)
     abstracts = tf.RaggedTensor.from_tensor(encoded["target_batch"], encoded["dec_lens"] - 1).to_list()
     articles = tf.RaggedTensor.from_tensor(encoded["enc_batch_extend_vocab"], encoded["enc_lens"]).to_list()
     return Lengths(
         [len(ids) for ids in articles],
         [len(ids) for ids in abstracts],
-        [len(summary_sentences(text.decode())) for text in records["abstract"].numpy()],
-        [_longest_repeat(ids) for ids in abstracts],
+        [longest_repeat(ids) for ids in abstracts],
         [
             article.index(word)
             for article, abstract in zip(articles, abstracts, strict=True)
@@ -116,7 +125,7 @@ def measure_lengths(source: Source, task: Summarize) -> Lengths:
     )
 
 
-def _longest_repeat(ids: list[int]) -> int:
+def longest_repeat(ids: list[int]) -> int:
     for length in range(1, len(ids)):
         runs = [tuple(ids[start : start + length]) for start in range(len(ids) - length + 1)]
         if len(set(runs)) == len(runs):

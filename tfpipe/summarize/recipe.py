@@ -1,6 +1,5 @@
-"""How settings become a pointer-generator and its task, and how a run of one is scored."""
+"""How settings become a pointer-generator and its task."""
 
-import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,13 +7,10 @@ from typing import Any
 
 import keras
 
-from tfpipe.data.selection import keep_usable
-from tfpipe.data.source import Source
-from tfpipe.data.stream import Stream
 from tfpipe.summarize.decoding.predictor import SummaryPredictor, decoding_of
 from tfpipe.summarize.model.pointer_generator import PointerGenerator
-from tfpipe.summarize.presets import measure_lengths, summary_preset
-from tfpipe.summarize.rouge import lead_length
+from tfpipe.summarize.pair_recipe import PairRecipe
+from tfpipe.summarize.presets import measure_lengths, note_of_cuts, summary_preset
 from tfpipe.summarize.settings import SUMMARISER, SummarySettings
 from tfpipe.summarize.shard_corpus import ShardCorpus
 from tfpipe.summarize.task import Summarize
@@ -22,22 +18,21 @@ from tfpipe.text.vocab import without_rare_words
 from tfpipe.training.checkpoints import State
 from tfpipe.training.corpus.corpus import Corpus
 from tfpipe.training.model import Model
-from tfpipe.training.recipe import Recipe
 from tfpipe.training.run import Run
-from tfpipe.training.scores import Evaluation
+from tfpipe.training.vocab_recipe import VocabRecipe
 
-_VALIDATION_BEAMS = 4  # More would take longer than a small epoch does.
+_FEW_RECORDS = 5000
 
 
-class Summaries(Recipe):
-    task_type, length_flag = Summarize, "--max-enc-steps"
-    score, shown_scores = "val_rouge", ("val_rouge1", "val_rouge2", "val_rougeL")
+class Summaries(PairRecipe, VocabRecipe):
+    task_type = Summarize
 
     def __init__(
         self, corpus: Corpus, given: SummarySettings, inherited: Summarize | None, own_model: None
     ) -> None:
+        super().__init__(corpus)
         vocab = inherited.vocab if inherited else corpus.vocab
-        data = measure_lengths(corpus.sample, Summarize(vocab))
+        data = measure_lengths(self.sample, Summarize(vocab))
         preset: dict[str, Any] = summary_preset(given.preset or "small", data) | {"model": SUMMARISER}
         if given.embeddings:
             del preset["emb_dim"]
@@ -48,15 +43,12 @@ class Summaries(Recipe):
             vocab = without_rare_words(vocab, self.settings.vocab_size, self.settings.min_word_count)
         self.task = Summarize(vocab, **self.task_options())
         self.most_epochs = 13 if settings.preset == "paper" else 20
-        self.lead_sentences = lead_length(data.abstract_sentences)
         self.xla, self._corpus = bool(settings.xla), corpus
 
     @classmethod
-    def evaluate(cls, run: Run, source: Stream, limit: int | None, decoding: Mapping[str, Any]) -> Evaluation:
+    def predictor_to_score(cls, run: Run, decoding: Mapping[str, Any]) -> SummaryPredictor:
         options = decoding_of(run, {"detokenize": _is_scored_as_prose(run.vocab["tokenizer"]), **decoding})
-        model, task = cls.load(run)
-        records = list(itertools.islice(keep_usable(source, task.usable, Summarize.unusable), limit))
-        return SummaryPredictor(model, task, **options)._evaluate(records, run.lead_sentences)
+        return SummaryPredictor(*cls.load(run), **options)
 
     def model(self, embedding: keras.Layer | None) -> Model:
         settings = self.settings
@@ -77,15 +69,20 @@ class Summaries(Recipe):
 
     def predictor(self, model: Any) -> SummaryPredictor:
         detokenize = _is_scored_as_prose(self.task.vocab.tokenizer)
-        decoding = self.settings.of_kind("decoding") | {"beams": min(self.settings.beams, _VALIDATION_BEAMS)}
-        return SummaryPredictor(model, self.task, detokenize=detokenize, **decoding)
+        predictor = SummaryPredictor(model, self.task, detokenize=detokenize, **self.validation_decoding)
+        return predictor.beside(self.baselines)
 
     def task_options(self) -> dict[str, Any]:
         limits = {name: getattr(self.settings, name) for name in ("max_enc_steps", "max_dec_steps")}
         return limits | {"pointer_gen": self.settings.pointer, "word_shapes": self.settings.cues}
 
+    def run_fields(self) -> dict[str, Any]:
+        return super().run_fields() | self.baselines._asdict()
+
     def sizes(self) -> str:
-        return f"articles up to {self.task.max_enc_steps} words, summaries up to {self.task.max_dec_steps}"
+        task = self.task
+        lengths = f"articles up to {task.max_enc_steps} words, summaries up to {task.max_dec_steps}"
+        return f"vocabulary {len(task.vocab):,}, {lengths}"
 
     def stages(self) -> list[tuple[int, Any]]:
         def shortened(halvings: int) -> Summarize:
@@ -130,12 +127,18 @@ class Summaries(Recipe):
             averages[:] = widened(model.trainable_weights, averages)
 
     def notes(self) -> list[str]:
-        if isinstance(self._corpus, ShardCorpus) and not (self.settings.vocab or self.settings.init_from):
-            return [f"The vocabulary is counted from {len(self._corpus.sample):,} records."]
-        return []
-
-    def scored(self, source: Source) -> Source:
-        return keep_usable(source, self.task.usable, Summarize.unusable)
+        settings, records, limit = self.settings, len(self._corpus.sample), self.task.max_enc_steps
+        words = self.task.vocab.splitter.split(self.sample["article"], limit + 1).row_lengths()
+        notes = note_of_cuts(words.numpy() > limit)
+        if isinstance(self._corpus, ShardCorpus) and not (settings.vocab or settings.init_from):
+            notes.append(f"The vocabulary is counted from {records:,} records.")
+        is_all = not isinstance(self._corpus, ShardCorpus) or self._corpus.sample.is_whole
+        if is_all and records < _FEW_RECORDS and not settings.init_from:
+            notes.append(
+                f"{records:,} records are few to learn a language from. On real text, a pretrained model "
+                "writes far better: --model hf:google-t5/t5-small."
+            )
+        return notes
 
 
 def _is_scored_as_prose(tokenizer: str) -> bool:

@@ -1,7 +1,6 @@
 """ROUGE through the `rouge-score` library, with stemming, for text in any script."""
 
 import functools
-import statistics
 import unicodedata
 from collections.abc import Sequence
 
@@ -16,11 +15,10 @@ NAMES = ("rouge1", "rouge2", "rougeL", "rougeLsum")
 
 Sentences = Sequence[str]
 
-_MAX_LEAD_SENTENCES = 3
 _WORD = regex.compile(rf"(?:{SPACED_LETTER}|[\pM\pN])+|\pL\pM*")
 
 
-class _Tokenizer(tokenizers.Tokenizer):
+class Tokenizer(tokenizers.Tokenizer):
     """The library's own on ASCII. That one drops all other letters, and so scores whole languages as 0."""
 
     def __init__(self) -> None:
@@ -33,7 +31,7 @@ class _Tokenizer(tokenizers.Tokenizer):
 
 def rouge(references: Sequence[Sequence[Sentences]], predictions: Sequence[Sentences]) -> Scores:
     """The F1 of each measure. Of a record's references, the best for each measure counts."""
-    scorer = rouge_scorer.RougeScorer(NAMES, tokenizer=_Tokenizer())
+    scorer = rouge_scorer.RougeScorer(NAMES, tokenizer=Tokenizer())
     rows = []
     with Progress("Scoring", len(references)) as progress:
         for alternatives, prediction in zip(references, predictions, strict=True):
@@ -41,8 +39,3 @@ def rouge(references: Sequence[Sequence[Sentences]], predictions: Sequence[Sente
             rows.append([100 * scores[name].fmeasure for name in NAMES])
             progress.update(len(rows))
     return Scores.of_records(NAMES, rows)
-
-
-def lead_length(reference_sentences: Sequence[int]) -> int:
-    """The lead baseline is an article's first sentences: as many as the median reference has."""
-    return min(max(1, round(statistics.median(reference_sentences))), _MAX_LEAD_SENTENCES)

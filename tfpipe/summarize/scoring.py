@@ -7,8 +7,9 @@ from tfpipe.core.errors import ConfigError
 from tfpipe.core.progress import Progress
 from tfpipe.files.fields import ALTERNATIVES, PAIR_KEYS, Texts
 from tfpipe.files.objects import is_endless
-from tfpipe.summarize.rouge import lead_length, rouge
-from tfpipe.text.sentences import guessed_sentences, summary_sentences
+from tfpipe.summarize.baselines import Baselines
+from tfpipe.summarize.rouge import rouge
+from tfpipe.text.sentences import summary_sentences
 from tfpipe.training.scores import Evaluation, Scores
 
 SummaryFunction = Callable[[list[str]], Iterable[str]]
@@ -39,7 +40,8 @@ def evaluate(summarize: SummaryFunction, records: Iterable[Texts], *, batch_size
     if is_endless(records):
         raise ConfigError("These records never end. Give some of them, with itertools.islice.")
     listed = list(records)
-    return scored(listed, summaries_by(summarize, listed, batch_size)).scores
+    summaries = summaries_by(summarize, listed, batch_size)
+    return rouge(_references(listed), [summary_sentences(summary) for summary in summaries])
 
 
 def summaries_by(summarize: SummaryFunction, records: Sequence[Texts], batch_size: int) -> list[str]:
@@ -60,16 +62,20 @@ def summaries_by(summarize: SummaryFunction, records: Sequence[Texts], batch_siz
     return summaries
 
 
-def scored(records: Sequence[Texts], summaries: Sequence[str], lead: int | None = None) -> Evaluation:
-    """Scores summaries by ROUGE, beside a baseline of each article's first `lead` sentences."""
-    references = [
-        [summary_sentences(text) for text in (record["abstract"], *record.get(ALTERNATIVES, ()))]
-        for record in records
-    ]
-    lead = lead or lead_length([len(alternatives[0]) for alternatives in references])
+def scored(records: Sequence[Texts], summaries: Sequence[str], baselines: Baselines) -> Evaluation:
+    """Scores summaries by ROUGE, beside the baselines."""
+    references = _references(records)
+    theirs = baselines.summaries([record["article"] for record in records], [each[0] for each in references])
     return Evaluation(
         scores := rouge(references, [summary_sentences(summary) for summary in summaries]),
         [(r["article"], r["abstract"], summary) for r, summary in zip(records, summaries, strict=True)],
-        {f"lead-{lead}": rouge(references, [guessed_sentences(r["article"])[:lead] for r in records])},
+        {name: rouge(references, written) for name, written in theirs.items()},
         {"rouge": sum(scores[f"rouge{n}"] for n in "12L") / 3},
     )
+
+
+def _references(records: Sequence[Texts]) -> list[list[list[str]]]:
+    return [
+        [summary_sentences(text) for text in (record["abstract"], *record.get(ALTERNATIVES, ()))]
+        for record in records
+    ]

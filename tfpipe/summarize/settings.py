@@ -1,4 +1,4 @@
-"""The settings of `tfpipe train` that are the pointer-generator's own."""
+"""The settings of `tfpipe train` for summarisers."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,24 +10,49 @@ from tfpipe.core.checks import Flag, Natural, Positive, Rate, Text, real
 from tfpipe.core.errors import ConfigError
 from tfpipe.core.storage import absolute
 from tfpipe.training.run import Run
-from tfpipe.training.settings import Settings, setting
+from tfpipe.training.settings import Settings, VocabSettings, setting
 
 SUMMARISER = "pointer-generator"
 FOR_SHARDS = ("val", "vocab", "tokenizer", "source_field", "target_field", "shuffle_megabytes")
 
 
 @dataclass(frozen=True)
-class SummarySettings(Settings):
-    preset: Literal["small", "paper"] | None = setting("small, the default, suits a laptop's CPU.")
+class PairSettings(Settings):
+    """Those of any summariser. Lengths count a pointer-generator's words, and a pretrained model's tokens."""
+
     val: Text | None = setting("For files: the records to choose the best model by.", "free")
-    vocab: Text | None = setting("For files: a vocabulary file, instead of counting one.", "free")
-    tokenizer: Text | None = setting("For files: as for `tfpipe prepare`.")
     source_field: Text | None = setting("For files: the article's field. Usual names are found.")
     target_field: Text | None = setting("For files: the same for the summary.")
     shuffle_megabytes: Positive | None = setting("For files: the data that is shuffled at once.", "free")
+    max_enc_steps: Positive | None = setting("The words or tokens kept of an article.")
+    max_dec_steps: Positive | None = setting("The same of an abstract.")
+    label_smoothing: Rate | None = setting("The share of the loss spread over the vocabulary.")
+    beams: Positive | None = setting("The hypotheses kept. 1 is greedy.", "decoding")
+    min_length: Natural | None = setting("The fewest words or tokens in a summary.", "decoding")
+    max_length: Positive | None = setting("The most words or tokens in a summary.", "decoding")
+    length_penalty: Annotated[float, real(below=10)] | None = setting(
+        "Divide log probabilities by the length to this power.", "decoding"
+    )
+    no_repeat_ngram: Natural | None = setting(
+        "If not 0, no run of this many words or tokens appears twice.", "decoding"
+    )
+
+    @property
+    def inputs(self) -> list[str]:
+        return [*super().inputs, *filter(None, [self.val])]
+
+    def with_absolute_paths(self) -> Self:
+        return replace(self, val=self.val and absolute(self.val))
+
+
+@dataclass(frozen=True)
+class SummarySettings(PairSettings, VocabSettings):
+    """The pointer-generator's."""
+
+    preset: Literal["small", "paper"] | None = setting("small, the default, suits a laptop's CPU.")
+    vocab: Text | None = setting("For files: a vocabulary file, instead of counting one.", "free")
+    tokenizer: Text | None = setting("For files: as for `tfpipe prepare`.")
     xla: Flag | None = setting("Compile the step, on one device, for a few fixed shapes.")
-    max_enc_steps: Positive | None = setting("The words kept of an article.")
-    max_dec_steps: Positive | None = setting("The words kept of an abstract.")
     grow_at: Text | None = setting(
         "Steps, as in 1000,3000, at which both lengths double, up to their limits."
     )
@@ -38,18 +63,8 @@ class SummarySettings(Settings):
     cues: Flag | None = setting("Show the model each word's case and repeats.", "shape")
     salience: Flag | None = setting("Also learn which words a summary takes, for --consensus.", "shape")
     word_dropout: Rate | None = setting("The share of an article's words that must be copied.")
-    label_smoothing: Rate | None = setting("The share of the loss spread over the vocabulary.")
-    beams: Positive | None = setting("The hypotheses kept. 1 is greedy.", "decoding")
-    min_length: Natural | None = setting("The fewest words in a summary.", "decoding")
-    max_length: Positive | None = setting("The most words in a summary.", "decoding")
-    length_penalty: Annotated[float, real(below=10)] | None = setting(
-        "Divide log probabilities by the length to this power.", "decoding"
-    )
     coverage_penalty: Annotated[float, real()] | None = setting(
         "The cost of attending to a word again.", "decoding"
-    )
-    no_repeat_ngram: Natural | None = setting(
-        "If not 0, no run of this many words appears twice.", "decoding"
     )
     consensus: Flag | None = setting("Choose the beam that agrees most with the others.", "decoding")
 
@@ -69,10 +84,10 @@ class SummarySettings(Settings):
 
     @property
     def inputs(self) -> list[str]:
-        return [*super().inputs, *filter(None, (self.val, self.vocab))]
+        return [*super().inputs, *filter(None, [self.vocab])]
 
     def with_absolute_paths(self) -> Self:
-        return replace(self, val=self.val and absolute(self.val), vocab=self.vocab and absolute(self.vocab))
+        return replace(super().with_absolute_paths(), vocab=self.vocab and absolute(self.vocab))
 
     def fine_tuning(self, earlier: Self, folder: Path) -> Self:
         if self.vocab or self.tokenizer:

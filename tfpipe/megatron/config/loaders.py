@@ -106,6 +106,11 @@ class ConfiguredLoader(Loader):
         batches = itertools.islice(super().batches(start), self._batches_from(start))
         return (self.collate(batch) if self.collate else batch for batch in batches)
 
+    def __len__(self) -> int:
+        if (count := self._batches_from(self.first_batch)) is None:
+            return super().__len__()
+        return count if self.epochs is None else min(count, super().__len__())
+
     def _sampler_for(self, settings: LoaderSettings) -> MegatronSampler | None:
         self._sampler = self.sampler(settings) if self.sampler else None
         return self._sampler

@@ -9,13 +9,16 @@ import tensorflow as tf
 
 from tfpipe.core.errors import ConfigError
 from tfpipe.core.storage import atomic_folder
+from tfpipe.data.task import Tensors
 from tfpipe.text.vocab import Vocab
 from tfpipe.training.layers.backend import BACKEND
 from tfpipe.training.layers.bidirectional import stock_lstms
 
+_FILLERS = {"summary": "", "truncated": False}
+
 
 def export(
-    summaries: Callable[[tf.Tensor], tf.Tensor],
+    summaries: Callable[[tf.Tensor], Tensors],
     model: keras.Model,
     vocab: Vocab,
     batch_size: int,
@@ -27,19 +30,20 @@ def export(
             "Save the model and open it with KERAS_BACKEND=tensorflow, or use `tfpipe export`."
         )
 
-    def serve(text: tf.Tensor) -> dict[str, tf.Tensor]:
+    def serve(text: tf.Tensor) -> Tensors:
         """A batch at a time, so that memory does not grow with the request."""
 
         text = tf.strings.unicode_transcode(text, "UTF-8", "UTF-8")  # Replaces invalid bytes.
 
-        def batch_from(start: tf.Tensor) -> tf.Tensor:
+        def batch_from(start: tf.Tensor) -> Tensors:
             made = summaries(text[start : start + batch_size])
-            return tf.pad(made, [[0, batch_size - tf.size(made)]], constant_values="")
+            filler = [[0, batch_size - tf.size(made["summary"])]]
+            return {name: tf.pad(made[name], filler, constant_values=it) for name, it in _FILLERS.items()}
 
         starts = tf.range(0, tf.size(text), batch_size)
-        spec = tf.TensorSpec([batch_size], tf.string)
-        batches = tf.map_fn(batch_from, starts, fn_output_signature=spec, parallel_iterations=1)
-        return {"summary": tf.reshape(batches, [-1])[: tf.size(text)]}
+        specs = {name: tf.TensorSpec([batch_size], tf.constant(it).dtype) for name, it in _FILLERS.items()}
+        batches = tf.map_fn(batch_from, starts, fn_output_signature=specs, parallel_iterations=1)
+        return {name: tf.reshape(values, [-1])[: tf.size(text)] for name, values in batches.items()}
 
     module = tf.Module()
     module.weights_used = [weight.value for weight in model.weights]

@@ -20,7 +20,7 @@ from tfpipe.training.model import Batch
 if TYPE_CHECKING:  # It needs TensorFlow, and the search does not.
     from tfpipe.text.vocab import Vocab
 
-_TINY = 1e-37  # A word whose probability underflows still ranks above a forbidden one.
+TINY = 1e-37  # A word whose probability underflows still ranks above a forbidden one.
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,10 @@ class PointerSearch:
     coverage_penalty: float
     consensus: bool
 
+    @property
+    def can_copy(self) -> bool:
+        return self.model.pointer_gen
+
     def best(self, batch: Batch) -> Hypotheses:
         """`batch` has the model's inputs, and `copyable`, [B, unknown] bool: which may be written."""
         memory, first = self.model.encode(batch)
@@ -43,7 +47,9 @@ class PointerSearch:
     def explanation(self, batch: Batch) -> dict[str, Tensor]:
         """What the model does at each token of `batch`'s `target_batch`, which has `dec_lens`."""
         ids = batch["target_batch"]  # [B, T]
-        inputs = ops.pad(self._plain(ids), [[0, 0], [1, 0]], constant_values=self.vocab.start_id)[:, :-1]
+        inputs = ops.pad(plain_ids(ids, self.vocab), [[0, 0], [1, 0]], constant_values=self.vocab.start_id)[
+            :, :-1
+        ]
         live = ops.cast(sequence_mask(batch["dec_lens"], ops.shape(ids)[1]), "float32")
         outputs = self.model({**batch, "dec_batch": inputs, "dec_padding_mask": live})
         holds_word = ids[:, :, None] == self.model.source_ids(batch)[:, None]  # [B, T, S]
@@ -56,15 +62,17 @@ class PointerSearch:
         kernel, bias = model.head.kernel_and_bias(model.embedding)
         memory, first, source_ids, printable = keras.tree.map_structure(
             lambda tensor: None if tensor is None else ops.repeat(tensor, self.search.beams, 0),
-            (memory, first, source_ids, self._printable(copyable)),
+            (memory, first, source_ids, printable_ids(copyable, self.vocab)),
         )
 
         def step(ids: Tensor, previous: Step) -> tuple[Tensor, Step]:
-            embedded = model.feedback(self._plain(ids)[:, None], ids[:, None], source_ids, memory)[:, 0]
+            embedded = model.feedback(plain_ids(ids, self.vocab)[:, None], ids[:, None], source_ids, memory)[
+                :, 0
+            ]
             current = model.decoder(embedded, previous, memory)
             in_vocab = ops.softmax(ops.cast(ops.add(model.head(current) @ kernel, bias), "float32"))
             probs = model.mixture(current, source_ids).dense(in_vocab, unknown)
-            log_probs = ops.where(printable, ops.log(ops.maximum(probs, _TINY)), -math.inf)
+            log_probs = ops.where(printable, ops.log(ops.maximum(probs, TINY)), -math.inf)
             if self.coverage_penalty:
                 excess = ops.maximum(current.coverage, 1.0) - ops.maximum(previous.coverage, 1.0)
                 log_probs = log_probs - self.coverage_penalty * ops.sum(excess, 1, keepdims=True)
@@ -80,11 +88,13 @@ class PointerSearch:
         words = ops.reshape(ids, [-1, self.search.beams * self.search.max_length])
         return ops.reshape(mean_at_words(chances, words, source_ids, memory.live), ops.shape(ids))
 
-    def _plain(self, ids: Tensor) -> Tensor:
-        return ops.where(ids < len(self.vocab), ids, self.vocab.unk_id)
 
-    def _printable(self, copyable: Tensor) -> Tensor:
-        """[B, V + unknown] bool: the ids that an article's summary may use."""
-        vocab, ids = self.vocab, ops.arange(len(self.vocab))
-        known = (ids != vocab.pad_id) & (ids != vocab.unk_id) & (ids != vocab.start_id)
-        return ops.concatenate([ops.broadcast_to(known, (ops.shape(copyable)[0], len(vocab))), copyable], 1)
+def plain_ids(ids: Tensor, vocab: "Vocab") -> Tensor:
+    return ops.where(ids < len(vocab), ids, vocab.unk_id)
+
+
+def printable_ids(copyable: Tensor, vocab: "Vocab") -> Tensor:
+    """[B, V + unknown] bool: the ids that an article's summary may use."""
+    ids = ops.arange(len(vocab))
+    known = (ids != vocab.pad_id) & (ids != vocab.unk_id) & (ids != vocab.start_id)
+    return ops.concatenate([ops.broadcast_to(known, (ops.shape(copyable)[0], len(vocab))), copyable], 1)

@@ -52,6 +52,7 @@ class Prose:
 
         written = self._cased(summary, spelling, at, tf.reduce_any(same, 2))
         touches = self._touches_previous(summary, spelling, at, tf.gather(follows, at, batch_dims=2))
+        touches |= _is_clitic(summary) & _previous(touches)  # Its halves may be from two places.
         pieces = tf.strings.join([tf.where(touches | (summary == ""), "", " "), written])
         text = tf.strings.strip(tf.strings.reduce_join(pieces, 1))
         return with_plain_marks(text) if isinstance(self._tokenizer, Treebank) else text
@@ -76,7 +77,7 @@ class Prose:
         is_quote = summary == '"'
         opens_quote = is_quote & (tf.cumsum(tf.cast(is_quote, tf.int32), 1) % 2 == 1)
         is_unspaced = _is(summary, _UNSPACED)
-        is_clitic = _is(summary, "s|t|re|ve|ll|d|m") & _previous(_is(summary, r"['\x{2019}]"))
+        is_clitic = _is_clitic(summary)
         usual = (is_quote & ~opens_quote) | _previous(opens_quote) | is_clitic | _next(is_clitic)
         usual |= (is_unspaced & _previous(is_unspaced | _is(summary, "[,;:]"))) & ~_previous(is_quote)
         always = _is(summary, self._closes) | _previous(_is(summary, self._opens))
@@ -91,6 +92,10 @@ class Prose:
 
 def _is(words: tf.Tensor, pattern: str) -> tf.Tensor:
     return tf.strings.regex_full_match(words, pattern)
+
+
+def _is_clitic(words: tf.Tensor) -> tf.Tensor:
+    return _is(words, "s|t|re|ve|ll|d|m") & _previous(_is(words, r"['\x{2019}]"))
 
 
 def _previous(flags: tf.Tensor) -> tf.Tensor:

@@ -7,12 +7,15 @@ import tensorflow as tf
 
 from tfpipe.data.task import Tensors
 from tfpipe.summarize.decoding.beam_search import Hypotheses
+from tfpipe.summarize.decoding.plain_search import PlainSearch
 from tfpipe.summarize.decoding.pointer_search import PointerSearch
 from tfpipe.summarize.decoding.prose import Prose
 from tfpipe.summarize.task import Summarize
 from tfpipe.text.tokenizers.tokenizer import split_at_spaces
 from tfpipe.text.vocab import UNK
 from tfpipe.training.bridge import bridged
+
+Search = PointerSearch | PlainSearch
 
 _LEAST_CHUNKS, _CHARACTERS_PER_CHUNK = 10_000, 100
 
@@ -23,25 +26,27 @@ class _Found(NamedTuple):
     batch: Tensors  # Without its texts.
     unknown_words: tf.Tensor  # [B, unknown]
     best: Hypotheses  # A blank article has none.
+    truncated: tf.Tensor  # [B] bool
 
 
 class Summariser:
-    def __init__(self, search: PointerSearch, task: Summarize, detokenize: bool) -> None:
+    def __init__(self, search: Search, task: Summarize, detokenize: bool) -> None:
         self._task, self._search, self._detokenize = task, search.search, detokenize
-        self._can_copy = search.model.pointer_gen
-        self._best, self._explanation = (
-            bridged(it, search.model) for it in (search.best, search.explanation)
-        )
+        self._can_copy, self._best = search.can_copy, bridged(search.best, search.model)
+        if isinstance(search, PointerSearch):
+            self._explanation = bridged(search.explanation, search.model)
         self._prose = Prose(task.vocab, task.max_enc_steps)
 
-    def summaries(self, articles: tf.Tensor) -> tf.Tensor:
-        """[B] → [B]"""
-        return self._written(self._find(articles), 1)[:, 0]
+    def summaries(self, articles: tf.Tensor) -> Tensors:
+        """[B] → [B] summaries, and whether each article was cut."""
+        found = self._find(articles)
+        return {"summary": self._written(found, 1)[:, 0], "truncated": found.truncated}
 
-    def ranked(self, articles: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def ranked(self, articles: tf.Tensor) -> Tensors:
         """[B] → [B, K] summaries, and their scores."""
         found = self._find(articles)
-        return self._written(found, self._search.beams), found.best.scores
+        summaries = self._written(found, self._search.beams)
+        return {"summaries": summaries, "scores": found.best.scores, "truncated": found.truncated}
 
     def explained(self, articles: tf.Tensor) -> Tensors:
         """The summaries, and what the model did at each of their tokens. Tokens are padded with ""."""
@@ -56,12 +61,14 @@ class Summariser:
             "article": tf.where(lengths[:, None] > 0, article, ""),
             **outputs,
             "is_unknown": ids >= len(vocab),
+            "truncated": found.truncated,
         }
 
-    def _find(self, articles: tf.Tensor) -> _Found:
-        articles = self._starts(articles)
+    def _find(self, whole: tf.Tensor) -> _Found:
+        articles, limit = self._starts(whole), self._task.max_enc_steps
         conformed = self._prose.conform(articles)
-        blank = self._task.vocab.splitter.is_blank(conformed)
+        words = self._task.vocab.splitter.split(conformed, limit + 1).row_lengths()  # [B]
+        blank, truncated = words == 0, (words > limit) | (articles != whole)
         conformed = tf.where(blank, ".", conformed)  # Attention needs a position; the result is thrown away.
         batch = self._task.encode({"article": conformed})
         unknown_words = batch["art_oovs"] if self._can_copy else tf.fill([tf.size(articles), 0], "")
@@ -71,7 +78,7 @@ class Summariser:
         best = Hypotheses(
             best.ids, tf.where(exists, best.lengths, 0), tf.where(exists, best.scores, -math.inf)
         )
-        return _Found(articles, conformed, batch, unknown_words, best)
+        return _Found(articles, conformed, batch, unknown_words, best, truncated)
 
     def _starts(self, articles: tf.Tensor) -> tf.Tensor:
         """[B] → [B]: far more of each than the model reads, but so little that the rules are quick."""

@@ -14,9 +14,8 @@ from tfpipe.core.groups import groups
 from tfpipe.core.ports import NUM_SPECIALS
 from tfpipe.files.fields import Texts
 from tfpipe.files.kept import Kinds, KindsSeen
-from tfpipe.files.scan import Scan
 from tfpipe.pairs.spec import PAIRS
-from tfpipe.pairs.wanted import scan_pairs
+from tfpipe.pairs.splits import scan_splits
 from tfpipe.summarize.mismatch import default_tokenizer, find_mismatches
 from tfpipe.summarize.prepare.beam_stages import BeamStages
 from tfpipe.summarize.prepare.shard_jobs import ShardJob, write_shard
@@ -42,13 +41,9 @@ class SummaryPreparation(Preparation):
 
     def __init__(self, splits: Splits, options: PrepareOptions) -> None:
         options.refuse(["eod_id", "whole_file"], "summaries")
-        train = scan_pairs(splits["train"], options.read)  # The other splits take the fields that it chooses.
-        self._scans = {
-            name: train if name == "train" else Scan(splits[name], options.read, train.wanted)
-            for name in splits
-        }
+        self._scans = scan_splits(splits, options.read)
         super().__init__(splits, options, (file.path for scan in self._scans.values() for file in scan.files))
-        tokenizer = get_tokenizer(options.tokenizer or default_tokenizer(train))
+        tokenizer = get_tokenizer(options.tokenizer or default_tokenizer(self._scans["train"]))
         self._given = options.vocab and load_given(
             options.vocab, options.most_ids, options.tokenizer, tokenizer
         )

@@ -106,6 +106,10 @@ class HuggingFace(Encoder):
             ids[at] = np.concatenate([ids[at], rest])
         return [each[:count] for each in ids]
 
+    def decode(self, ids: Sequence[int]) -> str:
+        """Without the special tokens."""
+        return self._original.tokenizer.decode(ids)
+
     def in_graph(self, texts: "tf.Tensor") -> "tf.RaggedTensor":
         return self._graph_tokenizer(texts)
 

@@ -1,0 +1,1 @@
+"""Trains and runs an encoder-decoder of `transformers`, such as T5 or BART."""
