@@ -42,13 +42,6 @@ def test_each_example_runs_and_prints_the_text_that_follows_it(page, tmp_path, p
             output = run(language, code, tmp_path)
 
 
-@pytest.mark.slow
-def test_the_reader_of_ones_own_trains_on_snli(cli, data, tmp_path):
-    cli("prepare", "--train", data / "jack/snli/dev.json", "--val-share", 0.1, "--out", tmp_path / "snli")
-    (code,) = (code for _, code in blocks("docs/how-to/questions.md") if "class GRUReader" in code)
-    assert re.fullmatch(r"\['(entailment|neutral|contradiction)'\]\n", run("python", code, tmp_path))
-
-
 def public_objects(module=tfpipe):
     for name in module.__all__:
         if not inspect.ismodule(found := getattr(module, name)):

@@ -38,7 +38,9 @@ def s3():
             patch.delenv(name)
         for name, value in environment.items():
             patch.setenv(name, value)
-        (system := s3fs.S3FileSystem(skip_instance_cache=True)).mkdir("corpus")
+        s3fs.S3FileSystem.clear_instance_cache()  # Another file's tests may have had a server,
+        system = s3fs.S3FileSystem(skip_instance_cache=True)
+        system.makedirs("corpus", exist_ok=True)  # whose buckets moto keeps.
         yield system
     server.stop()
 
