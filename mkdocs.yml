@@ -30,10 +30,13 @@ nav:
       - how-to/stream.md
       - how-to/remote.md
       - how-to/train.md
+      - how-to/fine-tune.md
       - how-to/bench.md
       - how-to/resume.md
       - how-to/summarise.md
+      - how-to/serve.md
       - how-to/own-model.md
+      - how-to/other-trainers.md
       - how-to/pretrained.md
       - how-to/backends.md
       - how-to/scale.md

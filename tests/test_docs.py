@@ -3,6 +3,7 @@
 import inspect
 import os
 import re
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -14,7 +15,17 @@ import tfpipe
 ROOT = Path(__file__).parents[1]
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
 def run(language, code, folder):
+    if "tfpipe serve" in code:  # Port 8000 may be another program's. A failure must not leave a server.
+        port = free_port()
+        code = code.replace(" &\n", f" --port {port} &\ntrap 'kill $! || true' EXIT\n").replace(
+            ":8000", f":{port}"
+        )
     command = {"sh": ["bash", "-ec"], "python": [sys.executable, "-c"]}[language]
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     env = os.environ | {"PATH": path, "PYTHONPATH": str(ROOT)}
@@ -37,7 +48,7 @@ def test_each_example_runs_and_prints_the_text_that_follows_it(page, tmp_path, p
     output = ""
     for language, code in blocks(page):
         if language == "text":
-            assert output.endswith(code)
+            assert output.rstrip("\n").endswith(code.rstrip("\n"))
         elif language and not code.startswith("make "):
             output = run(language, code, tmp_path)
 

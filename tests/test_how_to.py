@@ -27,6 +27,7 @@ from tests.test_docs import ROOT, blocks, run
 from tfpipe.cli.demo_corpus import stories
 
 PAGES = sorted(path.stem for path in (ROOT / "docs/how-to").glob("*.md"))
+PAGES.remove("other-trainers")  # tests/pretrained/test_other_trainers.py runs it, and also resumes it.
 
 
 def made_up(seed):
@@ -54,7 +55,10 @@ class Page:
 def steps(name):
     """Each block with its language, but each command of an `sh` block by itself."""
     for language, code in blocks(f"docs/how-to/{name}.md"):
-        if language == "sh":
+        if language == "sh" and " &\n" in code:  # What follows needs the job in the background.
+            install, rest = code.split("\n", 1)
+            yield from (("sh", install), ("sh", rest))
+        elif language == "sh":
             yield from (("sh", line) for line in code.replace("\\\n", "").splitlines() if line)
         elif language not in ("", "text"):  # Those are output.
             yield language, code
@@ -69,7 +73,9 @@ def run_command(line, cli):
         words += (is_unquoted and sorted(glob.glob(word))) or [word]
     if "--open-to-network" in words:
         isolated("-m", *words)
-    elif words[0] == "tfpipe" and not {"|", "<", ">", "&&"} & set(words):
+    elif "--model" in words and "t5" in line:  # Keras must start on PyTorch.
+        run("sh", line, ".")
+    elif words[0] == "tfpipe" and not {"|", "<", ">", "&", "&&"} & set(words):
         cli(*words[1:])
     else:
         run("sh", f"set -o pipefail; {line}", ".")
@@ -100,7 +106,9 @@ def test_the_page_runs(name, request, cli, tmp_path, monkeypatch):
 
     names = {"__name__": "__main__", "keras": keras, "tf": tf, "tfpipe": tfpipe} | page.names
     for language, code in to_run:
-        assert not re.search(r"pip install|\b(?!s3)\w+://", code), f"List this in not_run: {code}"
+        assert not re.search(r"pip install|\b(?!s3)\w+://(?!127.0.0.1)", code), (
+            f"List this in not_run: {code}"
+        )
         if language == "sh":
             run_command(code, cli)
         elif file := re.match(r"#.* (\S+\.(py|yaml))\n", code):
@@ -163,6 +171,14 @@ def classic_page(data):
 
 
 @pytest.fixture
+def fine_tune_page(cli, pretrained):
+    pretrained("google-t5/t5-small")
+    prepare(cli, "DATA")
+    Path("articles.txt").write_text(ARTICLES[0])
+    return Page(not_run={"pip install": INSTALLS}, replaced={"--minutes 15": "--minutes 0.001"})
+
+
+@pytest.fixture
 def language_models_page(s3, data, gpt2):  # noqa: F811
     import torch
 
@@ -203,7 +219,6 @@ def pretrained_page(pretrained):
         not_run={
             "pip install": INSTALLS,
             "python examples/t5.py": covered,
-            "tfpipe score": "it needs the output of examples/t5.py",
             "def for_keras_hub": covered,
         }
     )
@@ -265,6 +280,13 @@ def scale_page():
 
 
 @pytest.fixture
+def serve_page():
+    shutil.copytree(ROOT / "tests/stored/v3/run", "RUN")
+    tf.config.run_functions_eagerly(False)  # An export is a graph.
+    return Page(not_run={"pip install": INSTALLS})
+
+
+@pytest.fixture
 def stream_page():
     write("shards/train-0.parquet", "shards/val-0.parquet", "shards/test-0.parquet")
     return Page(
@@ -278,8 +300,7 @@ def summarise_page(cli):
     prepare(cli, "data")
     cli("train", "data", "--out", "RUN", *TINY.split())
     shutil.copytree("RUN", "run", dirs_exist_ok=True)
-    write("articles.txt", "shards/test-0", "dev.csv")
-    write("summaries.jsonl", change=lambda it: it | {"summary": it["article"]})
+    write("articles.txt", "shards/test-0", "dev.csv", "mails/a.txt")
     return Page({"summarize": lambda articles: articles})
 
 

@@ -6,7 +6,13 @@ from typing import Annotated, Any, NoReturn
 from tfpipe.core.checks import Natural, Positive, checked, real
 from tfpipe.core.errors import ConfigError
 from tfpipe.core.storage import PathLike
-from tfpipe.pretrained.fine_tuning.network import generation_options, own_decoding, torch, without_chatter
+from tfpipe.pretrained.fine_tuning.network import (
+    generation_options,
+    own_decoding,
+    torch,
+    transformers,
+    without_chatter,
+)
 from tfpipe.pretrained.text_to_text import TextToText
 from tfpipe.summarize.decoding.base import BasePredictor, Candidate, Row, overridden
 from tfpipe.text.encoders import HuggingFace
@@ -21,6 +27,13 @@ def predictor_of(network: Any, task: Any, options: Mapping[str, Any]) -> "Pretra
     if not isinstance(task, TextToText) or not isinstance(task.tokenizer, HuggingFace):
         raise ConfigError("A pretrained model needs a tfpipe.TextToText of its own tokenizer.")
     return PretrainedPredictor(network, task, **overridden(own_decoding(network), options))
+
+
+class _BeamCache(transformers.EncoderDecoderCache):  # type: ignore[name-defined]
+    """An article's beams all have the same keys for it. Reordering those too takes half of the search."""
+
+    def reorder_cache(self, beam_idx: Any) -> None:
+        self.self_attention_cache.reorder_cache(beam_idx)
 
 
 class PretrainedPredictor(BasePredictor):
@@ -88,6 +101,8 @@ class PretrainedPredictor(BasePredictor):
             output = self.model.eval().generate(
                 input_ids=pad(rows, True, self.task.tokenizer.pad_id).to(self.model.device),
                 attention_mask=pad([torch.ones_like(row) for row in rows], True).to(self.model.device),
+                cache=_BeamCache(transformers.DynamicCache(), transformers.DynamicCache()),
+                use_cache=True,
                 num_return_sequences=count,
                 return_dict_in_generate=True,
                 output_scores=scored,
