@@ -28,4 +28,4 @@ for step, batch in zip(range(done + 1, steps + 1), loader, strict=False):
         torch.save((step, [part.state_dict() for part in parts]), draft := saved.with_suffix(".draft"))
         draft.replace(saved)
         print(f"Saved step {step} of {steps}", flush=True)
-print(tfpipe.Predictor(model, task, min_length=1)([loader.source[0]["article"]])[0])
+print(tfpipe.Predictor(model, task)([loader.source[0]["article"]])[0])

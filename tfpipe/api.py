@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -61,6 +62,8 @@ def open_run(folder: PathLike, name: str = "run.json") -> tuple[Handler, Run]:
     """A pretrained model's name or folder stands for a run of it."""
     if name == "run.json" and FINE_TUNING.names_model(folder):
         return FINE_TUNING, FINE_TUNING.untrained(folder)
+    if re.fullmatch(r"\w[\w.-]*/[\w.@-]+", str(folder)) and not Path(folder).parent.exists():
+        raise DataError(folder, "there is no such folder", f"For a model on the hub, write hf:{folder}.")
     stored = Run.read(local(folder) / name)
     for handler in TRAINERS:
         if run := handler.own_run(stored):
@@ -331,8 +334,8 @@ def settings_for(handler: Handler, values: Mapping[str, Any], data: str = "") ->
     if (model := given.get("model")) is not None:
         if model not in MODELS and not _is_pretrained(model):
             raise ConfigError(
-                f"--model must be one of {', '.join(MODELS)}, or hf:NAME, or a folder that save_pretrained "
-                f"wrote, not {model!r}."
+                f"--model must be one of {', '.join(MODELS)}, hf:NAME, or a pretrained model's folder, "
+                f"not {model!r}.{_hint_for_model(str(model))}"
             )
         if model not in handler.models and not (handler is FINE_TUNING and _is_pretrained(model)):
             raise handler.mismatch(data, model)
@@ -399,6 +402,14 @@ def _model_to_train(given: Mapping[str, Any], stored: Mapping[str, Any], out: Pa
     folders = (out, given.get("init_from") or stored.get("init_from"))
     runs = [local(each) for each in folders if isinstance(each, str | Path) and is_run(local(each))]
     return Run.open(runs[0]).training.get("model") if runs else None
+
+
+def _hint_for_model(name: str) -> str:
+    if is_run(Path(name)):
+        return f"\nTo start from that run, give --init-from {name}."
+    if name.startswith((".", "/", "~")) or Path(name).exists():
+        return "\nThere is no config.json in such a folder."
+    return suggestion(name, MODELS) or f" Did you mean hf:{name}?"
 
 
 def _is_pretrained(model: Any) -> bool:

@@ -34,7 +34,9 @@ def folder(tmp_path_factory):
     assert trained.returncode == 0, trained.stderr
     assert "Stopped at step 4." in trained.stdout
     progress = "Training", "Summarising", "Epoch"  # The second shows only on a busy machine.
-    assert all(line.startswith(progress) for line in trained.stderr.splitlines()), trained.stderr
+    notes = [line for line in trained.stderr.splitlines() if not line.startswith(progress)]
+    expected = "of the articles are cut", "80 records are few", "during warm-up, at step 4 of 200"
+    assert all(part in note for part, note in zip(expected, notes, strict=True)), notes
     return folder
 
 
@@ -50,6 +52,7 @@ def test_the_run_folder(folder):
         "train",
         "validation",
         "lead-1",
+        "fixed",
         "samples",
     }
     assert tfpipe.Predictor.load(folder / "run").task.max_enc_steps < 100

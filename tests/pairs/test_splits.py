@@ -44,6 +44,17 @@ def test_each_split_takes_those_of_the_named_targets_that_it_has(tmp_path):
         texts(tmp_path, target_field=["summary", "sumary1"])
 
 
+def test_a_numbered_source_is_never_taken_for_a_missing_target(tmp_path):
+    with pytest.raises(tfpipe.DataError, match="no field 'text2'"):
+        texts(
+            tmp_path,
+            [{"text1": "a", "text2": "b"}],
+            [{"text1": "c"}],
+            source_field="text1",
+            target_field="text2",
+        )
+
+
 def test_one_file_alone_prefers_a_plain_name_to_numbered_ones_and_those_to_a_title(tmp_path):
     assert scanned(write_jsonl(tmp_path / "a", [TEST[0] | {"title": "t"}])) == EXPECTED
     assert list(tfpipe.stream(tmp_path / "a")) == EXPECTED

@@ -56,7 +56,7 @@ def variables(run):
 
 
 @on_torch
-@pytest.mark.parametrize("kind", ["t5", "bart"])
+@pytest.mark.parametrize("kind", ["t5", "bart", "pegasus"])
 def test_a_model_learns_and_its_folder_gives_transformers_the_same_summaries(cli, files, tmp_path, kind):
     base, run = save_model(tmp_path / kind, kind), tmp_path / "run"
     flags = "--steps", 100, "--learning-rate", 0.01, "--warmup-steps", 10, "--dropout", 0
@@ -114,6 +114,11 @@ def test_a_run_goes_on_without_naming_its_model_and_another_can_start_from_it(cl
     np.testing.assert_equal(variables(tmp_path / "broken"), variables(tmp_path / "whole"))
     assert "prefix was sum" in cli("train", data, "--out", tmp_path / "whole", "--prefix", "a", status=2).err
 
+    cli("train", data, "--out", tmp_path / "whole", "--steps", 10, "--beams", 2)
+    assert opened(tmp_path / "whole/model")[0].generation_config.num_beams == 2
+    (tmp_path / "broken/model/model.safetensors").write_bytes(b"cut")
+    assert "damaged" in cli("train", data, "--out", tmp_path / "broken", "--steps", 11).err
+
     tfpipe.train(data, tmp_path / "next", init_from=tmp_path / "whole", steps=1, learning_rate=1e-12)
     base, parent, child = (
         opened(it)[0].shared.weight for it in (t5, tmp_path / "whole/model", tmp_path / "next/model")
@@ -155,14 +160,22 @@ def test_training_in_a_program_with_another_backend_names_the_fix(t5, files, tmp
         tfpipe.train(files[0], tmp_path / "run", model=t5)
 
 
+def test_a_predictor_leaves_a_model_in_training_as_it_was_and_follows_its_own_decoding():
+    model, tokenizer = opened(STORED / "base")
+    model.generation_config.update(min_length=4, max_length=4, num_beams=2, do_sample=True, temperature=9.0)
+    summaries = tfpipe.Predictor(model.train(), tfpipe.TextToText(tokenizer, prefix="sum "))(["a b", "c"])
+    assert summaries == generated(STORED / "base", ["a b", "c"], min_length=4, max_length=4, num_beams=2)
+    assert model.training
+
+
 def test_a_stored_run_opens():
     predictor = tfpipe.Predictor.load(STORED / "fine_tuned")
     assert predictor(["a b c"]) == generated(STORED / "fine_tuned/model", ["a b c"])
 
 
 @pytest.mark.parametrize("beams", [1, 3])
-def test_a_published_model_keeps_its_own_settings_and_marks_cut_articles(beams):
-    predictor = tfpipe.Predictor.load(f"hf:{STORED / 'base'}", beams=beams)
+def test_a_published_model_gives_the_text_of_generate_and_marks_cut_articles(beams):
+    predictor = tfpipe.Predictor.load(f"hf:{STORED / 'base'}", beams=beams, max_length=5)
     room = predictor.task.max_enc_steps - 2  # The prefix, and the end.
     articles = ["a b c", "h", "a " * room, " ", "a " * (room + 1)]
     results = list(predictor.records(articles))
@@ -181,7 +194,9 @@ def test_a_published_model_keeps_its_own_settings_and_marks_cut_articles(beams):
         ("summarize BASE --html a.html", "--html is not for a pretrained model"),
         ("export BASE --out a", "Use `tfpipe serve`"),
         ("evaluate BASE", "Give some with --data"),
-        ("train DATA --out a --model google-t5/t5-small", "or hf:NAME"),
+        ("train DATA --out a --model google-t5/t5-small", "Did you mean hf:google-t5/t5-small?"),
+        ("summarize google-t5/t5-small", "write hf:google-t5/t5-small"),
+        ("summarize hf:./gone", "no such folder"),
         ("train DATA --out a --prefix x", "--prefix is not for the pointer-generator"),
         pytest.param(
             "train DATA --out a --model BASE --hidden-dim 8", "not for a pretrained", marks=on_torch

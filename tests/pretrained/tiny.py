@@ -22,7 +22,7 @@ def save_model(folder, kind="t5"):
         tokenizers.models.WordLevel({word: id for id, word in enumerate(WORDS)}, "<unk>")
     )
     rules.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
-    frame = "$A </s>" if kind == "t5" else "<s> $A </s>"
+    frame = "<s> $A </s>" if kind == "bart" else "$A </s>"
     rules.post_processor = tokenizers.processors.TemplateProcessing(
         frame, special_tokens=[("</s>", 1), ("<s>", 3)]
     )
@@ -37,7 +37,13 @@ def save_model(folder, kind="t5"):
         sizes = {"layers": 1, "attention_heads": 2, "ffn_dim": 16}
         sides = {f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in sizes.items()}
         ids = {"bos_token_id": 3, "decoder_start_token_id": 1, "forced_eos_token_id": 1}
-        config = transformers.BartConfig(**shared, **sides, **ids, max_position_embeddings=32, init_std=0.3)
+        config = {"bart": transformers.BartConfig, "pegasus": transformers.PegasusConfig}[kind](
+            **shared, **sides, **ids, max_position_embeddings=32, init_std=0.3
+        )
     torch.manual_seed(0)
-    transformers.AutoModelForSeq2SeqLM.from_config(config).save_pretrained(folder)
+    model = transformers.AutoModelForSeq2SeqLM.from_config(config)
+    model.generation_config.update(do_sample=kind == "bart", temperature=0.5 if kind == "bart" else None)
+    computed = "embed_positions" if kind == "pegasus" else "nothing"
+    weights = {name: weight for name, weight in model.state_dict().items() if computed not in name}
+    model.save_pretrained(folder, state_dict=weights)
     return folder

@@ -115,6 +115,21 @@ def test_an_article_that_fails_the_model_fails_no_other_and_is_not_logged(capfd,
     assert "poison" not in told
 
 
+def test_a_request_whose_client_has_left_is_not_summarised():
+    def client(server, model):
+        with ThreadPoolExecutor(1) as pool:
+            sent_while_busy(server, model, pool, [["a"]])
+            with closing(http.client.HTTPConnection(*server._socket.getsockname())) as impatient:
+                impatient.request("POST", "/summarize", json.dumps({"articles": ["b"]}))
+                wait_for(lambda: server._backlog._waiting)
+            wait_for(server._backlog._waiting[0].results.cancelled)
+            model.may_go.set()
+        assert ask(server.url, body={"articles": ["c"]})[0] == 200
+        assert model.batches == [["a"], ["c"]]
+
+    serve(client)
+
+
 def test_sigterm_lets_accepted_requests_finish():
     def client(server, model):
         with ThreadPoolExecutor(2) as pool:

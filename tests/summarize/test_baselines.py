@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import pytest
 from rouge_score.rouge_scorer import RougeScorer
 
 from tests.support import scanned, write_jsonl
@@ -42,3 +43,15 @@ def test_evaluate_shows_summaries_and_the_runs_own_baselines_and_spares_other_fi
     assert next(line for line in output.out.splitlines() if line.startswith("fixed")).split()[1] == "100.00"
     assert "does not clearly beat" in output.err
     assert "holds no predictions" in cli(*command, data, status=2).err
+
+
+@pytest.mark.slow
+def test_the_predictions_score_as_evaluate_scored_them_with_several_references(cli, tmp_path):
+    records = [
+        {"article": "Xq beat Yy in the final.", "summary1": "no", "summary2": "Xq won."},
+        {"article": "A b", "summary1": "b", "summary2": ""},
+    ]
+    run, data, written = RUN.parents[1] / "v3/run", write_jsonl(tmp_path / "a", records), tmp_path / "p"
+    evaluated = json.loads(cli("evaluate", run, "--data", data, "--json", "--predictions", written).out)
+    fields = "--reference-field", "reference", "--prediction-field", "summary"
+    assert json.loads(cli("score", written, *fields, "--json").out)["rouge1"] == evaluated["rouge1"] > 30

@@ -24,13 +24,14 @@ def test_the_small_preset_reads_as_far_as_the_copied_words_lie(place, length):
     assert summary_preset("small", measure_lengths(even_sample(source), task))["max_enc_steps"] == length
 
 
-def test_the_predictor_marks_exactly_the_articles_that_it_cuts(caplog, monkeypatch):
-    monkeypatch.setattr(tfpipe.core.progress.log, "propagate", True)
+def test_the_predictor_marks_exactly_the_articles_that_it_cuts(monkeypatch):
+    told = []
+    monkeypatch.setattr(tfpipe.core.progress.log, "warning", told.append)
     predictor, articles = tfpipe.Predictor.load(RUN), ["a " * LIMIT, "a " * LIMIT + "!", "", "b" * 1_000_001]
     assert [it["truncated"] for it in predictor.records(articles)] == [False, True, False, True]
-    assert not caplog.text
+    assert not told
     predictor(articles)
-    assert caplog.text.count("Article 1 is cut") == 1
+    assert [message[:16] for message in told] == ["Article 1 is cut"]
 
 
 def test_whole_files_keep_their_order_and_the_cut_ones_are_named(cli, tmp_path):

@@ -20,7 +20,8 @@ _BACKENDS = ("tensorflow", "jax", "torch")
 
 class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        tell("Note", record.getMessage(), "dim")
+        label, style = ("Warning", "yellow") if record.levelno >= logging.WARNING else ("Note", "dim")
+        tell(label, record.getMessage(), style)
 
 
 def main() -> None:

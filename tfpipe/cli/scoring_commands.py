@@ -4,9 +4,9 @@ import contextlib
 import json
 import sys
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -23,15 +23,19 @@ from tfpipe.cli.flags import (
 )
 from tfpipe.cli.output import as_json_line, print_json, print_scores, scores_as_json, tell
 from tfpipe.cli.run_commands import tell_device
-from tfpipe.core.errors import ConfigError
+from tfpipe.core.errors import ConfigError, counted
 from tfpipe.core.limits import MAX_RECORD_BYTES
 from tfpipe.core.progress import printable
 from tfpipe.core.storage import atomic, local, require_unused
-from tfpipe.files.fields import ALTERNATIVES, Field
+from tfpipe.files.fields import ALTERNATIVES, Field, Texts
 from tfpipe.files.options import ReadOptions
 from tfpipe.files.scan import Scan
+from tfpipe.pairs.fields import stored_beside
 from tfpipe.pairs.wanted import WantedPairs
 from tfpipe.text.sentences import summary_sentences
+
+if TYPE_CHECKING:
+    from tfpipe.training.scores import Evaluation
 
 _SHOWN = 3
 
@@ -55,37 +59,40 @@ def evaluate(
 ) -> None:
     """Print a run's scores: ROUGE F1 beside that of two baselines, or how well it answers."""
     options = ReadOptions(source_field=source_field, target_field=target_field, on_error=on_error)
-    key = "summary" if api.open_run(run)[0].subject == "summaries" else "answer"
+    handler, _ = api.open_run(run)
+    key = "summary" if handler.subject == "summaries" else "answer"
     if predictions:
         _require_writable(local(predictions), key)
     evaluation = api.evaluate(run, split, data, options, limit, decoding)
     count, cut = len(evaluation.examples), int(evaluation.figures.get("truncated", 0))
     tell_device("Predicted")
     if predictions:
-        with atomic(predictions) as draft, draft.open("w", encoding="utf-8") as file:
-            for _, reference, prediction in evaluation.examples:
-                print(as_json_line({key: prediction, "reference": reference}), file=file)
+        _write_predictions(predictions, key, evaluation)
     if as_json:
         found = {"split": split, "records": count, "truncated": cut, "unbeaten": evaluation.unbeaten}
         print_json(scores_as_json(evaluation.scores, evaluation.baselines) | found)
     else:
-        print(f"{'ROUGE F1' if key == 'summary' else 'Percentages'} on {count:,} {split} records:")
+        best = ", each by its best reference" if evaluation.alternatives else ""
+        print(f"{'ROUGE F1' if key == 'summary' else 'Percentages'} on {count:,} {split} records{best}:")
         print_scores({"model": evaluation.scores, **evaluation.baselines})
         if key == "summary":
             _print_examples(evaluation.examples)
     sys.stdout.flush()
     if cut:
-        tell(
-            "Note", f"{cut:,} of the {count:,} articles are longer than the model reads, and were cut.", "dim"
-        )
-    if evaluation.unbeaten:
-        rivals = " or ".join(f"the {name} baseline" for name in evaluation.unbeaten)
-        advice = "Score more records, train on more, or try a pretrained --model."
-        tell(
-            "Warning",
-            f"The model does not clearly beat {rivals}, by the intervals of rouge1. {advice}",
-            "yellow",
-        )
+        tell("Note", f"The model read only the start of {cut:,} of {counted(count, 'article')}.", "dim")
+    if rivals := " or ".join(f"the {name} baseline" for name in evaluation.unbeaten):
+        remedy = "a larger model" if handler is api.FINE_TUNING else "a pretrained --model"
+        advice = f"Score more records, train for longer or on more, or try {remedy}."
+        tell("Warning", f"By rouge1, the model does not clearly beat {rivals}.\n{advice}", "yellow")
+
+
+def _write_predictions(path: Path, key: str, evaluation: "Evaluation") -> None:
+    with atomic(path) as draft, draft.open("w", encoding="utf-8") as file:
+        for number, (_, reference, prediction) in enumerate(evaluation.examples):
+            line: Texts = {key: prediction, "reference": reference}
+            if number in evaluation.alternatives:
+                line[ALTERNATIVES] = evaluation.alternatives[number]
+            print(as_json_line(line), file=file)
 
 
 def _require_writable(path: Path, key: str) -> None:
@@ -94,9 +101,8 @@ def _require_writable(path: Path, key: str) -> None:
         return require_unused(path)
     with contextlib.suppress(OSError, ValueError), path.open("rb") as file:
         first = file.readline(MAX_RECORD_BYTES)
-        if not first or (
-            isinstance(record := json.loads(first), dict) and list(record) == [key, "reference"]
-        ):
+        record = json.loads(first) if first else {key: "", "reference": ""}
+        if isinstance(record, dict) and record.keys() - {ALTERNATIVES} == {key, "reference"}:
             return None
     raise ConfigError(f"{path} exists, and holds no predictions.\nGive --predictions another name.")
 
@@ -108,6 +114,13 @@ def _print_examples(examples: Sequence[tuple[str, str, str]]) -> None:
         for label, text in (("Reference  ", reference), ("Summary    ", summary)):
             shown = printable(" ".join(summary_sentences(text))) or "-"
             print(textwrap.fill(shown, 110, initial_indent=label, subsequent_indent=" " * 11, max_lines=4))
+
+
+class _Predictions(WantedPairs):
+    """It also takes the further references that `evaluate --predictions` writes."""
+
+    def read(self, names: Mapping[str, str], values: Mapping[str, object], announce: Any) -> Texts:
+        return stored_beside(values, "") | super().read(names, values, announce)
 
 
 def score(
@@ -142,7 +155,7 @@ def score(
     if source_field:
         fields.append(Field("article", "--source-field", source_field))
     options = ReadOptions(format, encoding=encoding, on_error=on_error)
-    records = list(Scan(file, options, WantedPairs(tuple(fields))).texts())
+    records = list(Scan(file, options, _Predictions(tuple(fields))).texts())
     references = [
         [summary_sentences(text) for text in (*map(record.__getitem__, keys), *record.get(ALTERNATIVES, ()))]
         for record in records

@@ -53,15 +53,17 @@ class Progress:
         """Leaves what has been done so far out of the estimate."""
         self._started, self._done_before = time.monotonic(), done
 
-    def update(self, done: float, note: str = "") -> None:
+    def update(self, done: float, note: str = "", seconds_left: float | None = None) -> None:
         now = time.monotonic()
         if not self._label or now < self._next_report or done <= self._done_before:
             return
         share, status = 0.0, f"{done:,} so far"
         if self._total is not None:
             share = done / max(self._total, done)
-            pace = (now - self._started) / (done - self._done_before)
-            left = timedelta(seconds=round(pace * max(0, self._total - done)))
+            if seconds_left is None:
+                pace = (now - self._started) / (done - self._done_before)
+                seconds_left = pace * max(0, self._total - done)
+            left = timedelta(seconds=round(seconds_left))
             status = f"{share:.0%}, {left} left  {note}".rstrip()
         if console.is_terminal:
             self._bar.update(self._task, completed=share, status=status)

@@ -184,9 +184,9 @@ class Scan:
             if any(f.chosen and f.rank(name) is not None for f in self.wanted.texts)
         )
         for field in self.wanted.texts:
-            if field.further and not self.options.target_field:
+            if field.further and self.samples and not self.options.target_field:
                 names = ", ".join(map(repr, (field.name, *field.further)))
-                log.info("%s: took %s as references, of which the first is trained on.", self.name, names)
+                log.info("%s: took %s as references. Training uses the first.", self.name, names)
         taken = " and ".join(
             f"{field.chosen!r} as the {field.key}" for field in self.wanted.texts if field.chosen
         )

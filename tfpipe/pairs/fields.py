@@ -43,8 +43,11 @@ def summary_fields(
     )
 
 
-def names_in(samples: Sequence[FieldNames]) -> list[str]:
-    return list(dict.fromkeys(name for sample in samples for names in sample for name in names))
+def names_but(source: Field, samples: Sequence[FieldNames]) -> list[str]:
+    """Returns the names in some records, without that of the source."""
+    present = dict.fromkeys(name for sample in samples for names in sample for name in names)
+    taken = source.candidates(present)
+    return [name for name in present if name not in taken]
 
 
 def without_number(name: str) -> str:

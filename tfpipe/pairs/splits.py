@@ -4,24 +4,27 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from tfpipe.core.progress import log
 from tfpipe.files.fields import Field
 from tfpipe.files.options import ReadOptions
 from tfpipe.files.scan import Scan
-from tfpipe.pairs.fields import names_in, numbered_names, without_number
+from tfpipe.pairs.fields import names_but, numbered_names, without_number
 from tfpipe.pairs.wanted import WantedPairs, scan_pairs
 
 
 def scan_splits(splits: Mapping[str, Any], options: ReadOptions) -> dict[str, Scan]:
     """The others take the fields that "train" chooses, or what they have in the place of its targets."""
-    any_target = replace(options, target_field=None)
-    present = {split: names_in(scan_pairs(paths, any_target).samples) for split, paths in splits.items()}
+    given, any_target = WantedPairs.of(options), replace(options, target_field=None)
+    samples = {split: scan_pairs(paths, any_target).samples for split, paths in splits.items()}
+    present = {split: names_but(given.texts[0], each) for split, each in samples.items()}
 
     def scan(split: str, source: Field, target: Field) -> Scan:
         wanted = replace(given, texts=(source, target))
-        own = _own_targets(target, present[split], present)
-        return Scan(splits[split], options, wanted.with_targets(own) if own else wanted)
+        if own := _own_targets(target, present[split], present):
+            log.info("The %s split has its abstracts in %s.", split, ", ".join(map(repr, own)))
+            wanted = wanted.with_targets(own)
+        return Scan(splits[split], options, wanted)
 
-    given = WantedPairs.of(options)
     train = scan("train", *given.texts)
     source, target = train.wanted.texts
     target = given.texts[1] if options.target_field else target

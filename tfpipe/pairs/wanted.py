@@ -21,7 +21,7 @@ from tfpipe.pairs.fields import (
     CHAT,
     TURNS,
     ambiguity,
-    names_in,
+    names_but,
     numbered_names,
     stored_beside,
     summary_fields,
@@ -44,12 +44,12 @@ class WantedPairs(Wanted):
 
     def settled(self, samples: Sequence[FieldNames]) -> Self:
         """`summary1`, `summary2` and so on are references, if there is no plain name for the abstract."""
-        target, present = self.texts[-1], names_in(samples)
-        others = [name for name in present if name not in self.texts[0].candidates(present)]
-        has_plain_name = any(not target.is_last_resort(name) for name in target.candidates(others))
-        if len(self.texts) == 2 and not (target.name or target.chosen or has_plain_name):
-            numbered = numbered_names(target, present)
-            if numbered and not target.is_last_resort(without_number(numbered[0])):
+        source, target = self.texts[0], self.texts[-1]
+        if len(self.texts) == 2 and not (target.name or target.chosen):
+            others = names_but(source, samples)
+            numbered = numbered_names(target, others)
+            has_plain_name = not all(map(target.is_last_resort, target.candidates(others)))
+            if numbered and not (has_plain_name or target.is_last_resort(without_number(numbered[0]))):
                 return self.with_targets(numbered).settled(samples)
         return super().settled(samples)
 

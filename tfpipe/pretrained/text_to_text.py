@@ -141,14 +141,13 @@ class TextToText(Task):
 
     def source_ids(self, articles: Sequence[str]) -> list[tuple[Ids, bool]]:
         """Returns what a batch would hold of each article, and whether that leaves some of it out."""
-        room, frame = self._rooms[0], self.tokenizer.source_frame
-        kept = slice(-room, None) if self.tokenizer.cuts_start else slice(room)
-        one_more = self.tokenizer.kept_ids([self.prefix + article for article in articles], room + 1)
-        return [(frame.around(ids[kept]), len(ids) > room) for ids in one_more]
+        return self._framed([self.prefix + article for article in articles], self._frames[0], self._rooms[0])
 
-    def target_ids(self, abstracts: Sequence[str]) -> list[Ids]:
-        kept = self.tokenizer.kept_ids([self._target(abstract) for abstract in abstracts], self._rooms[1])
-        return [self.tokenizer.target_frame.around(ids) for ids in kept]
+    def target_ids(self, abstracts: Sequence[str]) -> list[tuple[Ids, bool]]:
+        """The same for abstracts."""
+        return self._framed(
+            [self._target(abstract) for abstract in abstracts], self._frames[1], self._rooms[1]
+        )
 
     def remark(self, records: Stream) -> str:
         abstracts = [text.decode() for text in records.first_records()["abstract"].numpy()]
@@ -198,6 +197,13 @@ class TextToText(Task):
     def _targets(self, abstracts: tf.Tensor) -> tf.Tensor:
         return tf.strings.regex_replace(as_prose_in_graph(abstracts), self.tokenizer.end_pattern, "")
 
+    def _framed(self, texts: Sequence[str], frame: Frame, room: int) -> list[tuple[Ids, bool]]:
+        one_more = self.tokenizer.kept_ids(texts, room + 1)
+        return [(frame.around(ids[self._kept(room)]), len(ids) > room) for ids in one_more]
+
+    def _kept(self, room: int) -> slice:
+        return slice(-room, None) if self.tokenizer.cuts_start else slice(room)
+
     def _tokenize(self, records: list[Texts], tally: Counter[str]) -> Iterator[Row]:
         articles = [self.prefix + record["article"] for record in records]
         targets = [self._target(record["abstract"]) for record in records]
@@ -211,9 +217,8 @@ class TextToText(Task):
         texts = tf.strings.join([self.prefix, records["article"]]), self._targets(records["abstract"])
         sides = Records()
         for side, text, frame, room in zip(_SIDES, texts, self._frames, self._rooms, strict=True):
-            kept = slice(-room, None) if self.tokenizer.cuts_start else slice(room)
             with tf.name_scope("tokenize"):
-                ids = self.tokenizer.in_graph(tf.convert_to_tensor(text))[:, kept]  # [n, (ids)]
+                ids = self.tokenizer.in_graph(tf.convert_to_tensor(text))[:, self._kept(room)]  # [n, (ids)]
             before, after = (tf.tile(tf.constant([each], tf.int32), [ids.nrows(), 1]) for each in frame)
             ids = tf.concat([before, ids, after], 1)
             sides |= {side: ids.to_tensor(), f"{side}_lens": tf.cast(ids.row_lengths(), tf.int32)}

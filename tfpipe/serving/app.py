@@ -28,26 +28,31 @@ class _Body(pydantic.BaseModel, extra="forbid", strict=True):
 
 def make_app(backlog: Backlog, warm: threading.Event) -> Starlette:
     async def health(request: Request) -> JSONResponse:
-        return (
-            JSONResponse({"status": "ok"})
-            if warm.is_set()
-            else JSONResponse({"status": "loading"}, 503, _RETRY)
-        )
+        if warm.is_set():
+            return JSONResponse({"status": "ok"})
+        return JSONResponse({"status": "loading"}, 503, _RETRY)
 
     async def summarize(request: Request) -> JSONResponse:
         articles = _articles(await _body(request))
         if not warm.is_set():
             raise HTTPException(503, "The model is still loading. Wait for GET /health to give 200.", _RETRY)
+        if not articles:
+            return JSONResponse({"summaries": []})
         try:
-            results = await asyncio.wrap_future(backlog.submit(articles)) if articles else []
+            results = asyncio.wrap_future(backlog.submit(articles))
         except FullError:
             raise HTTPException(503, "The queue is full. Try again shortly.", _RETRY) from None
-        except Exception as error:
-            log.error(
-                "The model failed on a request, with %s.", type(error).__name__
-            )  # Its text may quote one.
-            raise HTTPException(500, "The model failed on these articles.") from None
-        return JSONResponse({"summaries": results})
+        leaving: asyncio.Future[Any] = asyncio.ensure_future(
+            request.receive()
+        )  # Nothing else follows a body.
+        await asyncio.wait([results, leaving], return_when=asyncio.FIRST_COMPLETED)
+        leaving.cancel()
+        if results.cancel():
+            raise HTTPException(408, "The client has left.")
+        if error := results.exception():  # Its text may quote an article.
+            log.error("The model failed on a request, with %s.", type(error).__name__)
+            raise HTTPException(500, "The model failed on these articles.")
+        return JSONResponse({"summaries": results.result()})
 
     routes = [Route("/health", health), Route("/summarize", summarize, methods=["POST"])]
     return Starlette(routes=routes, exception_handlers={HTTPException: _refusal})

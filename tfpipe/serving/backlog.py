@@ -34,7 +34,9 @@ class Backlog:
         self._waiting, self._arrival = deque[_Request](), threading.Condition()
 
     def submit(self, articles: list[str]) -> Future[list[Result]]:
+        """A request whose future is cancelled in time is left out."""
         with self._arrival:
+            self._waiting = deque(request for request in self._waiting if not request.results.cancelled())
             waiting = [*articles, *(article for request in self._waiting for article in request.articles)]
             if len(waiting) > MAX_WAITING_ARTICLES or sum(map(len, waiting)) > MAX_WAITING_CHARACTERS:
                 raise FullError

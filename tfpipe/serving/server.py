@@ -72,7 +72,6 @@ def _listen(host: str, port: int) -> socket.socket:
         raise ConfigError(
             f"Cannot listen on {host}, port {port}: {cause}.\nGive another --port or --host."
         ) from None
-    listener.setsockopt(
-        socket.IPPROTO_TCP, socket.TCP_NODELAY, True
-    )  # Or each answer waits 40 ms for an ACK.
+    # Or each answer waits 40 ms for an ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
     return listener

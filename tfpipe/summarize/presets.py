@@ -97,11 +97,14 @@ def covering(words: Sequence[int], percent: int) -> int:
     return 10 * max(1, math.ceil(np.percentile(words, percent) / 10))
 
 
-def note_of_cuts(are_cut: Any) -> list[str]:
-    """From a flag for each sampled article."""
-    if not (share := np.mean(are_cut)):
-        return []
-    return [f"About {max(share, 0.01):.0%} of the articles are cut. To read more, raise --max-enc-steps."]
+def note_of_cuts(articles: Any, abstracts: Any) -> list[str]:
+    """From a flag for each sampled text, which says whether it is cut."""
+    shares = {("articles", "enc"): np.mean(articles), ("abstracts", "dec"): np.mean(abstracts)}
+    return [
+        f"About {max(share, 0.01):.0%} of the {texts} are cut. To keep more, raise --max-{side}-steps."
+        for (texts, side), share in shares.items()
+        if share
+    ]
 
 
 def even_sample(source: Source) -> Tensors:

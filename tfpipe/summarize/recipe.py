@@ -127,9 +127,10 @@ class Summaries(PairRecipe, VocabRecipe):
             averages[:] = widened(model.trainable_weights, averages)
 
     def notes(self) -> list[str]:
-        settings, records, limit = self.settings, len(self._corpus.sample), self.task.max_enc_steps
-        words = self.task.vocab.splitter.split(self.sample["article"], limit + 1).row_lengths()
-        notes = note_of_cuts(words.numpy() > limit)
+        settings, records, task = self.settings, len(self._corpus.sample), self.task
+        longer = replace(task, max_enc_steps=task.max_enc_steps + 1, max_dec_steps=task.max_dec_steps + 1)
+        encoded = longer.encode(self.sample)
+        notes = note_of_cuts(encoded["enc_lens"] > task.max_enc_steps, encoded["dec_lens"] > task.max_target)
         if isinstance(self._corpus, ShardCorpus) and not (settings.vocab or settings.init_from):
             notes.append(f"The vocabulary is counted from {records:,} records.")
         is_all = not isinstance(self._corpus, ShardCorpus) or self._corpus.sample.is_whole

@@ -71,6 +71,7 @@ def scored(records: Sequence[Texts], summaries: Sequence[str], baselines: Baseli
         [(r["article"], r["abstract"], summary) for r, summary in zip(records, summaries, strict=True)],
         {name: rouge(references, written) for name, written in theirs.items()},
         {"rouge": sum(scores[f"rouge{n}"] for n in "12L") / 3},
+        {number: record[ALTERNATIVES] for number, record in enumerate(records) if record.get(ALTERNATIVES)},
     )
 
 

@@ -74,7 +74,7 @@ class Recipe(ABC):
         """Describes the task and the model, for the line that opens the training."""
 
     def store(self, folder: Path) -> None:
-        """Writes any files that `load_task` needs."""
+        """Writes any files that depend on the settings alone, such as those that `load_task` needs."""
         return
 
     def stages(self) -> list[tuple[int, Any]]:

@@ -37,12 +37,14 @@ class Evaluation:
         examples: For each record: what was asked, the right answer, and the prediction.
         baselines: The scores of simple rules on the same records, by name.
         figures: Others that are worth a curve.
+        alternatives: For the number of each record that has further right answers, those.
     """
 
     scores: Scores
     examples: list[tuple[str, str, str]]
     baselines: dict[str, Scores] = field(default_factory=dict)
     figures: dict[str, float] = field(default_factory=dict)
+    alternatives: dict[int, list[str]] = field(default_factory=dict)
 
     @property
     def unbeaten(self) -> list[str]:

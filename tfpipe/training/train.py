@@ -163,6 +163,7 @@ class Training:
             stored = self._job.handler.own_run(Run.open(out))
             if stored and stored.decoding != run.decoding:
                 replace(stored, decoding=run.decoding).save()
+                self.recipe.store(out)
                 console.print("Its new decoding settings are saved.")
         else:
             run.save()

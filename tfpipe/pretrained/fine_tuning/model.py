@@ -8,7 +8,7 @@ import keras
 
 from tfpipe.core.ports import Port
 from tfpipe.core.storage import atomic_folder
-from tfpipe.pretrained.fine_tuning.network import torch, without_chatter
+from tfpipe.pretrained.fine_tuning.network import safetensors, torch, without_chatter
 from tfpipe.pretrained.text_to_text import IGNORED
 from tfpipe.training.callbacks.keep_best import KeepBest
 from tfpipe.training.layers.backend import Tensor
@@ -72,7 +72,10 @@ class KeepPretrained(KeepBest):
 
     @property
     def is_saved_whole(self) -> bool:
-        return any(self.path.glob("*.safetensors"))
+        try:
+            return bool([safetensors.safe_open(path, "pt") for path in self.path.glob("*.safetensors")])
+        except safetensors.SafetensorError:
+            return False
 
     def _save(self) -> None:
         with atomic_folder(self.path, replace=True) as draft, without_chatter():

@@ -1,11 +1,13 @@
 """Articles in, summaries out, by the model's own `generate`."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Annotated, Any, NoReturn
 
 from tfpipe.core.checks import Natural, Positive, checked, real
 from tfpipe.core.errors import ConfigError
 from tfpipe.core.storage import PathLike
+from tfpipe.files.fields import Texts
 from tfpipe.pretrained.fine_tuning.network import (
     generation_options,
     own_decoding,
@@ -15,8 +17,10 @@ from tfpipe.pretrained.fine_tuning.network import (
 )
 from tfpipe.pretrained.text_to_text import TextToText
 from tfpipe.summarize.decoding.base import BasePredictor, Candidate, Row, overridden
-from tfpipe.text.encoders import HuggingFace
+from tfpipe.text.encoders import HuggingFace, require_spelling
+from tfpipe.training.scores import Evaluation
 
+_SAMPLED_RECORDS = 200
 _OPTIONS = ("beams", "min_length", "max_length", "no_repeat_ngram", "length_penalty", "batch_size")
 
 
@@ -26,7 +30,7 @@ def predictor_of(network: Any, task: Any, options: Mapping[str, Any]) -> "Pretra
         raise ConfigError(f"{wrong[0]} is not for a pretrained model, which takes {', '.join(_OPTIONS)}.")
     if not isinstance(task, TextToText) or not isinstance(task.tokenizer, HuggingFace):
         raise ConfigError("A pretrained model needs a tfpipe.TextToText of its own tokenizer.")
-    return PretrainedPredictor(network, task, **overridden(own_decoding(network), options))
+    return PretrainedPredictor(network, task, **overridden(own_decoding(network, task), options))
 
 
 class _BeamCache(transformers.EncoderDecoderCache):  # type: ignore[name-defined]
@@ -75,6 +79,11 @@ class PretrainedPredictor(BasePredictor):
             "Use `tfpipe serve`, or open the run's folder `model` with transformers."
         )
 
+    def _evaluate(self, records: Sequence[Texts]) -> Evaluation:
+        articles = [record["article"] for record in records[:_SAMPLED_RECORDS]]
+        require_spelling(self.task.tokenizer, articles, "the articles to score")
+        return super()._evaluate(records)
+
     def _best(self, articles: list[bytes]) -> Iterator[Row]:
         for candidates, is_cut in self._search(articles, scored=False):
             yield {"summary": candidates[0].summary if candidates else "", "truncated": is_cut}
@@ -97,8 +106,8 @@ class PretrainedPredictor(BasePredictor):
     def _generate(self, rows: list[Any], count: int, scored: bool) -> list[Candidate]:
         """Gives `count` for each row. Scores take memory for the whole vocabulary at each step."""
         pad = torch.nn.utils.rnn.pad_sequence
-        with without_chatter():
-            output = self.model.eval().generate(
+        with without_chatter(), _without_dropout(self.model):
+            output = self.model.generate(
                 input_ids=pad(rows, True, self.task.tokenizer.pad_id).to(self.model.device),
                 attention_mask=pad([torch.ones_like(row) for row in rows], True).to(self.model.device),
                 cache=_BeamCache(transformers.DynamicCache(), transformers.DynamicCache()),
@@ -106,7 +115,7 @@ class PretrainedPredictor(BasePredictor):
                 num_return_sequences=count,
                 return_dict_in_generate=True,
                 output_scores=scored,
-                **generation_options(self._decoding),
+                **generation_options(self._decoding, self.task),
             )
         texts = [" ".join(self.task.tokenizer.decode(ids).split()) for ids in output.sequences.tolist()]
         return list(map(Candidate, texts, self._scores(output) if scored else [0.0] * len(texts)))
@@ -117,3 +126,14 @@ class PretrainedPredictor(BasePredictor):
         steps = self.model.compute_transition_scores(output.sequences, output.scores, normalize_logits=True)
         is_live = output.sequences[:, 1:] != self.task.tokenizer.pad_id
         return (steps.where(is_live, 0).sum(1) / is_live.sum(1) ** self._decoding["length_penalty"]).tolist()
+
+
+@contextmanager
+def _without_dropout(network: Any) -> Iterator[None]:
+    """Its owner may be in the middle of training it."""
+    was_training = network.training
+    try:
+        network.eval()
+        yield
+    finally:
+        network.train(was_training)

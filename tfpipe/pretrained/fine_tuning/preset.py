@@ -23,7 +23,7 @@ def fine_tuning_preset(
         "max_enc_steps": min(covering(article_lengths, _WHOLE_PERCENT), model.longest_article),
         "max_dec_steps": min(covering([*map(len, abstracts)], _WHOLE_PERCENT), model.longest_article),
         "batch_size": 8,
-        "learning_rate": _T5_RATE if "t5" in model.config.model_type else _USUAL_RATE,
+        "learning_rate": _T5_RATE if model.is_t5 else _USUAL_RATE,
         "warmup_steps": 50,
         "clip_norm": 1.0,
         "label_smoothing": 0.0,

@@ -47,9 +47,8 @@ class PointerSearch:
     def explanation(self, batch: Batch) -> dict[str, Tensor]:
         """What the model does at each token of `batch`'s `target_batch`, which has `dec_lens`."""
         ids = batch["target_batch"]  # [B, T]
-        inputs = ops.pad(plain_ids(ids, self.vocab), [[0, 0], [1, 0]], constant_values=self.vocab.start_id)[
-            :, :-1
-        ]
+        plain = plain_ids(ids, self.vocab)
+        inputs = ops.pad(plain, [[0, 0], [1, 0]], constant_values=self.vocab.start_id)[:, :-1]
         live = ops.cast(sequence_mask(batch["dec_lens"], ops.shape(ids)[1]), "float32")
         outputs = self.model({**batch, "dec_batch": inputs, "dec_padding_mask": live})
         holds_word = ids[:, :, None] == self.model.source_ids(batch)[:, None]  # [B, T, S]
@@ -66,9 +65,8 @@ class PointerSearch:
         )
 
         def step(ids: Tensor, previous: Step) -> tuple[Tensor, Step]:
-            embedded = model.feedback(plain_ids(ids, self.vocab)[:, None], ids[:, None], source_ids, memory)[
-                :, 0
-            ]
+            plain = plain_ids(ids, self.vocab)
+            embedded = model.feedback(plain[:, None], ids[:, None], source_ids, memory)[:, 0]
             current = model.decoder(embedded, previous, memory)
             in_vocab = ops.softmax(ops.cast(ops.add(model.head(current) @ kernel, bias), "float32"))
             probs = model.mixture(current, source_ids).dense(in_vocab, unknown)

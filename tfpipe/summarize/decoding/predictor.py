@@ -23,6 +23,7 @@ from tfpipe.summarize.decoding.summariser import Search, Summariser
 from tfpipe.summarize.model.pointer_generator import PointerGenerator
 from tfpipe.summarize.task import Summarize
 from tfpipe.training.bridge import traced
+from tfpipe.training.model import Model
 from tfpipe.training.run import Run
 from tfpipe.training.scores import Evaluation
 
@@ -62,19 +63,21 @@ class SummaryPredictor(BasePredictor):
         consensus: Flag = False,
     ) -> None:
         super().__init__(model, task, beams, batch_size)
-        self._has_attention = hasattr(model, "needs")
-        if isinstance(task, Summarize) and getattr(model, "cues", False):
-            task = replace(task, word_shapes=True)
+        self._has_attention = isinstance(model, Model)  # One of ours. Any other is the user's own.
         if self._has_attention:
+            if isinstance(task, Summarize) and getattr(model, "cues", False):
+                task = replace(task, word_shapes=True)
             check_ports(task, model, self)
             model.check_vocabulary(len(task.vocab))
         else:
             require_plain_model(model, task, coverage_penalty)
         longest = task.max_dec_steps if max_length is None else max_length
         beam = BeamSearch(beams, min_length, longest, no_repeat_ngram, length_penalty)
-        search: Search = PlainSearch(model, task, beam, consensus)
-        if self._has_attention:
-            search = PointerSearch(model, task.vocab, beam, coverage_penalty, consensus)
+        search: Search = (
+            PointerSearch(model, task.vocab, beam, coverage_penalty, consensus)
+            if self._has_attention
+            else PlainSearch(model, task, beam, consensus)
+        )
         self._graph = graph = Summariser(search, task, detokenize)
         self._summaries, self._hypotheses, self._explained = (
             _in_rows(function) for function in (graph.summaries, graph.ranked, graph.explained)

@@ -1,4 +1,5 @@
 from pathlib import Path
+from typing import Any
 
 import keras
 import numpy as np
@@ -17,7 +18,7 @@ class Board(keras.callbacks.TensorBoard):
 
     def __init__(self, folder: Path, budget: Budget) -> None:
         super().__init__(folder, histogram_freq=1, write_graph=False)
-        self._budget = budget
+        self._budget, self._is_resuming = budget, budget.steps_taken > 0
 
     def on_epoch_begin(self, epoch: int, logs: object = None) -> None:
         super().on_epoch_begin(epoch, logs)
@@ -25,17 +26,22 @@ class Board(keras.callbacks.TensorBoard):
 
     def on_train_batch_end(self, batch: int, logs: object = None) -> None:
         """Keras's own `update_freq` logs the mean of the epoch so far, which soon stops moving."""
+        if self._is_resuming:  # The metric holds the steps before the stop too.
+            self._is_resuming, self._sums_logged = False, self._loss_sums()
         if self._budget.steps_taken % _LOSS_EVERY:
             return
-        if BACKEND == "jax":
-            self.model.state_sync()  # During an epoch, `fit` holds the metrics.
-        mean = next(metric for metric in self.model.metrics if metric.name == "loss")
-        sums = np.array([mean.total.numpy(), mean.count.numpy()], np.float64)
+        sums = self._loss_sums()
         (total, count), self._sums_logged = sums - self._sums_logged, sums
         if count:
             with self._train_writer.as_default(self._budget.steps_taken):
                 tf.summary.scalar("step_loss", total / count)
             self._train_writer.flush()
+
+    def _loss_sums(self) -> Any:
+        if BACKEND == "jax":
+            self.model.state_sync()  # During an epoch, `fit` holds the metrics.
+        mean = next(metric for metric in self.model.metrics if metric.name == "loss")
+        return np.array([mean.total.numpy(), mean.count.numpy()], np.float64)
 
     def _log_weights(self, epoch: int) -> None:
         """Keras's own histograms take seconds an epoch, and hold 30 doubles for each weight."""

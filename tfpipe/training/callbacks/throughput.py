@@ -51,19 +51,17 @@ class Report(Throughput):
     def __init__(self, budget: Budget, progress: Progress, batch_size: int, scores: Sequence[str]) -> None:
         super().__init__(batch_size)
         self._budget, self._progress, self._scores = budget, progress, scores
-        self._has_traced = False
+        self._has_traced, self._is_resumed = False, budget.steps_taken > 0
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         super().on_train_batch_end(batch)
         if not self._has_traced:  # The first step's seconds say nothing of the others'.
             self._has_traced = True
             self._progress.restart(self._budget.spent)
-        self._progress.update(
-            self._budget.spent, f"step {self._budget.steps_taken:,}, loss {logs['loss']:.3f}"
-        )
+        self._show(f"step {self._budget.steps_taken:,}, loss {logs['loss']:.3f}")
 
     def on_test_batch_end(self, batch: int, logs: object = None) -> None:
-        self._progress.update(self._budget.spent, f"validating, batch {batch + 1:,}")
+        self._show(f"validating, batch {batch + 1:,}")
 
     def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
         super().on_epoch_end(epoch, logs)
@@ -73,3 +71,9 @@ class Report(Throughput):
 
     def _seconds_left(self, epoch: int) -> float:
         return self._budget.seconds_left
+
+    def _show(self, note: str) -> None:
+        """A resumed run goes by its whole past: it may have had just one step, and then a validation."""
+        self._progress.update(
+            self._budget.spent, note, self._budget.seconds_left if self._is_resumed else None
+        )
