@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tensorflow_text  # noqa: F401  Loading it between two trainings has crashed the process.
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
 import tfpipe

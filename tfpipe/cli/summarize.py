@@ -120,12 +120,6 @@ def _check_input(files: Sequence[str], options: ReadOptions, whole_file: bool) -
         raise ConfigError(
             "--whole-file reads plain text, whose only field to --keep is file. Leave the rest out."
         )
-    if (
-        "file" in options.keep
-        and not (whole_file or options.format)
-        and any(file.endswith(".txt") for file in files)
-    ):
-        raise ConfigError("Plain text has no fields. For --keep file to give its name, add --whole-file.")
     if wrong := sorted({"summary", "summaries", "truncated"}.intersection(options.keep)):
         raise ConfigError(f"{wrong[0]!r} cannot be kept, since the result has that name. Leave it out.")
 
