@@ -102,6 +102,16 @@ def test_waiting_requests_share_a_batch_and_a_full_queue_is_refused(monkeypatch)
     serve(client)
 
 
+def test_a_large_batch_is_halved_by_length_and_keeps_its_order():
+    def client(server, model):
+        articles = ["a" * length for length in (5, 1, 8, 3, 9, 2, 7, 4, 6)]
+        _, answer = ask(server.url, body={"articles": articles})
+        assert [each["summary"].lower() for each in answer["summaries"]] == articles
+        assert sorted(model.batches) == [sorted(articles)[:4], sorted(articles)[4:]]
+
+    serve(client)
+
+
 def test_an_article_that_fails_the_model_fails_no_other_and_is_not_logged(capfd, caplog):
     def client(server, model):
         with ThreadPoolExecutor(3) as pool:

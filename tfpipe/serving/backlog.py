@@ -2,10 +2,9 @@
 
 import itertools
 import threading
-import time
 from collections import deque
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 Result = dict[str, Any]
@@ -14,8 +13,8 @@ Summarize = Callable[[list[str]], Iterable[Result]]
 MAX_WAITING_ARTICLES = 1024
 MAX_WAITING_CHARACTERS = 64 * 2**20
 
-_BATCH_ARTICLES = 32
-_GAP_SECONDS, _MOST_GATHERING_SECONDS = 0.002, 0.02
+_BATCH_ARTICLES, _HALVED_ARTICLES = 32, 8
+_GATHERING_SECONDS = 0.05
 
 
 class FullError(Exception):
@@ -32,6 +31,7 @@ class Backlog:
 
     def __init__(self) -> None:
         self._waiting, self._arrival = deque[_Request](), threading.Condition()
+        self._expected = 0  # The clients that were there at the end of the last batch.
 
     def submit(self, articles: list[str]) -> Future[list[Result]]:
         """A request whose future is cancelled in time is left out."""
@@ -47,16 +47,20 @@ class Backlog:
     def work(self, summarize: Summarize, timeout: float) -> None:
         """Answers one batch, if a request comes within `timeout` seconds."""
         if requests := self._next_batch(timeout):
-            _answer(requests, summarize)
+            outcomes = _outcomes(requests, summarize)
+            self._expected = min(len(requests) + len(self._waiting), _BATCH_ARTICLES)
+            for request, outcome in zip(requests, outcomes, strict=True):
+                if isinstance(outcome, Exception):
+                    request.results.set_exception(outcome)
+                else:
+                    request.results.set_result(outcome)
 
     def _next_batch(self, timeout: float) -> list[_Request]:
         with self._arrival:
             if not self._arrival.wait_for(lambda: self._waiting, timeout):
                 return []
             # Clients that were answered together come back together, but not at the same instant.
-            end = time.monotonic() + _MOST_GATHERING_SECONDS
-            while time.monotonic() < end and self._arrival.wait(_GAP_SECONDS):
-                pass
+            self._arrival.wait_for(lambda: len(self._waiting) >= self._expected, _GATHERING_SECONDS)
             batch, size = list[_Request](), 0
             while self._waiting and (not batch or size + len(self._waiting[0].articles) <= _BATCH_ARTICLES):
                 if (request := self._waiting.popleft()).results.set_running_or_notify_cancel():
@@ -65,15 +69,23 @@ class Backlog:
             return batch
 
 
-def _answer(requests: list[_Request], summarize: Summarize) -> None:
+def _outcomes(requests: list[_Request], summarize: Summarize) -> list[list[Result] | Exception]:
     try:
-        results = iter(list(summarize([article for request in requests for article in request.articles])))
+        results = iter(_in_halves(summarize, [it for request in requests for it in request.articles]))
     except Exception as error:
         if len(requests) == 1:
-            requests[0].results.set_exception(error)
-        else:  # One client's article must not fail the others.
-            for request in requests:
-                _answer([request], summarize)
-    else:
-        for request in requests:
-            request.results.set_result(list(itertools.islice(results, len(request.articles))))
+            return [error]
+        return [_outcomes([each], summarize)[0] for each in requests]  # One must not fail the others.
+    return [list(itertools.islice(results, len(request.articles))) for request in requests]
+
+
+def _in_halves(summarize: Summarize, articles: list[str]) -> list[Result]:
+    """Runs the short articles beside the long ones. That pads less, and one search leaves cores idle."""
+    if len(articles) < _HALVED_ARTICLES:
+        return list(summarize(articles))
+    order, middle = sorted(range(len(articles)), key=lambda at: len(articles[at])), len(articles) // 2
+    with ThreadPoolExecutor(1) as pool:
+        of_short = pool.submit(lambda: list(summarize([articles[at] for at in order[:middle]])))
+        of_long = list(summarize([articles[at] for at in order[middle:]]))
+    results = dict(zip(order, of_short.result() + of_long, strict=True))
+    return [results[at] for at in range(len(articles))]

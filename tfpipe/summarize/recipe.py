@@ -137,7 +137,7 @@ class Summaries(PairRecipe, VocabRecipe):
         if is_all and records < _FEW_RECORDS and not settings.init_from:
             notes.append(
                 f"{records:,} records are few to learn a language from. On real text, a pretrained model "
-                "writes far better: --model hf:google-t5/t5-small."
+                "writes more fluently: --model hf:google-t5/t5-small."
             )
         return notes
 
