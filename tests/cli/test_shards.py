@@ -34,7 +34,8 @@ def test_from_real_shards_to_summaries_with_their_ids(cli, records, shards, tmp_
     predictor = tfpipe.Predictor.load(run)
     assert predictor.task.vocab.tokenizer == "whitespace"
     summaries = predictor([record["article"] for record in records[400:420]])
-    expected = [{"id": f"cnn-{n}", "summary": summary} for n, summary in enumerate(summaries, 400)]
+    are_cut = [len(record["article"].split()) > predictor.task.max_enc_steps for record in records[400:420]]
+    expected = [{"id": f"cnn-{400 + n}", "summary": summaries[n], "truncated": are_cut[n]} for n in range(20)]
     for path in (val, write_tfrecord(tmp_path / "new", records[400:420], "GZIP")):
         assert list(map(json.loads, cli("summarize", run, path, "--keep", "id").out.splitlines())) == expected
     assert json.loads(cli("evaluate", run, "--split", "val", "--json").out)["records"] == 20

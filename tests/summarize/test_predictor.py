@@ -150,7 +150,10 @@ def test_it_takes_what_a_loader_takes_and_a_kept_id_stays_with_its_summary(tmp_p
         PointerGenerator(8, emb_dim=6, hidden_dim=6), task, batch_size=5, min_length=4
     )
     articles = [f"only{n} " * (1 + n * 5 % 7) for n in range(12)]
-    expected = [{"id": n, "summary": predictor([article])[0]} for n, article in enumerate(articles)]
+    expected = [
+        {"id": n, "summary": predictor([article])[0], "truncated": False}
+        for n, article in enumerate(articles)
+    ]
     assert len({record["summary"] for record in expected}) == 12
 
     records = [{"text": article, "id": n} for n, article in enumerate(articles)]
